@@ -1,0 +1,1 @@
+"""Learn nonlinear dynamics as high-order polynomials in tensor-network form."""

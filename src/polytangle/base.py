@@ -1,0 +1,37 @@
+"""What every layer shares: array types, the error for bad input, and the limits on memory."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Indices = NDArray[np.integer]
+
+MAX_NUMBERS = 2**28  # the largest single array that is ever built: 2 GiB of float64
+BLOCK_NUMBERS = 2**21  # the size of a block of rows: 16 MiB
+
+
+class InputError(ValueError):
+    """Data, a setting or a file cannot be used. The message gives the cause and the remedy."""
+
+
+class PolytangleWarning(UserWarning):
+    """The result is sound, but rests on something that the caller should know."""
+
+
+def require_memory(numbers: int, what: str, remedy: str) -> None:
+    """Refuse to build an array of more than `MAX_NUMBERS` numbers."""
+    if numbers > MAX_NUMBERS:
+        count = (
+            f"{numbers:,}" if numbers < 10**15 else f"about 1e{int(numbers.bit_length() * 0.301)}"
+        )
+        raise InputError(
+            f"{what} needs {count} numbers in memory; the limit is {MAX_NUMBERS:,} (2 GiB). {remedy}"
+        )
+
+
+def row_blocks(rows: int, width: int) -> Iterator[slice]:
+    """Split `rows` into blocks that stay small when each row takes `width` numbers."""
+    size = max(BLOCK_NUMBERS // max(width, 1), 1)
+    return (slice(start, min(start + size, rows)) for start in range(0, rows, size))

@@ -1,0 +1,1 @@
+"""Ways to wire a polynomial in time."""

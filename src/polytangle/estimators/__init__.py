@@ -1,0 +1,1 @@
+"""The objects that users fit: they validate, scale, search and delegate."""

@@ -1,0 +1,78 @@
+"""The symmetric space (eq 44-49): every polynomial of a total degree, with no redundancy.
+
+Both forms are linear in their (outputs, features) weights, so least squares fits them exactly.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from polytangle.base import Array, Indices
+from polytangle.spaces.bases import basis
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """One coefficient per term. A term is a product of Chebyshev polynomials of the variables."""
+
+    exponents: Indices  # (terms, variables)
+    weights: tuple[Array, ...] = ()
+
+    @property
+    def n_variables(self) -> int:
+        return self.exponents.shape[1]
+
+    @cached_property
+    def _factors(self) -> Indices:
+        """(factors, terms): rows of the flattened (degree, variable) table. Degree 0 pads."""
+        rows = self.exponents * self.n_variables + np.arange(self.n_variables)
+        most = np.count_nonzero(self.exponents, axis=1).max(initial=1)
+        return np.ascontiguousarray(np.sort(rows, axis=1)[:, -most:].T)
+
+    def features(self, x: Array) -> Array:
+        table = basis("chebyshev", x.T, int(self.exponents.max())).reshape(-1, len(x))
+        product = table[self._factors[0]]
+        for factor in self._factors[1:]:
+            product = product * table[factor]
+        return product.T
+
+    def __call__(self, x: Array) -> Array:
+        return self.features(x) @ self.weights[0].T
+
+
+@dataclass(frozen=True, eq=False)
+class Powers:
+    """A sum of P-th powers (c . s)^P of s = [1, x], one per centre c.
+
+    With `normalised`, s is scaled to unit length first, as the paper's states are. The result is a
+    polynomial divided by |s|^P, and is bounded everywhere.
+    """
+
+    centres: Array  # (1 + variables, centres)
+    order: int
+    normalised: bool
+    weights: tuple[Array, ...] = ()
+
+    @property
+    def n_variables(self) -> int:
+        return len(self.centres) - 1
+
+    def lift(self, x: Array) -> Array:
+        """Return s for each row."""
+        s = np.concatenate([x[:, :1] ** 0, x], axis=1)
+        return s / np.sqrt(s[:, None, :] @ s[:, :, None])[:, 0] if self.normalised else s
+
+    def features(self, x: Array) -> Array:
+        return _power(self.lift(x) @ self.centres, self.order)
+
+    def __call__(self, x: Array) -> Array:
+        return self.features(x) @ self.weights[0].T
+
+
+def _power(x: Array, exponent: int) -> Array:
+    """Raise by repeated squaring, which is many times faster than NumPy's `pow`."""
+    if exponent <= 2:
+        return x**exponent
+    square = _power(x, exponent // 2) ** 2
+    return square * x if exponent % 2 else square

@@ -1,0 +1,208 @@
+"""The forward and reverse interpreters and their loops over time: all the compiled code there is.
+
+Nothing here checks bounds; `Program` does, before it calls in. One flat `memory` holds the weights,
+the state, the input, then constants and intermediate values. A row of `code` is
+(operation, out, a, b, m, k, n): three addresses, and three sizes for the vector operations.
+"""
+
+import numpy as np
+from numba import njit
+
+from polytangle.base import Array, Indices
+
+# Scalar: out = a op b. MATMUL: (m, n) = (m, k) @ (k, n). POWER: m values, each to the power k.
+MULTIPLY, ADD, SUBTRACT, COPY, MINIMUM, MAXIMUM, DIVIDE, SQRT, MATMUL, POWER = range(10)
+
+compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+inlined = njit(inline="always")
+index = np.uint64  # unsigned subscripts need no test for wrap-around, so the loops vectorise
+
+
+@inlined
+def _dot(x: Array, a: int, y: Array, b: int, size: int) -> float:
+    total = 0.0
+    for i in range(size):
+        total += x[index(a + i)] * y[index(b + i)]
+    return total
+
+
+@inlined
+def _add_scaled(x: Array, a: int, factor: float, y: Array, b: int, size: int) -> None:
+    for i in range(size):
+        x[index(a + i)] += factor * y[index(b + i)]
+
+
+@inlined
+def _fill(x: Array, a: int, size: int, value: float) -> None:
+    for i in range(size):
+        x[index(a + i)] = value
+
+
+@compiled
+def forward(code: Indices, memory: Array) -> None:
+    """Carry out every operation in order."""
+    for row in range(len(code)):
+        op, out, a, b = code[row, 0], code[row, 1], code[row, 2], code[row, 3]
+        x, y = memory[a], memory[b]
+        if op == MULTIPLY:
+            memory[out] = x * y
+        elif op == ADD:
+            memory[out] = x + y
+        elif op == SUBTRACT:
+            memory[out] = x - y
+        elif op == COPY:
+            memory[out] = x
+        elif op == MINIMUM:
+            memory[out] = x if x <= y else y
+        elif op == MAXIMUM:
+            memory[out] = x if x >= y else y
+        elif op == DIVIDE:
+            memory[out] = x / y
+        elif op == SQRT:
+            memory[out] = np.sqrt(x)
+        else:
+            m, k, n = np.int64(code[row, 4]), np.int64(code[row, 5]), np.int64(code[row, 6])
+            if op == POWER:  # square and multiply, from the highest bit of k
+                _fill(memory, out, m, 1.0)
+                bit = 1
+                while 2 * bit <= k:
+                    bit *= 2
+                while bit:
+                    for i in range(m):
+                        factor = memory[index(a + i)] if k & bit else 1.0
+                        memory[index(out + i)] *= memory[index(out + i)] * factor
+                    bit //= 2
+            elif n == 1:
+                for i in range(m):
+                    memory[index(out + i)] = _dot(memory, a + i * k, memory, b, k)
+            else:
+                _fill(memory, out, m * n, 0.0)
+                for i in range(m):
+                    for j in range(k):
+                        factor = memory[index(a + i * k + j)]
+                        _add_scaled(memory, out + i * n, factor, memory, b + j * n, n)
+
+
+@compiled
+def reverse(code: Indices, memory: Array, adjoint: Array) -> None:
+    """After `forward`, pull the derivatives in `adjoint` back to every address."""
+    for back in range(len(code)):
+        row = index(len(code) - 1 - back)
+        op, out, a, b = code[row, 0], code[row, 1], code[row, 2], code[row, 3]
+        g = adjoint[out]
+        if op >= MATMUL:
+            m, k, n = np.int64(code[row, 4]), np.int64(code[row, 5]), np.int64(code[row, 6])
+            for i in range(m):
+                g = adjoint[index(out + i * n)]
+                if n == 1 and g == 0:
+                    continue
+                if op == POWER:
+                    adjoint[index(a + i)] += g * k * memory[index(a + i)] ** (k - 1)
+                elif n == 1:
+                    _add_scaled(adjoint, a + i * k, g, memory, b, k)
+                    _add_scaled(adjoint, b, g, memory, a + i * k, k)
+                else:
+                    for j in range(k):
+                        at = index(a + i * k + j)
+                        adjoint[at] += _dot(adjoint, out + i * n, memory, b + j * n, n)
+                        _add_scaled(adjoint, b + j * n, memory[at], adjoint, out + i * n, n)
+        elif op == MULTIPLY:
+            adjoint[a] += g * memory[b]
+            adjoint[b] += g * memory[a]
+        elif op <= SUBTRACT:
+            adjoint[a] += g
+            adjoint[b] += g if op == ADD else -g
+        elif op <= MAXIMUM:  # the result is one of the operands
+            adjoint[a if memory[out] == memory[a] else b] += g
+        elif op == DIVIDE:
+            adjoint[a] += g / memory[b]
+            adjoint[b] -= g * memory[out] / memory[b]
+        else:
+            adjoint[a] += 0.5 * g / memory[out]
+
+
+@inlined
+def _step(code: Indices, memory: Array, at: int, state: Array, u: Array, t: int) -> None:
+    for i in range(len(state)):
+        memory[index(at + i)] = state[i]
+    for i in range(u.shape[1]):
+        memory[index(at + len(state) + i)] = u[t, i]
+    forward(code, memory)
+
+
+@compiled
+def run(
+    code: Indices, memory: Array, at: int, results: Indices,
+    states: Array, u: Array, starts: Indices, y: Array,
+) -> None:  # fmt: skip
+    """Fill y (runs, steps, outputs), reading `u` from each start, and advance `states` in place."""
+    n = states.shape[1]
+    for r in range(len(y)):
+        state = states[r]
+        for t in range(y.shape[1]):
+            _step(code, memory, at, state, u, starts[r] + t)
+            for i in range(n):
+                state[i] = memory[results[i]]
+            for i in range(y.shape[2]):
+                y[r, t, i] = memory[results[index(n + i)]]
+
+
+@compiled
+def sensitivities(
+    code: Indices, memory: Array, at: int, results: Indices,
+    state: Array, tangent: Array, u: Array, y: Array, jacobian: Array,
+) -> None:  # fmt: skip
+    """Fill y and its derivatives along one run, and advance `state` and its `tangent` in place.
+
+    Derivatives are flat rows of equal width. The first `at` columns belong to the weights.
+    """
+    n, outputs = len(state), y.shape[1]
+    width = len(jacobian) // y.size
+    adjoint, rows = np.empty(len(memory)), np.empty((n + outputs) * width)
+    for t in range(len(y)):
+        _step(code, memory, at, state, u, t)
+        for i in range(n + outputs):
+            _fill(rows, i * width, width, 0.0)
+            if at <= results[i] < at + n:  # a state that is only moved along needs no pass
+                _add_scaled(rows, i * width, 1.0, tangent, (results[i] - at) * width, width)
+                continue
+            _fill(adjoint, 0, len(adjoint), 0.0)
+            adjoint[results[i]] = 1.0
+            reverse(code, memory, adjoint)
+            _add_scaled(rows, i * width, 1.0, adjoint, 0, at)
+            for j in range(n):
+                _add_scaled(rows, i * width, adjoint[index(at + j)], tangent, j * width, width)
+        for i in range(n):
+            state[i] = memory[results[i]]
+        for i in range(outputs):
+            y[t, i] = memory[results[index(n + i)]]
+        for i in range(n * width):
+            tangent[i] = rows[i]
+        for i in range(outputs * width):
+            jacobian[index(t * outputs * width + i)] = rows[index(n * width + i)]
+
+
+@compiled
+def pullback(
+    code: Indices, memory: Array, at: int, results: Indices,
+    state: Array, u: Array, cotangent: Array,
+) -> Array:  # fmt: skip
+    """Return the gradient of sum(cotangent * y) along one run, for the weights and the start."""
+    n = len(state)
+    path = np.empty((len(u) + 1, n))
+    for i in range(n):
+        path[0, i] = state[i]
+    for t in range(len(u)):
+        _step(code, memory, at, path[t], u, t)
+        for i in range(n):
+            path[t + 1, i] = memory[results[i]]
+    adjoint, later = np.zeros(len(memory)), np.empty(n)
+    for t in range(len(u) - 1, -1, -1):
+        _step(code, memory, at, path[t], u, t)
+        for i in range(n):
+            later[i] = adjoint[at + i]
+        _fill(adjoint, at, len(adjoint) - at, 0.0)  # the weights' part accumulates over time
+        for i in range(len(results)):
+            adjoint[results[i]] += later[i] if i < n else cotangent[t, i - n]
+        reverse(code, memory, adjoint)
+    return adjoint[: at + n]

@@ -1,0 +1,97 @@
+"""A model's step, (state, u) -> (next state, y), held as data."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from polytangle.base import Array, Indices, row_blocks
+from polytangle.program import interpreter
+from polytangle.program.interpreter import MATMUL, POWER
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """A table of operations over one memory. Build it with `trace`.
+
+    The compiled loops check no bounds, so every address is checked here, and so is every argument.
+    A function of rows, such as a network, is a program with no state.
+    """
+
+    code: Indices  # (operations, 7), see `interpreter`
+    memory: Array  # weights, state, input, then constants and intermediate values
+    results: Indices  # the addresses of the next state, then of the outputs
+    n_weights: int
+    n_state: int
+    n_inputs: int
+
+    def __post_init__(self) -> None:
+        op, out, a, b, m, k, n = self.code.astype(np.int64).T
+        inner = np.where(op == MATMUL, k, 1)
+        ends = [out + m * n, a + m * inner, b + inner * n, self.results.astype(np.int64) + 1]
+        given = self.n_weights + self.n_state + self.n_inputs
+        if (
+            np.concatenate([*ends, [given]]).max() > len(self.memory)
+            or (self.code[:, 4:] < 1).any()
+            or (op > POWER).any()
+            or (out < given).any()
+            or self.n_outputs < 1
+        ):
+            raise ValueError("The program reaches outside its memory.")
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.results) - self.n_state
+
+    @property
+    def weights(self) -> Array:
+        return self.memory[: self.n_weights]
+
+    def with_weights(self, weights: Array) -> Self:
+        weights = weights.reshape(self.n_weights)
+        return replace(self, memory=np.concatenate([weights, self.memory[self.n_weights :]]))
+
+    def run(self, states: Array, u: Array, starts: Indices, steps: int) -> tuple[Array, Array]:
+        """Run freely from each of `states`, reading `u` from the matching row of `starts` on.
+
+        Returns the outputs (runs, steps, outputs) and the final states.
+        """
+        starts = np.array(starts, dtype=np.int64).reshape(len(states))
+        if starts.min(initial=0) < 0 or starts.max(initial=0) + steps > len(u):
+            raise ValueError(f"{steps} steps from rows {starts} pass the {len(u)} rows of input.")
+        states = np.array(states, dtype=float, order="C").reshape(len(starts), self.n_state)
+        y = np.empty((len(starts), steps, self.n_outputs))
+        interpreter.run(*self._machine(), states, self._inputs(u), starts, y)
+        return y, states
+
+    def __call__(self, x: Array) -> Array:
+        """Evaluate a program that has no state on each row of `x`."""
+        return self.run(np.empty((1, 0)), x, np.zeros(1, int), len(x))[0][0]
+
+    def sensitivities(self, state: Array, u: Array) -> Iterator[tuple[slice, Array, Array]]:
+        """Yield (rows, y, dy) for successive blocks of one run.
+
+        dy is (rows, outputs, weights + state): the last columns belong to the starting state.
+        """
+        width, machine = self.n_weights + self.n_state, self._machine()
+        state = np.array(state, dtype=float).reshape(self.n_state)
+        tangent = np.eye(self.n_state, width, self.n_weights).ravel()
+        for rows in row_blocks(len(u), 4 * self.n_outputs * width):
+            y = np.empty((rows.stop - rows.start, self.n_outputs))
+            dy = np.empty(y.size * width)
+            interpreter.sensitivities(*machine, state, tangent, self._inputs(u[rows]), y, dy)
+            yield rows, y, dy.reshape(*y.shape, width)
+
+    def pullback(self, state: Array, u: Array, cotangent: Array) -> Array:
+        """Contract `cotangent` with the dy of `sensitivities`, at the cost of a few runs."""
+        state = np.array(state, dtype=float).reshape(self.n_state)
+        cotangent = np.array(cotangent, dtype=float, order="C").reshape(len(u), self.n_outputs)
+        return interpreter.pullback(*self._machine(), state, self._inputs(u), cotangent)
+
+    def _machine(self) -> tuple[Indices, Array, int, Indices]:
+        return self.code, self.memory.copy(), self.n_weights, self.results
+
+    def _inputs(self, u: Array) -> Array:
+        # One array type, so that each loop is compiled once.
+        return np.require(u, float, ["C", "W"]).reshape(len(u), self.n_inputs)

@@ -1,0 +1,159 @@
+"""Turn array code into a `Program` by running it on arrays of addresses.
+
+A model's arithmetic is written once, for a batch of rows. On NumPy arrays it computes; on `Traced`
+arrays with one row it records itself. Such code may use `+ - * / @`, `**` with a whole exponent,
+`sqrt`, `minimum`, `maximum`, `concatenate`, `stack`, indexing and the methods of `Traced`.
+"""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from polytangle.base import Array, Indices
+from polytangle.program import interpreter as op
+from polytangle.program.program import Program
+from polytangle.program.weights import weights_of, with_weights
+
+SCALAR_OPERATIONS = {
+    np.multiply: op.MULTIPLY,
+    np.add: op.ADD,
+    np.subtract: op.SUBTRACT,
+    np.minimum: op.MINIMUM,
+    np.maximum: op.MAXIMUM,
+    np.divide: op.DIVIDE,
+    np.sqrt: op.SQRT,
+}
+
+
+class Recorder:
+    """Hands out addresses and collects operations. Its methods take and return addresses."""
+
+    def __init__(self) -> None:
+        self.memory: list[Array] = []
+        self.code: list[Indices] = [np.empty((0, 7), int)]
+        self.size = 0
+
+    def store(self, value: Any) -> Indices:
+        """Find the addresses of a traced array, or give a constant some."""
+        if isinstance(value, Traced):
+            return value.address
+        value = np.asarray(value, dtype=float)
+        self.memory.append(value.ravel())
+        self.size += value.size
+        return np.arange(self.size - value.size, self.size).reshape(value.shape)
+
+    def emit(self, *columns: Any) -> None:
+        self.code.append(np.stack(np.broadcast_arrays(*columns), axis=-1).reshape(-1, 7))
+
+    def scalar(self, operation: int, *operands: Indices) -> Indices:
+        out = self.store(np.zeros(np.broadcast(*operands).shape))
+        self.emit(operation, out, operands[0], operands[-1], 1, 1, 1)
+        return out
+
+    def first(self, a: Indices) -> int:
+        """Return where `a` starts, after copying it if it does not lie in order."""
+        return int((a if _in_order(a) else self.scalar(op.COPY, a)).flat[0])
+
+    def power(self, a: Indices, exponent: int) -> Indices:
+        out = self.store(np.ones(a.shape))
+        if exponent and a.size:
+            start = self.first(a)
+            self.emit(op.POWER, out.flat[0], start, start, a.size, exponent, 1)
+        return out
+
+    def matmul(self, a: Indices, b: Indices) -> Indices:
+        if a.shape[-1] != b.shape[-2]:
+            raise ValueError(f"Cannot multiply shapes {a.shape} and {b.shape}.")
+        if a.ndim > 2 or b.ndim > 2:
+            batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+            a, b = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
+            parts = [self.matmul(a[i], b[i]) for i in np.ndindex(batch)]
+            return np.reshape(parts, (*batch, a.shape[-2], b.shape[-1]))
+        if not _in_order(b) and _in_order(b.T) and _in_order(a.T):
+            return self.matmul(b.T, a.T).T
+        out = self.store(np.zeros((len(a), b.shape[1])))
+        if a.size and b.size:
+            self.emit(op.MATMUL, out.flat[0], self.first(a), self.first(b), *a.shape, b.shape[1])
+        return out
+
+
+def _in_order(address: Indices) -> bool:
+    return bool((np.diff(address.ravel()) == 1).all())
+
+
+def _rearrangement(name: str) -> Callable[..., "Traced"]:
+    """Make a method that moves addresses about, and so costs nothing at run time."""
+    return lambda self, *args: Traced(self.recorder, getattr(self.address, name)(*args))
+
+
+class Traced(NDArrayOperatorsMixin):
+    """An array whose entries are addresses in a program's memory."""
+
+    def __init__(self, recorder: Recorder, address: Indices) -> None:
+        self.recorder, self.address = recorder, np.asarray(address)
+        self.shape, self.ndim, self.size = address.shape, address.ndim, address.size
+
+    __getitem__ = _rearrangement("__getitem__")
+    reshape = _rearrangement("reshape")
+    swapaxes = _rearrangement("swapaxes")
+    transpose = _rearrangement("transpose")
+    T = property(transpose)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def clip(self, low: Any, high: Any) -> Any:
+        return np.minimum(np.maximum(self, low), high)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
+        recorder = self.recorder
+        if method != "__call__" or options:
+            return NotImplemented
+        if ufunc is np.power:
+            return Traced(recorder, recorder.power(self.address, range(2**31).index(operands[1])))
+        addresses = [recorder.store(operand) for operand in operands]
+        if ufunc is np.matmul:
+            return Traced(recorder, recorder.matmul(*addresses))
+        return Traced(recorder, recorder.scalar(SCALAR_OPERATIONS[ufunc], *addresses))
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if function not in (np.concatenate, np.stack):
+            return NotImplemented
+        parts = [self.recorder.store(part) for part in args[0]]
+        return Traced(self.recorder, function(parts, *args[1:], **options))
+
+
+class Stepper(Protocol):
+    """A model that advances a state. Both arguments and both results have a row per run."""
+
+    @property
+    def n_state(self) -> int: ...
+
+    @property
+    def n_inputs(self) -> int: ...
+
+    def step(self, state: Array, u: Array) -> tuple[Array, Array]: ...
+
+
+def trace(model: Stepper) -> Program:
+    """Record a model's step."""
+    return _record(model, lambda m, state, u: m.step(state, u), model.n_state, model.n_inputs)
+
+
+def trace_function(function: Callable[[Array], Array], n_variables: int) -> Program:
+    """Record a model of rows, such as a network, as a program with no state."""
+    return _record(function, lambda f, state, x: (state, f(x)), 0, n_variables)
+
+
+def _record(model: Any, step: Callable[..., Any], n_state: int, n_inputs: int) -> Program:
+    recorder = Recorder()
+    given = weights_of(model), np.zeros((1, n_state)), np.zeros((1, n_inputs))
+    weights: Any
+    weights, state, u = (Traced(recorder, recorder.store(array)) for array in given)
+    state, y = step(with_weights(model, weights), state, u)
+    results = np.append(recorder.store(state).reshape(n_state), recorder.store(y))
+    code, memory = np.concatenate(recorder.code), np.concatenate(recorder.memory)
+    sizes = weights.size, n_state, n_inputs
+    return Program(code.astype(np.uint32), memory, results.astype(np.uint32), *sizes)

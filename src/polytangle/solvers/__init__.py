@@ -1,0 +1,1 @@
+"""Fitting: exact least squares, sweeps and Gauss-Newton."""

@@ -1,0 +1,81 @@
+"""Levenberg-Marquardt with geodesic acceleration, for any sum of squares."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy.linalg import LinAlgError, cho_factor, cho_solve
+
+from polytangle.base import Array
+
+PROBE = 0.1  # the fraction of a step at which the residuals' curvature is measured
+
+
+class Residuals(Protocol):
+    """A vector r of residuals with Jacobian J, as functions of the parameters."""
+
+    def __call__(self, parameters: Array) -> Array:
+        """Return r."""
+
+    def normal_equations(self, parameters: Array) -> tuple[Array, Array]:
+        """Return J'J and J'r."""
+
+    def pullback(self, parameters: Array, cotangent: Array) -> Array:
+        """Return J' cotangent."""
+
+
+class Solution(NamedTuple):
+    parameters: Array
+    mse: float  # the mean squared residual, without the penalty
+    steps: int
+
+
+@np.errstate(over="ignore", invalid="ignore")  # a trial step may diverge; it is then rejected
+def minimise(
+    residuals: Residuals,
+    start: Array,
+    steps: int,
+    penalty: Array | float = 0.0,
+    tolerance: float = 1e-4,
+    max_noise: float = 0.01,
+) -> Solution:
+    """Minimise |r|^2 + noise * sum(penalty * parameters^2), in at most `steps` steps.
+
+    `penalty` is thus the precision of a prior, and the noise variance is the current mean squared
+    residual, up to `max_noise`. Stops after three steps in a row that gain less than `tolerance`.
+    """
+    point, r = start, residuals(start)
+    damping, slow, step = 1e-3, 0, 0
+    while step < steps and slow < 3 and np.isfinite(r @ r):
+        step += 1
+        ridge = np.broadcast_to(penalty * min(r @ r / len(r), max_noise), point.shape)
+        gram, gradient = residuals.normal_equations(point)
+        gradient = gradient + ridge * point
+        cost = r @ r + ridge @ point**2
+        curvature = np.diag(gram) + ridge
+        scale = curvature + 1e-3 * np.median(curvature) + 1e-12 * curvature.max()
+        while damping < 1e8:
+            move = _move(residuals, point, r, gram + np.diag(ridge + damping * scale), gradient)
+            trial = residuals(point + move)
+            gain = cost - trial @ trial - ridge @ (point + move) ** 2
+            if gain > 0:
+                break
+            damping *= 4
+        else:
+            break
+        point, r, damping = point + move, trial, max(damping / 5, 1e-15)
+        slow = slow + 1 if gain < tolerance * cost else 0
+    return Solution(point, float(r @ r / len(r)), step)
+
+
+def _move(residuals: Residuals, point: Array, r: Array, matrix: Array, gradient: Array) -> Array:
+    """Solve for the step, and bend it to follow the valley (Transtrum and Sethna's correction)."""
+    try:
+        factor = cho_factor(matrix, overwrite_a=True, check_finite=False)
+    except LinAlgError:
+        return np.zeros_like(point)
+    velocity = -cho_solve(factor, gradient, check_finite=False)
+    ahead, behind = residuals(point + PROBE * velocity), residuals(point - PROBE * velocity)
+    bend = residuals.pullback(point, (ahead - 2 * r + behind) / PROBE**2)
+    correction = -0.5 * cho_solve(factor, bend, check_finite=False)
+    small = correction @ correction < 0.5 * velocity @ velocity
+    return velocity + correction if small else velocity

@@ -1,0 +1,1 @@
+"""Polynomials, their local bases and their two representations."""
