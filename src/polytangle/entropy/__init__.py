@@ -1,0 +1,1 @@
+"""The entanglement of a polynomial: Schmidt spectra, entropies and their scaling laws."""
