@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from polytangle.base import Array
 from polytangle.networks.sites import Sites
 
@@ -45,3 +47,29 @@ class Tree:
 def chain(n_sites: int) -> tuple[tuple[int, ...], ...]:
     """The children of an MPS."""
     return ((0,), *((n_sites + site - 1, site) for site in range(1, n_sites)))
+
+
+def balanced(n_sites: int) -> tuple[tuple[int, ...], ...]:
+    """The children of a binary tree that pairs neighbours layer by layer. An odd one out waits."""
+    layer = list(range(n_sites))
+    children: list[tuple[int, ...]] = []
+    while len(layer) > 1:
+        pairs = list(zip(layer[::2], layer[1::2], strict=False))
+        first = n_sites + len(children)
+        children += pairs
+        layer = [*range(first, first + len(pairs)), *layer[2 * len(pairs) :]]
+    return tuple(children) or ((0,),)
+
+
+def random_tree(
+    sites: Sites,
+    children: tuple[tuple[int, ...], ...],
+    bond_dim: int,
+    n_outputs: int,
+    rng: np.random.Generator,
+) -> Tree:
+    """Draw normal cores, scaled so that the coefficient tensor of each output has norm near 1."""
+    dims = [sites.dim] * len(sites) + [bond_dim] * (len(children) - 1) + [n_outputs]
+    shapes = [[dims[leg] for leg in (*own, len(sites) + k)] for k, own in enumerate(children)]
+    cores = (rng.normal(size=shape) / np.sqrt(np.prod(shape[:-1])) for shape in shapes)
+    return Tree(sites, children, tuple(cores))
