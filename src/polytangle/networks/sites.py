@@ -1,5 +1,6 @@
 """The two ways to spread a polynomial over the sites of a tensor network (eq 76-77)."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,3 +34,21 @@ class Sites:
             values = basis("legendre", x.T, self.order)  # (degree, variable, row)
             return [values[:, site].T for site in range(len(self))]
         return [np.concatenate([x[:, :1] ** 0, x], axis=1)] * len(self)
+
+
+class OverSites(ABC):
+    """A network that is a contraction of its weights with one vector per site."""
+
+    sites: Sites
+    weights: tuple[Array, ...]
+
+    @property
+    def n_variables(self) -> int:
+        return self.sites.n_variables
+
+    def __call__(self, x: Array) -> Array:
+        return self.contract(self.sites(x))
+
+    @abstractmethod
+    def contract(self, site_vectors: list[Array]) -> Array:
+        """Map a (rows, dim) vector for each site to (rows, outputs)."""

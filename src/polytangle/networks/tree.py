@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polytangle.base import Array
-from polytangle.networks.sites import Sites
+from polytangle.networks.sites import OverSites, Sites
 
 
 def absorb(core: Array, vectors: list[Array]) -> Array:
@@ -18,7 +18,7 @@ def absorb(core: Array, vectors: list[Array]) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Tree:
+class Tree(OverSites):
     """Cores listed from the leaves to the root, each with legs (*children, parent).
 
     Of a node's `children`, one below `len(sites)` is that site, and any other is the node numbered
@@ -30,23 +30,24 @@ class Tree:
     children: tuple[tuple[int, ...], ...]
     weights: tuple[Array, ...]
 
-    @property
-    def n_variables(self) -> int:
-        return self.sites.n_variables
-
-    def __call__(self, x: Array) -> Array:
-        return self.contract(self.sites(x))
-
     def contract(self, site_vectors: list[Array]) -> Array:
         vectors = list(site_vectors)
         for core, children in zip(self.weights, self.children, strict=True):
             vectors.append(absorb(core, [vectors[child] for child in children]))
         return vectors[-1]
 
+    def to_tree(self) -> "Tree":
+        return self
+
 
 def chain(n_sites: int) -> tuple[tuple[int, ...], ...]:
     """The children of an MPS."""
     return ((0,), *((n_sites + site - 1, site) for site in range(1, n_sites)))
+
+
+def open_chain(sites: Sites, start: Array, cores: list[Array]) -> Tree:
+    """The MPS with (left, site, right) cores, whose first left leg is closed by `start`."""
+    return Tree(sites, chain(len(sites)), (np.tensordot(start, cores[0], 1), *cores[1:]))
 
 
 def balanced(n_sites: int) -> tuple[tuple[int, ...], ...]:

@@ -1,0 +1,122 @@
+"""The periodic binary MERA (eq 80), wired so that each disentangler feeds two isometries."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from polytangle.base import Array, InputError, row_blocks
+from polytangle.networks.canonical import ROUNDING, svd
+from polytangle.networks.sites import OverSites, Sites
+from polytangle.networks.tree import Tree, open_chain
+
+MAX_DENSE = 2**22  # the largest coefficient tensor that `to_tree` forms
+
+
+@dataclass(frozen=True, eq=False)
+class Mera(OverSites):
+    """Layers of disentanglers and isometries, each of which halves a ring of sites, and a top.
+
+    In a layer, disentangler k acts on sites 2k-1 and 2k and has legs (in, in, out, out). Isometry k
+    then joins sites 2k and 2k+1 and has legs (in, in, out). A layer of odd length is closed by a
+    site of dimension 1. The weights list each layer's disentanglers, then its isometries, and end
+    with the (in, in, outputs) top. Fitting does not keep the tensors orthogonal.
+    """
+
+    sites: Sites
+    weights: tuple[Array, ...]
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> "Mera":
+        """The MERA with identity disentanglers that equals a `balanced` tree."""
+        dims, cores, weights = [tree.sites.dim] * len(tree.sites), iter(tree.weights), []
+        while len(dims) > 2:
+            isometries = [next(cores) for _ in range(len(dims) // 2)]
+            if len(dims) % 2:
+                isometries.append(np.eye(dims[-1])[:, None, :])
+                dims.append(1)
+            pairs = [(dims[k - 1], dims[k]) for k in range(0, len(dims), 2)]
+            weights += [np.eye(a * b).reshape(a, b, a, b) for a, b in pairs] + isometries
+            dims = [isometry.shape[-1] for isometry in isometries]
+        return cls(tree.sites, (*weights, *cores))
+
+    @property
+    def width(self) -> int:
+        """A bound on the size of the largest array that contracting one row builds."""
+        bond = prod(max(max(u.shape) for u in gates) for gates, _ in self._layers())
+        return bond**2 * max(self.weights[-1].shape)
+
+    def __call__(self, x: Array) -> Array:
+        blocks = row_blocks(len(x), self.width)
+        return np.concatenate([self.contract(self.sites(x[rows])) for rows in blocks])
+
+    def contract(self, site_vectors: list[Array]) -> Array:
+        """Carry each row upwards as a periodic MPS with cores (row, left, right, site)."""
+        rows, top = len(site_vectors[0]), self.weights[-1]
+        ring = [vector[:, None, None, :] for vector in site_vectors]
+        for gates, isometries in self._layers():
+            pairs = [_join(ring[k - 1], ring[k]) for k in range(2, len(ring), 2)]
+            pairs.insert(0, ring[0] if len(ring) % 2 else _join(ring[-1], ring[0]))
+            ring = list(map(_coarsen, pairs, gates, isometries))
+        state = ring[0].reshape(rows, -1, len(top))
+        for core in ring[1:]:  # close the ring of two
+            state = state.swapaxes(1, 2) @ core.swapaxes(1, 2).reshape(rows, -1, core.shape[3])
+        return state.reshape(rows, -1) @ top.reshape(-1, top.shape[-1])
+
+    def to_tree(self) -> Tree:
+        """The same polynomial as an MPS, by way of the coefficient tensor."""
+        dim, n_sites, n_outputs = self.sites.dim, len(self.sites), self.weights[-1].shape[-1]
+        if dim**n_sites * n_outputs > MAX_DENSE:
+            raise InputError(
+                f"A MERA of {n_sites} sites of dimension {dim} has more than {MAX_DENSE:,} "
+                "coefficients, too many to turn into an MPS. Fit an 'mps' or a 'tree' instead."
+            )
+        cores, rest = [], self._dense().reshape(1, -1)
+        for _ in range(n_sites - 1):
+            basis, values, right = svd(rest.reshape(len(rest) * dim, -1))
+            rank = max(np.count_nonzero(values > ROUNDING * values[0]), 1)
+            cores.append(basis[:, :rank].reshape(-1, dim, rank))
+            rest = values[:rank, None] * right[:rank]
+        return open_chain(self.sites, np.ones(1), [*cores, rest.reshape(len(rest), dim, -1)])
+
+    def _dense(self) -> Array:
+        """Expand from the top down. Each product takes legs from the front to the back."""
+        tensor, n_outputs = self.weights[-1], self.weights[-1].shape[-1]
+        for gates, isometries in reversed(list(self._layers())):
+            for w in isometries:
+                tensor = tensor.reshape(w.shape[2], -1).T @ w.reshape(-1, w.shape[2]).T
+            tensor = tensor.reshape(n_outputs, -1, gates[0].shape[2]).T  # the last site first
+            for u in gates:
+                tensor = tensor.reshape(prod(u.shape[2:]), -1).T @ _matrix(u).T
+            tensor = tensor.reshape(n_outputs, len(gates[0]), -1).T  # and last again
+        return tensor
+
+    def _layers(self) -> Iterator[tuple[tuple[Array, ...], tuple[Array, ...]]]:
+        length, rest = len(self.sites), self.weights
+        while length > 2:
+            length = (length + 1) // 2
+            yield rest[:length], rest[length : 2 * length]
+            rest = rest[2 * length :]
+
+
+def _matrix(gate: Array) -> Array:
+    return gate.reshape(prod(gate.shape[:2]), -1)
+
+
+def _join(first: Array, second: Array) -> Array:
+    """Merge two neighbouring cores into (row, left, right, both sites)."""
+    (rows, left, middle, site), right = first.shape, second.shape[2]
+    pair = first.swapaxes(2, 3).reshape(rows, -1, middle) @ second.reshape(rows, middle, -1)
+    return pair.reshape(rows, left, site, right, -1).swapaxes(2, 3).reshape(rows, left, right, -1)
+
+
+def _coarsen(pair: Array, gate: Array, isometry: Array) -> Array:
+    """Disentangle a pair and feed its second site to the isometry.
+
+    The first site belongs to the previous isometry, so it becomes part of the bond between them.
+    """
+    (rows, left, right, both), (first, second) = pair.shape, gate.shape[2:]
+    mixed = (pair.reshape(-1, both) @ _matrix(gate)).reshape(rows, left, right, first, second)
+    core = mixed.swapaxes(2, 3).reshape(-1, second) @ isometry.reshape(second, -1)
+    return core.reshape(rows, left * first, -1, isometry.shape[2])

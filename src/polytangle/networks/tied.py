@@ -1,0 +1,72 @@
+"""Networks that use one core in several places: the shared MPS and the tied tree (eq 91)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from polytangle.base import Array
+from polytangle.networks.sites import OverSites, Sites
+from polytangle.networks.tree import Tree, absorb, balanced, open_chain
+
+
+@dataclass(frozen=True, eq=False)
+class Shared(OverSites):
+    """An MPS with the same core at every site, so its size does not depend on their number.
+
+    The weights are a (1, bond) start, the (left, site, right) core and a (bond, outputs) end.
+    """
+
+    sites: Sites
+    weights: tuple[Array, ...]
+
+    def contract(self, site_vectors: list[Array]) -> Array:
+        start, core, end = self.weights
+        first, *others = site_vectors
+        carried = first @ absorb(core, [start]).reshape(first.shape[1], -1)
+        for vector in others:
+            carried = absorb(core, [carried, vector])
+        return carried @ end
+
+    def to_tree(self) -> Tree:
+        """The same polynomial as an MPS."""
+        start, core, end = self.weights
+        return open_chain(self.sites, start[0], [core] * (len(self.sites) - 1) + [core @ end])
+
+
+@dataclass(frozen=True, eq=False)
+class Tied(OverSites):
+    """A balanced tree over original sites, in which nodes above equally many sites share a core.
+
+    Such nodes have equal values, so each is computed once, and only the symmetric part of a core
+    with two like children counts. The weights follow the distinct `spans`, in order.
+    """
+
+    sites: Sites
+    weights: tuple[Array, ...]
+
+    def contract(self, site_vectors: list[Array]) -> Array:
+        values = {1: site_vectors[0]}
+        for span, core in self._cores().items():
+            values[sum(span)] = absorb(core, [values[size] for size in span])
+        return values[len(self.sites)]
+
+    def to_tree(self) -> Tree:
+        """The same polynomial as a tree, with symmetric cores where the children are alike."""
+        cores = {
+            span: np.add(core, core.swapaxes(0, 1)) / 2 if span[:1] == span[1:] else core
+            for span, core in self._cores().items()
+        }
+        n_sites = len(self.sites)
+        return Tree(self.sites, balanced(n_sites), tuple(cores[span] for span in spans(n_sites)))
+
+    def _cores(self) -> dict[tuple[int, ...], Array]:
+        return dict(zip(dict.fromkeys(spans(len(self.sites))), self.weights, strict=True))
+
+
+def spans(n_sites: int) -> list[tuple[int, ...]]:
+    """For each node of the balanced tree, the number of sites below each of its children."""
+    sizes, found = [1] * n_sites, []
+    for children in balanced(n_sites):
+        found.append(tuple(sizes[child] for child in children))
+        sizes.append(sum(found[-1]))
+    return found
