@@ -1,0 +1,1 @@
+"""Benchmarks of polytangle against its peers: run `python -m benchmarks --help`."""

@@ -1,0 +1,47 @@
+"""Print one table of benchmarks, with polytangle and its peers side by side."""
+
+import argparse
+from pathlib import Path
+
+from benchmarks import chaos, plants, series, speed, tensor
+from benchmarks.runner import HERE, Runner
+
+TABLES = {"chaos": chaos, "plants": plants, "series": series, "tensor": tensor, "speed": speed}
+
+
+def parse_options():
+    """Read the command line."""
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("table", choices=TABLES)
+    add("--data", type=Path, default=HERE / "data", help="folder of measured data sets")
+    add("--only", nargs="+", metavar="NAME", help="systems, plants or cases to run")
+    add("--regimes", nargs="+", choices=chaos.REGIMES, default=chaos.REGIMES, help="for chaos")
+    add("--seeds", type=int, default=1, metavar="N", help="fits of each plant")
+    add("--effort", choices=["quick", "normal", "thorough"], help="passed to Forecaster")
+    add("--dynamics", choices=["lags", "state", "flow"], help="passed to Forecaster")
+    add("--run", choices=["both", "product", "peers"], default="both", help="which side to run")
+    add("--resume", action="store_true", help="reuse the product's cached figures")
+    add("--remeasure", action="store_true", help="ignore the peers' cached figures")
+    add("--threads", type=int, default=1, metavar="N", help="threads for either side")
+    add("--peers-python", type=Path, metavar="PATH", help="default: installed into the cache")
+    add("--cache", type=Path, default=HERE / ".cache", metavar="DIR")
+    return parser.parse_args()
+
+
+def markdown(rows):
+    """Lay out dictionaries as a table, with a dash for a figure that was not measured."""
+
+    def cell(value):
+        if not isinstance(value, float):
+            return str(value)
+        return f"{value:,.0f}" if 1000 <= value < 1e9 else f"{value:.3g}".replace("nan", "-")
+
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    body = [[cell(row.get(column, "")) for column in columns] for row in rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in [columns, ["---"] * len(columns), *body])
+
+
+if __name__ == "__main__":
+    options = parse_options()
+    print(markdown(list(TABLES[options.table].rows(Runner(options)))))

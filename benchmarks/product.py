@@ -1,0 +1,20 @@
+"""Polytangle's entrants. The peers' entrants take the same data and return the same functions."""
+
+import polytangle as pt
+
+
+def forecaster(y, **settings):
+    """Fit a series; return `forecast(histories, steps)`, which makes one run from each history."""
+    model = pt.Forecaster(**settings).fit(y)
+    return lambda histories, steps: [model.forecast(steps, history=past) for past in histories]
+
+
+def simulator(records, warmup, **settings):
+    """Fit `(u, y)` records; return `simulate(u, y0)`, whose run begins with the rows of `y0`."""
+    inputs, outputs = map(list, zip(*records, strict=True))
+    return pt.Forecaster(warmup=warmup, **settings).fit(outputs, inputs).simulate
+
+
+def regressor(x, y, **settings):
+    """Fit independent rows; return `predict(x)`."""
+    return pt.PolynomialRegressor(**settings).fit(x, y).predict
