@@ -1,0 +1,109 @@
+"""A polynomial as a list of its terms (eq 8-9)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polytangle.base import Array, Indices, InputError
+
+
+def distinct_rows(rows: Indices) -> tuple[Indices, Indices]:
+    """Return where each distinct row first occurs, and which of those each row is."""
+    packed = np.ascontiguousarray(rows, dtype=np.min_scalar_type(rows.max(initial=0)))
+    keys = packed.view(f"V{packed.shape[1] * packed.itemsize}")  # far faster than `axis=0`
+    return np.unique(keys.ravel(), return_index=True, return_inverse=True)[1:]
+
+
+@dataclass(frozen=True, eq=False)
+class Polynomial:
+    """f(x) = sum of c[a] x1^a1 ... xL^aL, over exponents a of total degree up to `order`.
+
+    The order may exceed the degree: it is the number of copies of [1, x] in eq 9.
+    """
+
+    exponents: Indices  # (terms, variables), all different
+    coefficients: Array  # (terms,), none zero
+    order: int
+
+    @classmethod
+    def from_terms(
+        cls, terms: Mapping[tuple[int, ...], float], order: int | None = None
+    ) -> "Polynomial":
+        """Build from {exponents: coefficient}: 1 - 1.4 x1^2 is {(0, 0): 1, (2, 0): -1.4}."""
+        shapes = {np.shape(key) for key in terms}
+        if [len(shape) for shape in shapes] != [1] or shapes == {(0,)}:
+            raise InputError(
+                f"The keys of terms have shapes {sorted(shapes)}. Give at least one term, and key "
+                "each by a tuple with one exponent per variable, as in {(2, 0): -1.4}."
+            )
+        return cls.from_arrays(list(terms), list(terms.values()), order)
+
+    @classmethod
+    def from_arrays(
+        cls, exponents: ArrayLike, coefficients: ArrayLike, order: int | None = None
+    ) -> "Polynomial":
+        """Build from (terms, variables) exponents and their coefficients. Like terms are added."""
+        powers, values = np.asarray(exponents), np.asarray(coefficients)
+        if powers.dtype.kind not in "iu" or (powers < 0).any():
+            raise InputError(f"Exponents must be integers from 0 up, but they are {powers}.")
+        if values.dtype.kind == "c" or not np.isfinite(values := values.astype(float)).all():
+            raise InputError(f"Coefficients must be real and finite, but they are {values}.")
+        first, which = distinct_rows(powers)
+        sums = np.bincount(which, values)
+        powers = powers[first[sums != 0]].astype(np.int64)
+        degree = int(powers.sum(axis=1).max(initial=1))
+        if order is not None and order < degree:
+            raise InputError(f"order={order} is too low for these terms. Use {degree} or more.")
+        return cls(powers, sums[sums != 0], order or degree)
+
+    @classmethod
+    def from_sympy(
+        cls, expression: Any, symbols: Sequence[Any] = (), order: int | None = None
+    ) -> "Polynomial":
+        """Build from a SymPy expression. The variables are `symbols`, or in SymPy's own order."""
+        import sympy
+
+        try:
+            terms = {key: float(c) for key, c in sympy.Poly(expression, *symbols).terms()}
+            if not expression.is_polynomial(*symbols):
+                raise TypeError("it has a function or a fractional power of a variable")
+        except (sympy.polys.polyerrors.BasePolynomialError, TypeError) as error:
+            raise InputError(
+                f"{expression} is not a real polynomial ({error}). "
+                "List every variable in symbols, and give other symbols a value."
+            ) from error
+        return cls.from_terms(terms, order)
+
+    def to_sympy(self, symbols: Sequence[Any] = ()) -> Any:
+        """Return a SymPy expression in `symbols`, by default x1, x2 and so on."""
+        import sympy
+
+        symbols = symbols or sympy.symbols(f"x1:{self.n_variables + 1}")
+        return sympy.Poly.from_dict(self.terms, *symbols).as_expr()
+
+    @property
+    def n_variables(self) -> int:
+        return self.exponents.shape[1]
+
+    @property
+    def terms(self) -> dict[tuple[int, ...], float]:
+        keys = map(tuple, self.exponents.tolist())
+        return dict(zip(keys, self.coefficients.tolist(), strict=True))
+
+    @property
+    def occupations(self) -> Indices:
+        """The exponents on sites 0..L. Site 0 is the constant, and fills each up to the order."""
+        return np.column_stack([self.order - self.exponents.sum(axis=1), self.exponents])
+
+    def __call__(self, x: ArrayLike) -> Array:
+        """Evaluate at (..., variables) points."""
+        x = np.asarray(x, dtype=float)
+        if x.shape[-1:] != (self.n_variables,):
+            raise InputError(f"x has shape {x.shape}; it must be (rows, {self.n_variables}).")
+        monomials = np.ones((*x.shape[:-1], len(self.exponents)))
+        for variable, powers in enumerate(self.exponents.T):
+            monomials *= x[..., variable, None] ** powers
+        return monomials @ self.coefficients
