@@ -1,0 +1,156 @@
+"""Exact conversion among polynomials and networks, with no dense tensor between (eq 67-68)."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from polytangle.base import Array, Indices, InputError
+from polytangle.networks import chains
+from polytangle.networks.bounded import Bounded, Linear
+from polytangle.networks.canonical import truncate
+from polytangle.networks.network import Network
+from polytangle.networks.sites import OverSites, Sites
+from polytangle.networks.symmetric import Powers, Terms
+from polytangle.networks.tree import Tree, balanced, chain
+from polytangle.spaces.bases import exponents
+from polytangle.spaces.interpolation import interpolate
+from polytangle.spaces.operators import basis_change, multiplication
+from polytangle.spaces.polynomial import Polynomial
+
+SHAPES = {"mps": chain, "tree": balanced}
+NOISE = 1e-13  # a computed coefficient below this share of the norm is rounding error
+ALL = slice(None)
+
+
+def to_network(f: Polynomial | Network, network: str = "mps", representation: str = "dual") -> Tree:
+    """Return `f` exactly as an "mps" or a "tree" over "dual" or "original" sites.
+
+    Dual bonds are the mode ranks. On original sites W is fixed only up to a gauge (eq 42); here
+    each term lists its factors in increasing order, which is often far smaller than the symmetric
+    W. The cost is polynomial in the number of terms and the bonds.
+    """
+    if network not in SHAPES or representation not in ("dual", "original"):
+        raise InputError(
+            f"Cannot convert to network={network!r} with representation={representation!r}. "
+            'Use "mps" or "tree", and "dual" or "original".'
+        )
+    if representation == "dual":
+        sites = Sites("dual", f.n_variables, degree(f))
+        cores = expand(f, multiplication("legendre", f.n_variables, sites.order))
+    else:
+        powers, values, order = _monomials(f, ALL)
+        sites = Sites("original", f.n_variables, order)
+        ends = order - powers[:, ::-1].cumsum(axis=1)  # the copy at which each variable starts
+        factors = (ends[:, None, :] <= np.arange(order)[:, None]).sum(axis=2)
+        cores = chains.from_entries(factors, values, np.tile(np.eye(sites.dim), (order, 1, 1)))
+    children = SHAPES[network](len(sites))
+    mps = chains.as_tree(cores)
+    weights = mps.weights if network == "mps" else chains.regroup(cores, children)
+    return truncate(Tree(sites, children, weights))[0]
+
+
+def to_polynomial(f: Polynomial | Network, output: int | None = None) -> Polynomial:
+    """Return the terms of one output of a network. Clamps are ignored.
+
+    Terms below 1e-13 of its norm on [-1, 1] are taken for rounding error and left out.
+    """
+    powers, values, order = _monomials(f, choose_output(f, output))
+    return Polynomial.from_arrays(powers, values[:, 0], order)
+
+
+def to_dense(network: Network) -> Array:
+    """Return the tensor of a tensor network: a leg for each of its `Sites`, then the output."""
+    if not isinstance(network, OverSites):
+        raise InputError(f"A {type(network).__name__} has no sites. Apply to_network first.")
+    return chains.dense(chains.flatten(network.to_tree()))
+
+
+def expand(f: Polynomial | Network, operators: Array, outputs: slice = ALL) -> chains.Cores:
+    """Return the MPS of the coefficients of `f` in a product of local bases. Clamps are ignored.
+
+    The bases are given by their `multiplication` operators, up to `degree(f)`.
+    """
+    if isinstance(f, Polynomial):
+        return _from_terms("monomial", f.exponents, f.coefficients[:, None], operators)
+    if isinstance(f, Terms):
+        return _from_terms("chebyshev", f.exponents, f.weights[0][outputs].T, operators)
+    if isinstance(f, Linear):
+        values = np.column_stack(f.weights[::-1])[outputs].T
+        return _from_terms("monomial", exponents(f.n_variables, 1), values, operators)
+    if isinstance(f, Bounded):
+        *cores, last = _framed(f, operators, outputs)
+        return chains.add(expand(f.linear, operators, outputs), [*cores, last * f.gain[outputs]])
+    if not isinstance(f, OverSites) or f.sites.representation == "original":
+        return _sampled(f, operators, outputs)
+    tree, changes = f.to_tree(), basis_change("legendre", operators)
+    tree = replace(tree, weights=(*tree.weights[:-1], tree.weights[-1][..., outputs]))
+    return [change @ core for change, core in zip(changes, chains.flatten(tree), strict=True)]
+
+
+def degree(f: Any) -> int:
+    """The size of the local bases that `f` needs: no variable has a higher power."""
+    if isinstance(f, Bounded):
+        return degree(f.network)
+    if isinstance(f, Polynomial):
+        return int(f.exponents.max(initial=1))
+    if isinstance(f, Terms):
+        return int(f.exponents.sum(axis=1).max(initial=1))
+    if isinstance(f, Powers) and f.normalised:
+        raise InputError(
+            "This model is a sum of powers divided by |[1, x]|^order, so it is no polynomial. Fit "
+            'a plain one with network="terms" or network="mps" and use that. A diagnose function '
+            "that does so for you is planned."
+        )
+    return 1 if isinstance(f, Linear) else getattr(f, "sites", f).order
+
+
+def choose_output(f: Polynomial | Network, output: int | None) -> slice:
+    """Check the choice of one output. None will do where there is only one."""
+    with np.errstate(over="ignore", invalid="ignore"):  # only the shape is wanted
+        count = np.size(f(np.zeros((1, f.n_variables))))
+    if output not in range(count) and (output is not None or count > 1):
+        raise InputError(
+            f"output={output!r} does not pick one of the {count} outputs, and each is its own "
+            f"polynomial. Give output a number from 0 to {count - 1}."
+        )
+    return slice(output or 0, (output or 0) + 1)
+
+
+def _from_terms(basis: str, powers: Indices, values: Array, operators: Array) -> chains.Cores:
+    return chains.from_entries(powers, values, basis_change(basis, operators))
+
+
+def _framed(f: Bounded, operators: Array, outputs: slice) -> chains.Cores:
+    """Expand network(frame(x)). A diagonal frame only changes each variable's operator."""
+    centre, matrix = f.frame.centre, f.frame.matrix
+    if matrix.ndim == 2:
+        return _sampled(lambda x: f.network((x - centre) @ matrix), operators, outputs)
+    shifted = operators - centre[:, None, None] * np.eye(operators.shape[-1])
+    return expand(f.network, shifted * matrix[:, None, None], outputs)
+
+
+def _sampled(f: Callable[[Array], Array], operators: Array, outputs: slice) -> chains.Cores:
+    """Expand by interpolation at Gauss nodes: the bases' own if they have any, or Legendre's."""
+    n_variables, dim, _ = operators.shape
+    own = np.allclose(operators, operators.swapaxes(1, 2), rtol=1e-12, atol=0)
+    jacobi = operators if own else multiplication("legendre", n_variables, dim - 1)
+    nodes, vectors = np.linalg.eigh(jacobi)
+    powers, values = interpolate(lambda x: f(x)[:, outputs], nodes, vectors.swapaxes(1, 2))
+    kept = (np.abs(values) > NOISE / 10 * np.abs(values).max(axis=0)).any(axis=1)
+    identity = np.tile(np.eye(dim), (n_variables, 1, 1))
+    changes = identity if own else basis_change("legendre", operators)
+    return chains.from_entries(powers[kept], values[kept], changes)
+
+
+def _monomials(f: Polynomial | Network, outputs: slice) -> tuple[Indices, Array, int]:
+    """Return exponents, (terms, outputs) coefficients and the order."""
+    if isinstance(f, Polynomial):
+        return f.exponents, f.coefficients[:, None], f.order
+    size = f.n_variables, degree(f)
+    # Rounding error is removed in an orthonormal basis, before monomials can magnify it.
+    terms = chains.entries(expand(f, multiplication("legendre", *size), outputs), NOISE)
+    cores = _from_terms("legendre", *terms, multiplication("monomial", *size))
+    powers, values = chains.entries(cores, NOISE)
+    return powers, values, int(powers.sum(axis=1).max(initial=degree(f)))
