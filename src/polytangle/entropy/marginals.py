@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polytangle.base import Array
+from polytangle.base import Array, InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +27,20 @@ class Marginals:
         a, b = np.stack([_lanczos(np.array(column, float), order) for column in x.T], axis=1)
         return cls(a, b[:, :-1].copy())
 
+    def multiplication(self, order: int) -> Array:
+        """Return multiplication by each variable, in its polynomials up to `order`."""
+        if order > self.off_diagonal.shape[1]:
+            raise InputError(
+                f"These marginals reach order {self.off_diagonal.shape[1]}, but the polynomial has "
+                f"order {order}. Summarise the data again with that order."
+            )
+        pairs = zip(self.diagonal[:, : order + 1], self.off_diagonal[:, :order], strict=True)
+        return np.array([np.diag(a) + np.diag(b, 1) + np.diag(b, -1) for a, b in pairs])
+
 
 def _lanczos(x: Array, order: int) -> Array:
     a, b = recurrence = np.zeros((2, order + 1))
-    rounding = 1e-14 * np.abs(x).max()
+    rounding = 1e-11 * np.abs(x).max()
     previous, current = np.zeros(len(x)), np.full(len(x), len(x) ** -0.5)
     for k in range(order + 1):
         following = x * current - b[k - 1] * previous

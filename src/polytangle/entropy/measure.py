@@ -1,0 +1,203 @@
+"""The entanglement of a polynomial, a network or a fitted model (eq 16-25, 64-66)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import norm, svdvals
+from scipy.special import entr, logsumexp
+
+from polytangle.base import Array, InputError, require_memory
+from polytangle.entropy import modes, particles
+from polytangle.entropy.states import Fitted, State, state_of
+from polytangle.networks.canonical import ROUNDING, schmidt_values
+from polytangle.networks.chains import Cores, as_tree, normalised, reorder
+from polytangle.networks.network import Network
+from polytangle.spaces.polynomial import Polynomial
+
+Subset = Sequence[int | str]
+
+
+@dataclass(frozen=True, eq=False)
+class Entanglement:
+    """One result per cut. Cut k has `sites[: k + 1]` on its left; a `subset` makes a single cut."""
+
+    spectra: list[Array] = field(repr=False)  # Schmidt values, largest first; squares sum to 1
+    sites: tuple[str, ...]
+    partition: str
+    inner_product: str
+    center: bool
+    log_norm: float
+    is_product: bool  # across every cut here, up to a constant term where the sites are variables
+    interaction: Array | None = field(default=None, repr=False)  # shares of the variance
+    subset: tuple[str, ...] | None = None
+
+    @property
+    def ranks(self) -> list[int]:
+        return [len(values) for values in self.spectra]
+
+    @property
+    def entropies(self) -> Array:
+        """The von Neumann entropies -sum p log p of the weights p = values^2 (eq 22), in nats."""
+        return np.array([entr(values**2).sum() for values in self.spectra])
+
+    @property
+    def norm2(self) -> float:
+        """The squared norm before normalising. On a long chain only `log_norm` may fit a float."""
+        with np.errstate(over="ignore"):
+            return float(np.exp(2 * self.log_norm))
+
+    def renyi(self, alpha: float) -> Array:
+        """log(sum p^alpha) / (1 - alpha): log rank at 0, `entropies` at 1, -log max p at inf."""
+        if not alpha >= 0:
+            raise InputError(f"alpha={alpha} gives no entropy. Use a number from 0 up.")
+        if alpha == 1:
+            return self.entropies
+        logs = [2 * np.log(values) for values in self.spectra]
+        if alpha == np.inf:
+            return np.array([-log[0] for log in logs])
+        return np.array([logsumexp(alpha * log) / (1 - alpha) for log in logs])
+
+
+def entanglement(
+    f: Polynomial | Network | Fitted,
+    partition: str = "mode",
+    inner_product: str | None = None,
+    center: bool | None = None,
+    *,
+    subset: Subset | None = None,
+    data: ArrayLike | None = None,
+    output: int | None = None,
+    cutoff: float = 1e-10,
+) -> Entanglement:
+    """Return the Schmidt spectra, ranks and entropies of `f` at every cut.
+
+    partition: "mode" cuts between the variables; "particle" between the copies of [1, x].
+    inner_product: "data" (the default for a fitted model, or with `data`), "legendre" (the default
+        otherwise), "hermite", "monomial", "bargmann", "fock" (the only one for particles) or
+        "monomial_site0". A suffix "_centred" sets `center`.
+    center: measure f minus its mean. The default for a fitted model, or with `data`.
+    subset: cut these sites, by name or position, from all the others instead.
+    data: (rows, variables) samples, whose marginals give the "data" inner product.
+    output: which output to measure, where there are several.
+    cutoff: Schmidt values below this share of the largest count as zero.
+
+    A fitted model is measured as the polynomial from its standardised variables to the next value,
+    linear part included and clamps ignored. A dual MPS costs O(sites * order * bond^3).
+    """
+    if not 0 <= cutoff < 1:
+        raise InputError(f"cutoff={cutoff} is a share of the largest Schmidt value: use 0 to 1.")
+    state = state_of(f, partition, inner_product, center, data, output)
+    return (_of_modes if partition == "mode" else _of_particles)(state, subset, cutoff)
+
+
+def density_matrix(
+    f: Polynomial | Network | Fitted,
+    subset: Subset,
+    partition: str = "mode",
+    inner_product: str | None = None,
+    center: bool | None = None,
+    *,
+    data: ArrayLike | None = None,
+    output: int | None = None,
+) -> Array:
+    """Return the reduced density matrix of the sites in `subset` (eq 21, 66). Its trace is 1.
+
+    Rows run over products of local states, the last site fastest. A mode's states are its
+    orthonormal polynomials by degree, and a particle's are [1, x]. See `entanglement` for the rest.
+    """
+    state = state_of(f, partition, inner_product, center, data, output)
+    if partition == "mode":
+        chosen = _positions(subset, _modes(state))
+        matrix = modes.amplitudes(reorder(_unit(state)[0], chosen), len(chosen))
+    else:
+        polynomial, copies = _particles(state)
+        matrix = particles.amplitudes(polynomial, len(_positions(subset, copies)))
+    require_memory(len(matrix) ** 2, "This density matrix", "Choose fewer sites.")
+    matrix = matrix / norm(matrix.ravel())
+    return matrix @ matrix.T
+
+
+def _of_modes(state: State, subset: Subset | None, cutoff: float) -> Entanglement:
+    sites, cuts, names = _modes(state), slice(None), None
+    unit, log_norm, noise = _unit(state)
+    if subset is not None:
+        chosen = _positions(subset, sites)
+        sides = sorted(chosen), sorted(set(range(len(sites))) - set(chosen))
+        first = min(sides, key=lambda side: sum(site != k for k, site in enumerate(side)))
+        unit, cuts = reorder(unit, first), slice(len(first) - 1, len(first))
+        names = tuple(sites[k] for k in chosen)
+    cutoff = max(cutoff, noise)
+    result = _result(state, schmidt_values(as_tree(unit))[cuts], sites, log_norm, cutoff, names)
+    if not state.is_chain:
+        return result
+    varying, left = modes.centred(unit)
+    if left <= 10 * noise:  # a constant
+        return replace(result, interaction=np.zeros(len(result.spectra)))
+    shares = modes.interaction(varying)
+    product = modes.is_product(varying, shares, cuts, max(cutoff, noise / left))
+    return replace(result, interaction=shares[cuts], is_product=result.is_product or product)
+
+
+def _of_particles(state: State, subset: Subset | None, cutoff: float) -> Entanglement:
+    f, sites = _particles(state)
+    names = None if subset is None else tuple(sites[k] for k in _positions(subset, sites))
+    sizes = [min(p, f.order - p) for p in ([len(names)] if names else range(1, f.order))]
+    cuts = islice(particles.catalecticants(f), max(sizes, default=0) + 1)
+    spectra = [svdvals(matrix) for _, matrix in cuts]
+    log_norm, cutoff = float(np.log(spectra[0][0])), max(cutoff, ROUNDING)
+    return _result(state, [spectra[p] for p in sizes], sites, log_norm, cutoff, names)
+
+
+def _result(
+    state: State,
+    spectra: list[Array],
+    sites: tuple[str, ...],
+    log_norm: float,
+    cutoff: float,
+    subset: tuple[str, ...] | None,
+) -> Entanglement:
+    kept = [values[values > cutoff * values[0]] for values in spectra]
+    kept = [values / norm(values) for values in kept]
+    product = all(len(values) == 1 for values in kept)
+    choices = state.partition, state.inner_product, state.center
+    return Entanglement(kept, sites, *choices, log_norm, product, subset=subset)
+
+
+def _modes(state: State) -> tuple[str, ...]:
+    return state.variables if state.is_chain else ("1", *state.variables)
+
+
+def _unit(state: State) -> tuple[Cores, float, float]:
+    """Return the normalised amplitudes, the log of their norm, and their relative rounding."""
+    unit, log_norm = normalised(state.cores())
+    unit, left = modes.centred(unit) if state.center and state.is_chain else (unit, 1.0)
+    _require_state(state, log_norm > -np.inf and left > 10 * ROUNDING)
+    return unit, log_norm + float(np.log(left)), ROUNDING / left
+
+
+def _particles(state: State) -> tuple[Polynomial, tuple[str, ...]]:
+    f = state.polynomial()
+    _require_state(state, len(f.coefficients) > 0)
+    return f, tuple(f"s{k + 1}" for k in range(f.order))
+
+
+def _require_state(state: State, exists: bool) -> None:
+    if not exists:
+        raise InputError(
+            f"The polynomial is {'constant' if state.center else 'zero'} in the "
+            f"{state.inner_product} inner product, so it has no entanglement to measure."
+        )
+
+
+def _positions(subset: Subset, sites: tuple[str, ...]) -> list[int]:
+    lookup: dict[int | str, int] = {key: k for k, name in enumerate(sites) for key in (k, name)}
+    chosen = [lookup.get(site, -1) for site in subset]
+    if -1 in chosen or not 0 < len(set(chosen)) == len(chosen) < len(sites):
+        raise InputError(
+            f"subset={subset!r} does not split the sites in two. List some but not all of "
+            f"{', '.join(sites)}, each once, by name or by position from 0."
+        )
+    return chosen

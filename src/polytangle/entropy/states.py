@@ -1,0 +1,112 @@
+"""From a polynomial and an inner product to a quantum state (eq 10-13, 56-59)."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polytangle.base import Array, InputError
+from polytangle.entropy.marginals import Marginals
+from polytangle.networks.chains import Cores
+from polytangle.networks.convert import choose_output, degree, expand, to_polynomial
+from polytangle.networks.network import Network
+from polytangle.spaces.dimensions import multinomial
+from polytangle.spaces.operators import multiplication
+from polytangle.spaces.polynomial import Polynomial
+
+WITH_SITE_0 = ("fock", "monomial_site0")
+INNER_PRODUCTS = {
+    "mode": ("legendre", "hermite", "data", "monomial", "bargmann", *WITH_SITE_0),
+    "particle": ("fock",),
+}
+
+
+@runtime_checkable
+class Fitted(Protocol):
+    def plain_polynomial(self) -> tuple[Network, Marginals, tuple[str, ...]]:
+        """Return the polynomial, and the marginals and names of its variables."""
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """A polynomial with every choice made that its entanglement depends on."""
+
+    f: Polynomial | Network
+    output: int | None
+    partition: str
+    inner_product: str
+    center: bool
+    marginals: Marginals | None
+    variables: tuple[str, ...]
+
+    @property
+    def is_chain(self) -> bool:
+        """Whether the sites are the variables alone, each with the constant as its first state."""
+        return self.inner_product not in WITH_SITE_0
+
+    def polynomial(self) -> Polynomial:
+        """The terms, for the inner products that have site 0. Centring drops the constant term."""
+        f = to_polynomial(self.f, self.output)
+        kept = f.exponents.any(axis=1) | (not self.center)
+        return Polynomial(f.exponents[kept], f.coefficients[kept], f.order)
+
+    def cores(self) -> Cores:
+        """The MPS of the amplitudes over the modes. A chain is not yet centred."""
+        f, name, output = self.f, self.inner_product, self.output
+        if not self.is_chain:
+            f = self.polynomial()
+            weights = np.sqrt(multinomial(f.occupations)) if name == "fock" else 1
+            f = replace(f, exponents=f.occupations, coefficients=f.coefficients / weights)
+            name, output = "monomial", None
+        if name == "data" and self.marginals:
+            operators = self.marginals.multiplication(degree(f))
+        else:
+            operators = multiplication(name, f.n_variables, degree(f))
+        return expand(f, operators, choose_output(f, output))
+
+
+def state_of(
+    f: Polynomial | Network | Fitted,
+    partition: str,
+    inner_product: str | None,
+    center: bool | None,
+    data: ArrayLike | None,
+    output: int | None,
+) -> State:
+    """Check the arguments of `entanglement` and fill in their defaults."""
+    marginals, names = None, ()
+    if isinstance(f, Fitted):
+        if data is not None:
+            raise InputError("A fitted model brings the marginals of its own data. Leave out data.")
+        f, marginals, names = f.plain_polynomial()  # type: ignore[assignment]
+    elif not (callable(f) and hasattr(f, "n_variables")):
+        raise InputError(
+            f"A {type(f).__name__} has no entanglement. "
+            "Give a Polynomial, a network or a fitted model."
+        )
+    if data is not None:
+        marginals = Marginals.of(_samples(data, f.n_variables), degree(f))
+    if partition not in INNER_PRODUCTS:
+        raise InputError(f'partition={partition!r} is unknown. Use "mode" or "particle".')
+    known = INNER_PRODUCTS[partition]
+    asked = inner_product or ("data" if marginals and "data" in known else known[0])
+    if (name := asked.removesuffix("_centred")) not in known:
+        raise InputError(
+            f"inner_product={asked!r} is unknown for {partition}s. Use one of: {', '.join(known)}."
+        )
+    if name == "data" and not marginals:
+        raise InputError('inner_product="data" needs samples. Give data=, as (rows, variables).')
+    center = name != asked or (bool(marginals) if center is None else center)
+    variables = names or tuple(f"x{k + 1}" for k in range(f.n_variables))
+    return State(f, output, partition, name, center, marginals, variables)
+
+
+def _samples(data: ArrayLike, n_variables: int) -> Array:
+    x = np.asarray(data, dtype=float)
+    if x.shape[1:] != (n_variables,) or not len(x) or not np.isfinite(x).all():
+        raise InputError(
+            f"data has shape {x.shape} and {np.count_nonzero(~np.isfinite(x))} missing values. "
+            f"Give finite samples of shape (rows, {n_variables})."
+        )
+    return x
