@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from scipy.special import entr
 from threadpoolctl import threadpool_limits
 
-from polytangle.base import InputError
+from polytangle.base import InputError, PolytangleWarning
 from polytangle.entropy.marginals import Marginals
 from polytangle.entropy.measure import density_matrix, entanglement
 from polytangle.networks import draw
@@ -187,6 +187,7 @@ class Model:
         return self.network, Marginals.of(self.x, self.order), tuple("abc")
 
 
+@pytest.mark.filterwarnings("ignore::polytangle.base.PolytangleWarning")
 @pytest.mark.parametrize("levels", [None, 1, 2, 7])
 @pytest.mark.parametrize("kind", ["linear", "terms", "whitened", "powers", "dual", "original"])
 def test_fitted_models_match_the_sum_over_all_combinations_of_samples(kind, levels):
@@ -222,6 +223,16 @@ def test_fitted_models_match_the_sum_over_all_combinations_of_samples(kind, leve
     middle = entanglement(Model(clamped, x, order), subset=["b"], output=1)
     assert_allclose(middle.entropies, [entropy(values, [1])], atol=1e-9)
     assert middle.ranks[0] <= (levels or 21)
+
+
+def test_a_model_that_explodes_away_from_its_data_warns():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(500, 1)) + 1e-3 * rng.normal(size=(500, 3))
+    whitening = np.linalg.inv(np.linalg.cholesky(np.cov(x.T))).T / 4
+    frame, linear = Frame(np.zeros(3), whitening, np.ones(3)), Linear((np.ones((1, 3)), np.ones(1)))
+    network = Terms(exponents(3, 3), (np.ones((1, 20)),))
+    with pytest.warns(PolytangleWarning, match="extrapolates"):
+        entanglement(Model(Bounded(linear, frame, network, np.ones(1), np.full(1, 9.0)), x, 3))
 
 
 TWO_OUTPUTS = Linear((np.ones((2, 3)), np.ones(2)))

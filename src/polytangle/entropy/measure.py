@@ -90,7 +90,9 @@ def entanglement(
     if not 0 <= cutoff < 1:
         raise InputError(f"cutoff={cutoff} is a share of the largest Schmidt value: use 0 to 1.")
     state = state_of(f, partition, inner_product, center, data, output)
-    return (_of_modes if partition == "mode" else _of_particles)(state, subset, cutoff)
+    result = (_of_modes if partition == "mode" else _of_particles)(state, subset, cutoff)
+    state.warn_of_extrapolation(result.log_norm)
+    return result
 
 
 def density_matrix(

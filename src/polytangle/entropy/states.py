@@ -1,13 +1,15 @@
 """From a polynomial and an inner product to a quantum state (eq 10-13, 56-59)."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polytangle.base import Array, InputError
+from polytangle.base import Array, InputError, PolytangleWarning
 from polytangle.entropy.marginals import Marginals
+from polytangle.networks.bounded import Bounded
 from polytangle.networks.chains import Cores
 from polytangle.networks.convert import choose_output, degree, expand, to_polynomial
 from polytangle.networks.network import Network
@@ -64,6 +66,20 @@ class State:
         else:
             operators = multiplication(name, f.n_variables, degree(f))
         return expand(f, operators, choose_output(f, output))
+
+    def warn_of_extrapolation(self, log_norm: float) -> None:
+        """Warn where the polynomial's RMS over the marginals is more than its clamps let out."""
+        f, output = self.f, self.output or 0
+        if self.inner_product == "data" and isinstance(f, Bounded):
+            linear = np.abs(np.column_stack(f.linear.weights)[output]).sum()
+            if log_norm > np.log(linear + np.abs(f.gain * f.limit)[output]):
+                warnings.warn(
+                    f"The polynomial's RMS is about 1e{log_norm / np.log(10):.0f} when its "
+                    "variables vary independently, so this entanglement describes how it "
+                    "extrapolates, not the data. Fit fewer lags or a lower order.",
+                    PolytangleWarning,
+                    stacklevel=3,
+                )
 
 
 def state_of(
