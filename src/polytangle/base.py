@@ -1,6 +1,7 @@
 """What every layer shares: array types, the error for bad input, and the limits on memory."""
 
 from collections.abc import Iterator
+from math import log10
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,12 +24,9 @@ class PolytangleWarning(UserWarning):
 def require_memory(numbers: int, what: str, remedy: str) -> None:
     """Refuse to build an array of more than `MAX_NUMBERS` numbers."""
     if numbers > MAX_NUMBERS:
-        count = (
-            f"{numbers:,}" if numbers < 10**15 else f"about 1e{int(numbers.bit_length() * 0.301)}"
-        )
-        raise InputError(
-            f"{what} needs {count} numbers in memory; the limit is {MAX_NUMBERS:,} (2 GiB). {remedy}"
-        )
+        count = f"{numbers:,}" if numbers < 10**15 else f"about 1e{log10(numbers):.0f}"
+        limit = f"the limit is {MAX_NUMBERS:,} (2 GiB)"
+        raise InputError(f"{what} needs {count} numbers in memory; {limit}. {remedy}")
 
 
 def row_blocks(rows: int, width: int) -> Iterator[slice]:

@@ -24,17 +24,26 @@ class Terms:
         return self.exponents.shape[1]
 
     @cached_property
-    def _factors(self) -> Indices:
-        """(factors, terms): rows of the flattened (degree, variable) table. Degree 0 pads."""
-        rows = self.exponents * self.n_variables + np.arange(self.n_variables)
-        most = np.count_nonzero(self.exponents, axis=1).max(initial=1)
-        return np.ascontiguousarray(np.sort(rows, axis=1)[:, -most:].T)
+    def _plan(self) -> list[Indices]:
+        """Rows of the flattened (degree, variable) table to multiply, one factor at a time.
+
+        Each stage is (2, products): which earlier product, and which row. Terms that begin with the
+        same factors share their product, and degree 0 pads the short ones.
+        """
+        rows = self.exponents * self.n_variables
+        rows = np.sort(rows + (rows > 0) * np.arange(self.n_variables), axis=1)
+        most = np.count_nonzero(rows, axis=1).max(initial=1)
+        earlier, *factors = np.pad(rows, ((0, 0), (1, 0)))[:, -max(most, 2) :].T
+        plan, base = [], rows.max() + 1
+        for factor in factors[:-1]:
+            pairs, earlier = np.unique(earlier * base + factor, return_inverse=True)
+            plan.append(np.stack(np.divmod(pairs, base)))
+        return [*plan, np.stack([earlier, factors[-1]])]
 
     def features(self, x: Array) -> Array:
-        table = basis("chebyshev", x.T, int(self.exponents.max())).reshape(-1, len(x))
-        product = table[self._factors[0]]
-        for factor in self._factors[1:]:
-            product = product * table[factor]
+        product = table = basis("chebyshev", x.T, int(self.exponents.max())).reshape(-1, len(x))
+        for earlier, factor in self._plan:
+            product = product[earlier] * table[factor]
         return product.T
 
     def __call__(self, x: Array) -> Array:

@@ -10,8 +10,8 @@ from numba import njit
 
 from polytangle.base import Array, Indices
 
-# Scalar: out = a op b. MATMUL: (m, n) = (m, k) @ (k, n). POWER: m values, each to the power k.
-MULTIPLY, ADD, SUBTRACT, COPY, MINIMUM, MAXIMUM, DIVIDE, SQRT, MATMUL, POWER = range(10)
+# Scalar: out = a op b. MATMUL: (m, n) = (m, k) @ (k, n). PRODUCT: m products at once.
+MULTIPLY, ADD, SUBTRACT, COPY, MINIMUM, MAXIMUM, DIVIDE, SQRT, MATMUL, PRODUCT = range(10)
 
 compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 inlined = njit(inline="always")
@@ -62,16 +62,9 @@ def forward(code: Indices, memory: Array) -> None:
             memory[out] = np.sqrt(x)
         else:
             m, k, n = np.int64(code[row, 4]), np.int64(code[row, 5]), np.int64(code[row, 6])
-            if op == POWER:  # square and multiply, from the highest bit of k
-                _fill(memory, out, m, 1.0)
-                bit = 1
-                while 2 * bit <= k:
-                    bit *= 2
-                while bit:
-                    for i in range(m):
-                        factor = memory[index(a + i)] if k & bit else 1.0
-                        memory[index(out + i)] *= memory[index(out + i)] * factor
-                    bit //= 2
+            if op == PRODUCT:
+                for i in range(m):
+                    memory[index(out + i)] = memory[index(a + i)] * memory[index(b + i)]
             elif n == 1:
                 for i in range(m):
                     memory[index(out + i)] = _dot(memory, a + i * k, memory, b, k)
@@ -96,8 +89,9 @@ def reverse(code: Indices, memory: Array, adjoint: Array) -> None:
                 g = adjoint[index(out + i * n)]
                 if n == 1 and g == 0:
                     continue
-                if op == POWER:
-                    adjoint[index(a + i)] += g * k * memory[index(a + i)] ** (k - 1)
+                if op == PRODUCT:
+                    adjoint[index(a + i)] += g * memory[index(b + i)]
+                    adjoint[index(b + i)] += g * memory[index(a + i)]
                 elif n == 1:
                     _add_scaled(adjoint, a + i * k, g, memory, b, k)
                     _add_scaled(adjoint, b, g, memory, a + i * k, k)

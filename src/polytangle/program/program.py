@@ -8,7 +8,7 @@ import numpy as np
 
 from polytangle.base import Array, Indices, row_blocks
 from polytangle.program import interpreter
-from polytangle.program.interpreter import MATMUL, POWER
+from polytangle.program.interpreter import PRODUCT
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +28,12 @@ class Program:
 
     def __post_init__(self) -> None:
         op, out, a, b, m, k, n = self.code.astype(np.int64).T
-        inner = np.where(op == MATMUL, k, 1)
-        ends = [out + m * n, a + m * inner, b + inner * n, self.results.astype(np.int64) + 1]
+        ends = [out + m * n, a + m * k, b + np.where(op == PRODUCT, m, k * n), self.results + 1.0]
         given = self.n_weights + self.n_state + self.n_inputs
         if (
             np.concatenate([*ends, [given]]).max() > len(self.memory)
             or (self.code[:, 4:] < 1).any()
-            or (op > POWER).any()
+            or (op > PRODUCT).any()
             or (out < given).any()
             or self.n_outputs < 1
         ):

@@ -6,6 +6,7 @@ arrays with one row it records itself. Such code may use `+ - * / @`, `**` with 
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, Protocol
 
 import numpy as np
@@ -49,19 +50,16 @@ class Recorder:
 
     def scalar(self, operation: int, *operands: Indices) -> Indices:
         out = self.store(np.zeros(np.broadcast(*operands).shape))
-        self.emit(operation, out, operands[0], operands[-1], 1, 1, 1)
+        a, b = operands[0], operands[-1]
+        if operation == op.MULTIPLY and a.shape == b.shape and a.size > 8 and _in_order(a, b):
+            self.emit(op.PRODUCT, out.flat[0], a.flat[0], b.flat[0], a.size, 1, 1)
+        else:
+            self.emit(operation, out, a, b, 1, 1, 1)
         return out
 
     def first(self, a: Indices) -> int:
         """Return where `a` starts, after copying it if it does not lie in order."""
         return int((a if _in_order(a) else self.scalar(op.COPY, a)).flat[0])
-
-    def power(self, a: Indices, exponent: int) -> Indices:
-        out = self.store(np.ones(a.shape))
-        if exponent and a.size:
-            start = self.first(a)
-            self.emit(op.POWER, out.flat[0], start, start, a.size, exponent, 1)
-        return out
 
     def matmul(self, a: Indices, b: Indices) -> Indices:
         if a.shape[-1] != b.shape[-2]:
@@ -71,7 +69,7 @@ class Recorder:
             a, b = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
             parts = [self.matmul(a[i], b[i]) for i in np.ndindex(batch)]
             return np.reshape(parts, (*batch, a.shape[-2], b.shape[-1]))
-        if not _in_order(b) and _in_order(b.T) and _in_order(a.T):
+        if not _in_order(b) and _in_order(b.T, a.T):
             return self.matmul(b.T, a.T).T
         out = self.store(np.zeros((len(a), b.shape[1])))
         if a.size and b.size:
@@ -79,8 +77,8 @@ class Recorder:
         return out
 
 
-def _in_order(address: Indices) -> bool:
-    return bool((np.diff(address.ravel()) == 1).all())
+def _in_order(*addresses: Indices) -> bool:
+    return all((np.diff(address.ravel()) == 1).all() for address in addresses)
 
 
 def _rearrangement(name: str) -> Callable[..., "Traced"]:
@@ -104,6 +102,11 @@ class Traced(NDArrayOperatorsMixin):
     def __len__(self) -> int:
         return self.shape[0]
 
+    def __pow__(self, exponent: Any) -> Any:
+        if exponent == 0:
+            return Traced(self.recorder, self.recorder.store(np.ones(self.shape)))
+        return reduce(np.multiply, [self] * exponent)
+
     def clip(self, low: Any, high: Any) -> Any:
         return np.minimum(np.maximum(self, low), high)
 
@@ -111,8 +114,6 @@ class Traced(NDArrayOperatorsMixin):
         recorder = self.recorder
         if method != "__call__" or options:
             return NotImplemented
-        if ufunc is np.power:
-            return Traced(recorder, recorder.power(self.address, range(2**31).index(operands[1])))
         addresses = [recorder.store(operand) for operand in operands]
         if ufunc is np.matmul:
             return Traced(recorder, recorder.matmul(*addresses))

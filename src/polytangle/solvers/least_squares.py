@@ -1,0 +1,45 @@
+"""Exact least squares by blocked QR. Normal equations would lose half the digits."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from polytangle.base import Array, require_memory, row_blocks
+from polytangle.solvers.lapack import update_triangle
+
+
+class Rows(Protocol):
+    """A (rows, variables) array, or something that builds its rows on demand."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: slice, /) -> Array: ...
+
+
+class RidgePath:
+    """Minimises mean |features(x) w - y|^2 + |ridge * penalty w|^2, for any ridge and prefix.
+
+    One pass over the rows serves them all. `penalty` is upper triangular, so the solution on the
+    first k features is a leading block of the whole factorisation.
+    """
+
+    def __init__(self, features: Callable[[Array], Array], x: Rows, y: Array, penalty: Array):
+        self.penalty, size = penalty, len(penalty) + y.shape[1]
+        require_memory(4 * size**2, f"Least squares on {size:,} terms", "Lower the order or lags.")
+        triangle = np.zeros((size, size), order="F")
+        for rows in row_blocks(len(x), max(size, 256)):
+            triangle = update_triangle(triangle, np.vstack([features(x[rows]).T, y[rows].T]).T)
+        self.triangle = triangle / np.sqrt(len(x))
+        self._penalised: dict[float, Array] = {}
+
+    def solve(self, ridge: float, prefix: int | None = None) -> Array:
+        """Return the (outputs, prefix) weights."""
+        terms = len(self.penalty)
+        if ridge not in self._penalised:
+            rows = np.zeros((terms, len(self.triangle)), order="F")
+            rows[:, :terms] = ridge * self.penalty
+            self._penalised[ridge] = update_triangle(self.triangle.copy("F"), rows, True)
+        top = self._penalised[ridge][: min(prefix or terms, terms)]
+        return solve_triangular(top[:, : len(top)], top[:, terms:], check_finite=False).T
