@@ -1,1 +1,45 @@
 """Learn nonlinear dynamics as high-order polynomials in tensor-network form."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from polytangle.base import InputError as InputError
+    from polytangle.base import PolytangleWarning as PolytangleWarning
+    from polytangle.entropy.laws import classify as classify
+    from polytangle.entropy.measure import density_matrix as density_matrix
+    from polytangle.entropy.measure import entanglement as entanglement
+    from polytangle.estimators.forecaster import Forecaster as Forecaster
+    from polytangle.estimators.forecaster import load as load
+    from polytangle.estimators.regressor import PolynomialRegressor as PolynomialRegressor
+    from polytangle.networks.canonical import truncate as truncate
+    from polytangle.networks.convert import to_network as to_network
+    from polytangle.networks.convert import to_polynomial as to_polynomial
+    from polytangle.spaces.polynomial import Polynomial as Polynomial
+
+# Each name is imported on first use, so that the command line starts at once.
+_HOMES = {
+    "Forecaster": "estimators.forecaster",
+    "load": "estimators.forecaster",
+    "PolynomialRegressor": "estimators.regressor",
+    "InputError": "base",
+    "PolytangleWarning": "base",
+    "Polynomial": "spaces.polynomial",
+    "entanglement": "entropy.measure",
+    "density_matrix": "entropy.measure",
+    "classify": "entropy.laws",
+    "to_network": "networks.convert",
+    "to_polynomial": "networks.convert",
+    "truncate": "networks.canonical",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'polytangle' has no attribute {name!r}")
+    return getattr(import_module(f"polytangle.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,58 @@
+"""Measurements as the dynamics see them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from polytangle.base import Array, Indices
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Separate records laid end to end. u[t] pairs with y[t]."""
+
+    y: Array  # (rows, outputs)
+    u: Array  # (rows, inputs)
+    age: Indices  # (rows,): how many rows of the same record come before
+
+    @classmethod
+    def of(cls, y: Array, u: Array) -> Self:
+        """Make a single record."""
+        return cls(y, u, np.arange(len(y)))
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def records(self) -> list[slice]:
+        starts = np.flatnonzero(self.age == 0).tolist()
+        return list(map(slice, starts, [*starts[1:], len(self)]))
+
+    def select(self, keep: np.ndarray) -> Self:
+        """Keep the rows of a mask. A record is split wherever rows are taken out of it."""
+        rows = np.flatnonzero(keep)
+        position = np.arange(len(rows))
+        first = (np.diff(rows, prepend=-2) > 1) | (self.age[rows] == 0)
+        age = position - np.maximum.accumulate(position * first)
+        return type(self)(self.y[rows], self.u[rows], age)
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """Takes each channel to mean 0 and deviation 1. A constant channel is only shifted."""
+
+    mean: Array
+    deviation: Array
+
+    @classmethod
+    def of(cls, x: Array) -> Self:
+        width = np.ptp(x, axis=0)
+        unit = np.where(width > 0, width, 1.0)  # keeps the squares of tiny values from underflowing
+        mean = x[0] + (x - x[0]).mean(axis=0)
+        return cls(mean, np.where(width > 0, unit * ((x - mean) / unit).std(axis=0), 1.0))
+
+    def __call__(self, x: Array) -> Array:
+        return (x - self.mean) / self.deviation
+
+    def undo(self, x: Array) -> Array:
+        return x * self.deviation + self.mean

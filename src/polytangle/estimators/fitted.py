@@ -1,0 +1,55 @@
+"""Everything that a fit leaves behind, and so everything that a model file holds."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from polytangle.base import Array, InputError
+from polytangle.dynamics.lags import Lags
+from polytangle.dynamics.model import Scaled
+from polytangle.dynamics.series import Series
+from polytangle.entropy.marginals import Marginals
+from polytangle.estimators.summary import Summary
+from polytangle.networks.network import Network
+from polytangle.program.program import Program
+from polytangle.program.trace import trace
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    model: Scaled
+    summary: Summary
+    seen: Array  # (2, outputs + inputs): each channel's lowest and highest training value
+    marginals: Marginals | None  # of a lag model's standardised variables
+
+    @cached_property
+    def program(self) -> Program:
+        return trace(self.model)
+
+    def run(self, past: Series, u: Array) -> Array:
+        """Run freely on from `past`, a step for each row of `u`."""
+        state = self.model.start(past, np.array([len(past)]))
+        return self.program.run(state, u, np.zeros(1, int), len(u))[0][0]
+
+    def excursion(self, y: Array, u: Array) -> tuple[int, str] | None:
+        """Find the first row that is well outside the training range, and describe it."""
+        low, high = self.seen
+        margin = 0.1 * (high - low) + 1e-9 * np.abs(high)
+        values = np.hstack([y, u])
+        outside = (values < low - margin) | (values > high + margin)
+        if not outside.any():
+            return None
+        row, k = divmod(int(outside.argmax()), outside.shape[1])
+        name = (self.summary.outputs + self.summary.inputs)[k]
+        return row, f"{name} is {values[row, k]:.4g}, against {low[k]:.4g} to {high[k]:.4g}"
+
+    def plain_polynomial(self) -> tuple[Network, Marginals, tuple[str, ...]]:
+        dynamics, summary = self.model.dynamics, self.summary
+        if not isinstance(dynamics, Lags) or self.marginals is None:
+            raise InputError(
+                "A hidden-state model squashes its variables, so it is no plain polynomial. "
+                "Fit with dynamics='lags' and network='terms' or 'mps' to get one."
+            )
+        names = dynamics.window.names(summary.outputs, summary.inputs)
+        return dynamics.function, self.marginals, names

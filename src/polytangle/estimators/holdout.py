@@ -1,0 +1,109 @@
+"""Judge models by free runs on rows that they were not fitted to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from polytangle.base import Array, Indices
+from polytangle.dynamics.model import Dynamics
+from polytangle.dynamics.series import Series
+from polytangle.program.trace import trace
+
+PARTS = 5  # the rows are cut into this many consecutive parts; the last is held out first
+STEPS = 4000  # free-run steps spent on each judgement
+ROUNDING = 1e-13  # errors below this, in deviations, are all the same
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    held: np.ndarray  # a mask of rows
+    starts: Indices  # where runs begin; each has its whole history and horizon in one record
+
+
+@dataclass(frozen=True, eq=False)
+class Holdout:
+    series: Series
+    folds: tuple[Fold, ...]
+    horizon: int
+    emphasis: Array  # (horizon,): the weight of the error up to each step
+
+    @classmethod
+    def of(cls, series: Series, warmup: int, n_folds: int, horizon: int | None) -> Self:
+        """Hold out up to `n_folds` parts, for models that need at most `warmup` rows to start."""
+        usable = series.age >= warmup
+        part = (np.cumsum(usable) - 1) * PARTS // usable.sum()
+        masks = [usable & (part == k) for k in range(PARTS - 1, -1, -1)]
+        masks = [mask for mask in masks if mask.any()][:n_folds]
+        ahead = [_rows_ahead(series, mask) for mask in masks]
+        driven = series.u.shape[1] > 0
+        longest = min(rows.max() for rows in ahead)
+        natural = min(500, longest) if driven else min(24 * timescale(series), longest // 2, 500)
+        steps = int(max(min(horizon or natural, longest), 1))
+        count = max(STEPS // (steps * len(masks)), 12 // len(masks))
+        folds = [
+            Fold(mask, spread(np.flatnonzero(rows >= steps), min(count, 4 * mask.sum() // steps)))
+            if driven
+            else Fold(mask, spread(np.flatnonzero(rows >= steps), count))
+            for mask, rows in zip(masks, ahead, strict=True)
+        ]
+        step = np.arange(1, steps + 1)
+        emphasis = 1.0 * (step == steps) if horizon or driven else step**-0.5
+        return cls(series, tuple(folds), steps, emphasis / emphasis.sum())
+
+    def errors(self, models: Sequence[Dynamics]) -> Array:
+        """Run each fold's model; return (runs, steps, outputs) errors."""
+        runs = [
+            trace(model).run(
+                model.start(self.series, fold.starts), self.series.u, fold.starts, self.horizon
+            )[0]
+            for model, fold in zip(models, self.folds, strict=True)
+        ]
+        return np.concatenate(runs) - self.series.y[self.starts[:, None] + np.arange(self.horizon)]
+
+    @property
+    def starts(self) -> Indices:
+        return np.concatenate([fold.starts for fold in self.folds])
+
+    def scores(self, errors: Array) -> Array:
+        """Give each run a score whose mean is a log RMS error: a difference of 0.1 is 10%.
+
+        Half is the mean over runs of the log error so far, which for chaos measures how long a
+        forecast lasts. Half is the log of the error pooled over runs, which one bad run spoils.
+        """
+        squares = np.cumsum((errors**2).mean(axis=2), axis=1) / np.arange(1, self.horizon + 1)
+        squares = np.nan_to_num(squares, nan=1e250, posinf=1e250) + ROUNDING**2
+        pooled = squares.mean(axis=0)
+        return (np.log(squares) + np.log(pooled) + squares / pooled - 1) @ self.emphasis / 4
+
+    def clearly_better(self, scores: Array, others: Array) -> bool:
+        """Whether one model beats another by more than the luck of these runs."""
+        independent = min(len(scores), sum(f.held.sum() for f in self.folds) / self.horizon)
+        gain = others - scores
+        return gain.mean() > 0.01 + min(gain.std() / np.sqrt(independent), 0.2)
+
+
+def _rows_ahead(series: Series, mask: np.ndarray) -> Indices:
+    """For each row of a mask, count the rows from it to the end of its record or of the mask."""
+    ahead = np.zeros(len(series), int)
+    lengths = [record.stop - record.start for record in series.select(mask).records()]
+    ahead[mask] = np.concatenate([np.arange(length, 0, -1) for length in lengths])
+    return ahead
+
+
+def spread(items: Indices, count: int) -> Indices:
+    """Take at most `count` items, evenly but with no period that the data could share."""
+    if count >= len(items):
+        return items
+    k = np.arange(max(count, 1))
+    edges = np.arange(len(k) + 1) * len(items) // len(k)
+    return items[edges[:-1] + (np.diff(edges) * (k * 0.6180339887 % 1)).astype(int)]
+
+
+def timescale(series: Series) -> int:
+    """The steps in which the outputs' autocorrelation falls to 1/e."""
+    y = series.y[:20_000] - series.y[:20_000].mean(axis=0)
+    power = (np.abs(np.fft.rfft(y, 2 * len(y), axis=0)) ** 2).sum(axis=1)
+    correlation = np.fft.irfft(power)[: len(y)]
+    return max(int(np.argmax(correlation < correlation[0] / np.e)), 1)

@@ -1,0 +1,157 @@
+"""The space of lag models that the search moves through."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+from math import comb
+from typing import Any
+
+import numpy as np
+
+from polytangle.base import InputError
+from polytangle.dynamics.lags import Window
+from polytangle.dynamics.series import Series
+from polytangle.estimators.holdout import timescale
+from polytangle.estimators.settings import Settings
+from polytangle.solvers.tensor import NETWORKS
+
+COUNTS = (1, 2, 3, 4, 5, 7, 9, 12, 16, 24, 32, 48, 72, 120, 200)
+STRIDES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48)
+SHARPNESS = (0.5, 1, 2, 4, 6, 8, 12, 16, 24, 48, 96, 192)
+MAX_TERMS = 6000  # above this, an order that the user sets is stored in another network
+MAX_VARIABLES = 48  # that the search gives a polynomial, unless a single lag has more
+MIN_ROWS = 8
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to fit a lag model. Its ridge and its size are tuned in the course of each fit."""
+
+    network: str
+    n_lags: int
+    n_input_lags: int
+    stride: int = 1
+    base: str = "linear"  # what the network adds to: a "linear" fit, or the "last" value
+    order: int | None = None
+    representation: str | None = None
+    sharpness: float = 8  # of powers: like exp(-sharpness / 2 * mean squared distance) near 0
+    whitening: float = 0.0  # 0 keeps the variables' proportions; 1 equalises their components
+
+
+class Space:
+    """The recipes that suit a series and respect the user's settings."""
+
+    def __init__(self, settings: Settings, series: Series) -> None:
+        self.settings, self.series = settings, series
+        self.driven = series.u.shape[1] > 0
+        self.warmup = self._longest_window()
+        self.timescale = timescale(series)
+        halves = np.array_split(series.y, 2)
+        self.drifting = np.abs(halves[0].mean(axis=0) - halves[1].mean(axis=0)) > 1
+        self.ladders: dict[str, tuple[Any, ...]] = {
+            "n_lags": COUNTS if settings.lags is None else (1,),
+            "n_input_lags": COUNTS if settings.input_lags is None and self.driven else (1,),
+            "stride": STRIDES,
+        }
+
+    @property
+    def recurrent(self) -> bool:
+        """Whether the series keeps to one region of its own accord."""
+        return not self.driven and not self.drifting.any()
+
+    def window(self, recipe: Recipe) -> Window:
+        def lags(given: Any, first: int, count: int) -> tuple[int, ...]:
+            chosen = range(first, first + count * recipe.stride, recipe.stride)
+            return tuple(chosen) if given is None else given
+
+        input_lags = lags(self.settings.input_lags, 0, recipe.n_input_lags + 1)
+        window = Window(lags(self.settings.lags, 1, recipe.n_lags), input_lags * self.driven)
+        return window if self.warmup else Window((), (0,))
+
+    def linear(self) -> list[Recipe]:
+        """Linear models, from the shortest window to the longest."""
+        strides = {1, max(s for s in STRIDES if s <= max(self.timescale / 4, 1))}
+        counts = [(n, n) for n in COUNTS] + [(n, 4 * n) for n in COUNTS] * self.driven
+        return self._feasible(Recipe("linear", m, n, s) for s in sorted(strides) for m, n in counts)
+
+    def seeds(self) -> list[Recipe]:
+        """A coarse grid of nonlinear models, the likeliest first."""
+        strides = [1, *(s for s in (2, 4, 8, 16, 32) if self.timescale / 8 < s <= self.timescale)]
+        bases = ("last", "linear") if self.recurrent and self.settings.lags != () else ("linear",)
+        recipes = []
+        for stride, count in product(strides, (1, 2, 3, 5, 7, 12)):
+            for form, base in product(self._forms(first=count * stride == 1), bases):
+                if base == bases[0] or stride == 1:
+                    recipes.append(Recipe(form[0], count, count, stride, base, *form[1:]))
+        return self._feasible(recipes)
+
+    def neighbours(self, recipe: Recipe) -> list[Recipe]:
+        """The recipes one rung away on some ladder."""
+        ladders = dict(self.ladders)
+        if recipe.network == "powers":
+            ladders = {"sharpness": SHARPNESS} | ladders | {"whitening": (0.0, 0.5)}
+        if recipe.order and not self.settings.order:
+            ladders["order"] = (12, 32) if recipe.network == "powers" else (2, 3, 4, 6, 8, 12)
+        moves = []
+        for step, (name, ladder) in product((1, -1), ladders.items()):
+            rung = np.searchsorted(ladder, getattr(recipe, name)) + step
+            if 0 <= rung < len(ladder):
+                moves.append(replace(recipe, **{name: ladder[rung]}))
+        return self._feasible(moves)
+
+    def key(self, recipe: Recipe) -> tuple[Window, Recipe]:
+        """Recipes with equal keys give the same model."""
+        return self.window(recipe), replace(recipe, n_lags=0, n_input_lags=0, stride=0)
+
+    def _forms(self, first: bool) -> list[tuple[str, Any, Any]]:
+        """List (network, order, representation) for a window, which may be the `first` one."""
+        s = self.settings
+        symmetric = {"terms": ("terms", s.order, None), "powers": ("powers", s.order or 32, None)}
+        if s.network in symmetric:
+            return [symmetric[s.network]]
+        tensor = s.network in NETWORKS or s.bond_dim is not None or s.representation != "auto"
+        name = s.network if s.network in NETWORKS else "mps"
+        sites = NETWORKS[name] if s.representation == "auto" else (s.representation,)
+        tensors = [(name, s.order or 3, representation) for representation in sites]
+        if tensor:
+            return tensors
+        if s.order == 1:
+            return []
+        many = self.series.y.shape[1] + self.series.u.shape[1] >= 8
+        return [*symmetric.values(), *tensors * (s.network == "auto" and many and first)]
+
+    def _feasible(self, recipes: Any) -> list[Recipe]:
+        unique: dict[Any, Recipe] = {}
+        for recipe in filter(self._fits, recipes):
+            unique.setdefault(self.key(recipe), recipe)
+        return list(unique.values())
+
+    def _fits(self, recipe: Recipe) -> bool:
+        window = self.window(recipe)
+        n = window.n_variables(self.series)
+        fewest = self.window(Recipe("linear", 1, 1)).n_variables(self.series)
+        most = min(600, len(self.series) // 4) if recipe.network == "linear" else MAX_VARIABLES
+        if recipe.network == "terms" and (self.settings.network != "terms" or n > fewest):
+            order = self.settings.order or 2
+            if comb(n + order, order) > MAX_TERMS:
+                return False
+        return window.length <= self.warmup and n <= max(most, fewest)
+
+    def _longest_window(self) -> int:
+        s, age = self.settings, self.series.age
+        fixed = Window(tuple(s.lags or ()), tuple(s.input_lags or ()))  # type: ignore[arg-type]
+        if fixed.input_lags and not self.driven:
+            raise InputError("input_lags is set, but there are no inputs. Pass u, or drop it.")
+        if s.warmup is not None and fixed.length > s.warmup:
+            raise InputError(f"Lag {fixed.length} exceeds warmup={s.warmup}. Raise warmup.")
+        if (s.warmup == 0 or s.lags == ()) and (not self.driven or s.input_lags == ()):
+            raise InputError("With no lags and no inputs there is nothing to predict from.")
+        most = min(COUNTS[-1], max(int(np.median(age)) // 2, 1))
+        if s.lags is not None and (s.input_lags is not None or not self.driven):
+            most = 1
+        longest = max(fixed.length, most if s.warmup is None else min(most, s.warmup))
+        if longest and (age >= longest).sum() < MIN_ROWS:
+            raise InputError(
+                f"Too few rows: with lags up to {longest}, a fit needs {longest + MIN_ROWS} in a "
+                f"row, but the longest record has {age.max() + 1}. Give more data or fewer lags."
+            )
+        return longest

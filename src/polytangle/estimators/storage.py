@@ -1,0 +1,66 @@
+"""What a model file holds. Renaming one of these types or their fields changes the format."""
+
+from dataclasses import dataclass
+from os import PathLike
+
+from polytangle.base import InputError
+from polytangle.dynamics.lags import Lags, Window
+from polytangle.dynamics.model import Scaled
+from polytangle.dynamics.series import Scaling, Series
+from polytangle.entropy.marginals import Marginals
+from polytangle.estimators.clock import Clock
+from polytangle.estimators.fitted import Fitted
+from polytangle.estimators.records import Channels
+from polytangle.estimators.settings import Settings
+from polytangle.estimators.summary import Choice, Summary
+from polytangle.files import model_file
+from polytangle.networks.bounded import Bounded, Frame, Linear
+from polytangle.networks.graded import Graded
+from polytangle.networks.mera import Mera
+from polytangle.networks.ring import Ring
+from polytangle.networks.sites import Sites
+from polytangle.networks.symmetric import Powers, Terms
+from polytangle.networks.tied import Shared, Tied
+from polytangle.networks.tree import Tree
+
+
+@dataclass(frozen=True, eq=False)
+class Saved:
+    settings: Settings
+    fitted: Fitted
+    outputs: Channels
+    inputs: Channels
+    ending: Series  # the last training rows, from which forecasts start by default
+    clock: Clock | None
+
+
+TYPES = (
+    *(Saved, Settings, Fitted, Channels, Clock, Summary, Choice, Marginals),
+    *(Series, Scaling, Scaled, Lags, Window),
+    *(Bounded, Frame, Linear, Terms, Powers, Sites, Tree, Graded, Ring, Shared, Tied, Mera),
+)
+
+
+def write_model(path: str | PathLike[str], saved: Saved) -> None:
+    model_file.write(path, saved)
+
+
+def read_model(path: str | PathLike[str]) -> Saved:
+    """Read a model, and trace it: that checks every shape before any compiled code runs."""
+    try:
+        saved: Saved = model_file.read(path, TYPES)
+        program, summary = saved.fitted.program, saved.fitted.summary
+        counts = saved.outputs.count, saved.inputs.count
+        found = {
+            (program.n_outputs, program.n_inputs),
+            (saved.ending.y.shape[1], saved.ending.u.shape[1]),
+            (len(summary.outputs), len(summary.inputs)),
+            (len(saved.outputs.names), len(saved.inputs.names)),
+        }
+        if found != {counts} or saved.fitted.seen.shape != (2, sum(counts)):
+            raise ValueError("its parts disagree on the number of channels")
+    except InputError:
+        raise
+    except (ValueError, TypeError, LookupError, AttributeError) as error:
+        raise InputError(f"{path} is inconsistent ({error}). Restore it, or fit again.") from None
+    return saved

@@ -1,0 +1,74 @@
+"""What a fit chose, and how well that did on held-out rows."""
+
+from dataclasses import dataclass
+
+from polytangle.base import Array
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The form of a fitted model. A field that does not apply is None or empty."""
+
+    dynamics: str
+    network: str
+    order: int
+    representation: str | None = None
+    lags: tuple[int, ...] = ()
+    input_lags: tuple[int, ...] = ()
+    bond_dim: int | None = None
+    ridge: float | None = None
+    states: int | None = None
+    members: int | None = None
+
+    def __str__(self) -> str:
+        shown = {name: _text(value) for name, value in vars(self).items() if value}
+        return ", ".join(f"{name} {text}" for name, text in shown.items())
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """Errors are RMS, per output, in the data's units, from fits that left those rows out."""
+
+    choice: Choice
+    n_weights: int
+    outputs: tuple[str, ...]
+    inputs: tuple[str, ...]
+    windows: int  # the rows that could be predicted from earlier ones
+    horizon: int  # the length of each held-out free run; 0 for independent rows
+    contenders: tuple[str, ...]  # the model, then the baselines
+    one_step: Array  # (contenders, outputs)
+    free_run: Array  # (contenders, outputs)
+
+    def __str__(self) -> str:
+        driven = f" driven by {_listed(self.inputs)}" if self.inputs else ""
+        return "\n".join([
+            f"Model of {_listed(self.outputs)}{driven}: {self.n_weights:,} weights, "
+            f"fitted to {self.windows:,} rows",
+            f"Chosen: {self.choice}",
+            *self._table(),
+        ])  # fmt: skip
+
+    __repr__ = __str__
+
+    def _table(self) -> list[str]:
+        spans = {", 1 step": self.one_step, f", {self.horizon}-step runs": self.free_run}
+        spans = spans if self.horizon else {"": self.free_run}
+        rows = [["Held-out RMSE", *self.contenders]] + [
+            [f"  {name}{span}", *(f"{error:.3g}" for error in errors[:, k])]
+            for k, name in enumerate(self.outputs[:6])
+            for span, errors in spans.items()
+        ]
+        width = max(len(row[0]) for row in rows)
+        lines = [row[0].ljust(width) + "".join(cell.rjust(12) for cell in row[1:]) for row in rows]
+        return lines + [f"  and {len(self.outputs) - 6} more outputs"] * (len(self.outputs) > 6)
+
+
+def _listed(items: tuple[object, ...]) -> str:
+    texts = list(map(str, items))
+    return ", ".join(texts if len(texts) <= 6 else [*texts[:3], "...", texts[-1]])
+
+
+def _text(value: object) -> str:
+    if isinstance(value, tuple):
+        return f"[{_listed(value)}]"
+    return f"{value:.1g}" if isinstance(value, float) else str(value)
