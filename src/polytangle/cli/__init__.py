@@ -1,0 +1,33 @@
+"""The command line. Heavy imports wait inside the commands, so that help is quick."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+from polytangle.base import InputError
+from polytangle.cli.commands import app
+from polytangle.cli.console import say
+
+
+def main() -> None:
+    """Run a command. Bad input ends in one message and exit status 2."""
+    warnings.showwarning = lambda message, *rest: say(f"Warning: {message}")
+    try:
+        app(list(_repeat_flags(sys.argv[1:])), prog_name="polytangle")
+    except (InputError, MemoryError) as error:
+        say(f"Error: {str(error) or 'Out of memory. Use fewer rows or a smaller model.'}")
+        sys.exit(2)
+
+
+def _repeat_flags(words: list[str]) -> Iterator[str]:
+    """Read `--input a b` as `--input a --input b`."""
+    flag = None
+    for previous, word in zip(["", *words], words, strict=False):
+        if previous in ("--input", "--output"):
+            flag = previous
+        elif flag and not word.startswith("-") and not Path(word).is_file():
+            yield flag
+        else:
+            flag = None
+        yield word
