@@ -2,6 +2,7 @@
 
 from functools import partial
 from itertools import product
+from math import comb
 
 import numpy as np
 import pysindy as ps
@@ -9,7 +10,7 @@ from numba import njit
 
 from benchmarks.peers.tuning import rank_forecasters, refit
 
-SUBSTEPS = 4
+SUBSTEPS, MAX_TERMS = 4, 130
 DERIVATIVES = {
     "plain": partial(ps.FiniteDifference, order=8),
     "smoothed": partial(
@@ -20,7 +21,8 @@ DERIVATIVES = {
 
 def sindy(y):
     """Search the degree, the derivative and the threshold."""
-    return refit(_family, rank_forecasters(_family, product((2, 3, 5), DERIVATIVES), y), y)
+    degrees = [2, *(n for n in (3, 5) if comb(y.shape[1] + n, n) <= MAX_TERMS)]
+    return refit(_family, rank_forecasters(_family, product(degrees, DERIVATIVES), y), y)
 
 
 def _family(y, degree, derivative):
