@@ -57,7 +57,7 @@ def case(runner, plant):
 
 def rows(runner):
     """A row a test record: the median and the worst over seeds, then the peer."""
-    for plant in runner.options.only or PLANTS:
+    for plant in runner.chosen(PLANTS):
         _, unit, scale, (peer_name, entrant) = PLANTS[plant]
         peer = runner.peer(*case(runner, plant), entrant)
         fits = [

@@ -48,6 +48,12 @@ class Runner:
             self._measure(self.peers_python, path, case, f"benchmarks.peers.{entrant}", {})
         return _read(path)
 
+    def chosen(self, names):
+        """Those of `names` that `--only` asks for."""
+        if unknown := set(self.options.only or ()) - set(names):
+            sys.exit(f"This table has no {', '.join(unknown)}. Choose from {', '.join(names)}.")
+        return self.options.only or names
+
     def measured(self, name):
         """Folder of a measured data set."""
         folder = (self.options.data / name).resolve()

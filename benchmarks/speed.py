@@ -78,5 +78,5 @@ CASES = {case.__name__: case for case in (free_run, fits, memory, start_up)}
 
 def rows(runner):
     """A row a figure."""
-    for name in runner.options.only or CASES:
+    for name in runner.chosen(CASES):
         yield from ({"Measure": label, "Figure": figure} for label, figure in CASES[name](runner))

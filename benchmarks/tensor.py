@@ -22,7 +22,7 @@ def score(fit, variables, coupling, training_rows=20_000):
 
 def rows(runner):
     """A row for each case and model."""
-    for name in runner.options.only or CASES:
+    for name in runner.chosen(CASES):
         variables, coupling, peers = CASES[name]
         key, case = f"tensor/{name}", partial(score, variables=variables, coupling=coupling)
         results = {"polytangle": runner.product(key, case, "regressor", **SETTINGS)}

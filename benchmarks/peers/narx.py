@@ -19,8 +19,8 @@ def frols(records, warmup):
 
 
 def quadratic(records, warmup):
-    """All 21 terms of degree 2 in `warmup = 2` lags, to time a free run."""
-    return _fit(records, 2, warmup, 21)
+    """All 21 terms of degree 2 in two lags, to time a free run."""
+    return _fit(records, degree=2, lags=2, terms=21)
 
 
 def _family(records, degree, lags):
