@@ -144,59 +144,62 @@ def run(
 @compiled
 def sensitivities(
     code: Indices, memory: Array, at: int, results: Indices,
-    state: Array, tangent: Array, u: Array, y: Array, jacobian: Array,
+    states: Array, tangents: Array, u: Array, y: Array, jacobian: Array,
 ) -> None:  # fmt: skip
-    """Fill y and its derivatives along one run, and advance `state` and its `tangent` in place.
+    """Fill y and its derivatives, and advance `states` and their `tangents` in place.
 
-    Derivatives are flat rows of equal width. The first `at` columns belong to the weights.
+    The runs' inputs lie end to end in `u`. Derivatives are flat rows of equal width, whose first
+    `at` columns belong to the weights.
     """
-    n, outputs = len(state), y.shape[1]
+    n, (runs, steps, outputs) = states.shape[1], y.shape
     width = len(jacobian) // y.size
     adjoint, rows = np.empty(len(memory)), np.empty((n + outputs) * width)
-    for t in range(len(y)):
-        _step(code, memory, at, state, u, t)
-        for i in range(n + outputs):
-            _fill(rows, i * width, width, 0.0)
-            if at <= results[i] < at + n:  # a state that is only moved along needs no pass
-                _add_scaled(rows, i * width, 1.0, tangent, (results[i] - at) * width, width)
-                continue
-            _fill(adjoint, 0, len(adjoint), 0.0)
-            adjoint[results[i]] = 1.0
-            reverse(code, memory, adjoint)
-            _add_scaled(rows, i * width, 1.0, adjoint, 0, at)
-            for j in range(n):
-                _add_scaled(rows, i * width, adjoint[index(at + j)], tangent, j * width, width)
-        for i in range(n):
-            state[i] = memory[results[i]]
-        for i in range(outputs):
-            y[t, i] = memory[results[index(n + i)]]
-        for i in range(n * width):
-            tangent[i] = rows[i]
-        for i in range(outputs * width):
-            jacobian[index(t * outputs * width + i)] = rows[index(n * width + i)]
+    for r in range(runs):
+        state, tangent = states[r], tangents[r]
+        for t in range(steps):
+            _step(code, memory, at, state, u, r * steps + t)
+            _fill(rows, 0, len(rows), 0.0)
+            for i in range(n + outputs):
+                if at <= results[i] < at + n:  # a state that is only moved along needs no pass
+                    _add_scaled(rows, i * width, 1.0, tangent, (results[i] - at) * width, width)
+                    continue
+                _fill(adjoint, 0, len(adjoint), 0.0)
+                adjoint[results[i]] = 1.0
+                reverse(code, memory, adjoint)
+                _add_scaled(rows, i * width, 1.0, adjoint, 0, at)
+                for j in range(n):
+                    _add_scaled(rows, i * width, adjoint[index(at + j)], tangent, j * width, width)
+            for i in range(n):
+                state[i] = memory[results[i]]
+            for i in range(outputs):
+                y[r, t, i] = memory[results[index(n + i)]]
+            for i in range(n * width):
+                tangent[i] = rows[i]
+            for i in range(outputs * width):
+                jacobian[index((r * steps + t) * outputs * width + i)] = rows[index(n * width + i)]
 
 
 @compiled
 def pullback(
     code: Indices, memory: Array, at: int, results: Indices,
-    state: Array, u: Array, cotangent: Array,
+    states: Array, u: Array, cotangent: Array,
 ) -> Array:  # fmt: skip
-    """Return the gradient of sum(cotangent * y) along one run, for the weights and the start."""
-    n = len(state)
-    path = np.empty((len(u) + 1, n))
-    for i in range(n):
-        path[0, i] = state[i]
-    for t in range(len(u)):
-        _step(code, memory, at, path[t], u, t)
+    """Return the weights' gradient of sum(cotangent * y), and overwrite `states` with theirs."""
+    n, (runs, steps, _) = states.shape[1], cotangent.shape
+    path, adjoint = np.empty((steps + 1, n)), np.zeros(len(memory))
+    for r in range(runs):
         for i in range(n):
-            path[t + 1, i] = memory[results[i]]
-    adjoint, later = np.zeros(len(memory)), np.empty(n)
-    for t in range(len(u) - 1, -1, -1):
-        _step(code, memory, at, path[t], u, t)
-        for i in range(n):
-            later[i] = adjoint[at + i]
-        _fill(adjoint, at, len(adjoint) - at, 0.0)  # the weights' part accumulates over time
-        for i in range(len(results)):
-            adjoint[results[i]] += later[i] if i < n else cotangent[t, i - n]
-        reverse(code, memory, adjoint)
-    return adjoint[: at + n]
+            path[0, i], states[r, i] = states[r, i], 0.0
+        for t in range(steps if n else 0):
+            _step(code, memory, at, path[t], u, r * steps + t)
+            for i in range(n):
+                path[t + 1, i] = memory[results[i]]
+        for t in range(steps - 1, -1, -1):
+            _step(code, memory, at, path[t], u, r * steps + t)
+            _fill(adjoint, at, len(adjoint) - at, 0.0)  # the weights' part accumulates
+            for i in range(len(results)):
+                adjoint[results[i]] += states[r, i] if i < n else cotangent[r, t, i - n]
+            reverse(code, memory, adjoint)
+            for i in range(n):
+                states[r, i] = adjoint[at + i]
+    return adjoint[:at]

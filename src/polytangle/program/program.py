@@ -1,7 +1,9 @@
 """A model's step, (state, u) -> (next state, y), held as data."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Self
 
 import numpy as np
@@ -48,20 +50,27 @@ class Program:
         return self.memory[: self.n_weights]
 
     def with_weights(self, weights: Array) -> Self:
-        weights = weights.reshape(self.n_weights)
-        return replace(self, memory=np.concatenate([weights, self.memory[self.n_weights :]]))
+        changed = copy(self)  # the addresses stay as they were checked
+        vars(changed)["memory"] = memory = self.memory.copy()
+        memory[: self.n_weights] = weights
+        return changed
+
+    def showing_state(self) -> Self:
+        """Return the program whose outputs are the state at the start of each step."""
+        state = self.n_weights + np.arange(self.n_state, dtype=self.results.dtype)
+        return replace(self, results=np.append(self.results[: self.n_state], state))
 
     def run(self, states: Array, u: Array, starts: Indices, steps: int) -> tuple[Array, Array]:
         """Run freely from each of `states`, reading `u` from the matching row of `starts` on.
 
         Returns the outputs (runs, steps, outputs) and the final states.
         """
-        starts = np.array(starts, dtype=np.int64).reshape(len(states))
+        u, starts = self._inputs(u), np.array(starts, dtype=np.int64).reshape(len(states))
         if starts.min(initial=0) < 0 or starts.max(initial=0) + steps > len(u):
             raise ValueError(f"{steps} steps from rows {starts} pass the {len(u)} rows of input.")
         states = np.array(states, dtype=float, order="C").reshape(len(starts), self.n_state)
         y = np.empty((len(starts), steps, self.n_outputs))
-        interpreter.run(*self._machine(), states, self._inputs(u), starts, y)
+        interpreter.run(*self._machine(), states, u, starts, y)
         return y, states
 
     def __call__(self, x: Array) -> Array:
@@ -69,28 +78,37 @@ class Program:
         return self.run(np.empty((1, 0)), x, np.zeros(1, int), len(x))[0][0]
 
     def sensitivities(self, state: Array, u: Array) -> Iterator[tuple[slice, Array, Array]]:
-        """Yield (rows, y, dy) for successive blocks of one run.
+        """Yield (rows, y, dy) for successive blocks of a run through `u`.
 
         dy is (rows, outputs, weights + state): the last columns belong to the starting state.
+        A first axis on both arguments makes a batch of runs, and is then on y and dy too.
         """
         width, machine = self.n_weights + self.n_state, self._machine()
-        state = np.array(state, dtype=float).reshape(self.n_state)
-        tangent = np.eye(self.n_state, width, self.n_weights).ravel()
-        for rows in row_blocks(len(u), 4 * self.n_outputs * width):
-            y = np.empty((rows.stop - rows.start, self.n_outputs))
-            dy = np.empty(y.size * width)
-            interpreter.sensitivities(*machine, state, tangent, self._inputs(u[rows]), y, dy)
-            yield rows, y, dy.reshape(*y.shape, width)
+        states = self._states(state, u)
+        tangents = np.tile(np.eye(self.n_state, width, self.n_weights).ravel(), (len(states), 1))
+        for rows in row_blocks(u.shape[-2], 4 * len(states) * self.n_outputs * width):
+            y = np.empty((len(states), rows.stop - rows.start, self.n_outputs))
+            dy, block = np.empty(y.size * width), u[..., rows, :]
+            interpreter.sensitivities(*machine, states, tangents, self._inputs(block), y, dy)
+            shape = (*block.shape[:-1], self.n_outputs)
+            yield rows, y.reshape(shape), dy.reshape(*shape, width)
 
-    def pullback(self, state: Array, u: Array, cotangent: Array) -> Array:
-        """Contract `cotangent` with the dy of `sensitivities`, at the cost of a few runs."""
-        state = np.array(state, dtype=float).reshape(self.n_state)
-        cotangent = np.array(cotangent, dtype=float, order="C").reshape(len(u), self.n_outputs)
-        return interpreter.pullback(*self._machine(), state, self._inputs(u), cotangent)
+    def pullback(self, state: Array, u: Array, cotangent: Array) -> tuple[Array, Array]:
+        """Contract `cotangent` with the dy of `sensitivities`, at the cost of a few runs.
+
+        Returns the part for the weights, summed over runs, and each run's part for its state.
+        """
+        states = self._states(state, u)
+        shape = len(states), u.shape[-2], self.n_outputs
+        cotangent = np.array(cotangent, dtype=float, order="C").reshape(shape)
+        return interpreter.pullback(*self._machine(), states, self._inputs(u), cotangent), states
+
+    def _states(self, state: Array, u: Array) -> Array:
+        return np.array(state, dtype=float, order="C").reshape(prod(u.shape[:-2]), self.n_state)
 
     def _machine(self) -> tuple[Indices, Array, int, Indices]:
         return self.code, self.memory.copy(), self.n_weights, self.results
 
     def _inputs(self, u: Array) -> Array:
         # One array type, so that each loop is compiled once.
-        return np.require(u, float, ["C", "W"]).reshape(len(u), self.n_inputs)
+        return np.require(u, float, ["C", "W"]).reshape(prod(u.shape[:-1]), self.n_inputs)

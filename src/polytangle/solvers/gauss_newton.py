@@ -1,13 +1,40 @@
 """Levenberg-Marquardt with geodesic acceleration, for any sum of squares."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.linalg import LinAlgError, cho_factor, cho_solve
+from scipy.linalg import cho_solve
 
 from polytangle.base import Array
 
 PROBE = 0.1  # the fraction of a step at which the residuals' curvature is measured
+
+
+class Gram(NamedTuple):
+    """J'J for shared parameters followed by small groups that do not touch one another."""
+
+    shared: Array  # (p, p)
+    cross: Array  # (groups, n, p)
+    local: Array  # (groups, n, n)
+
+    def diagonal(self) -> Array:
+        return np.append(self.shared.diagonal(), self.local.diagonal(axis1=1, axis2=2))
+
+    def solver(self, extra: Array) -> Callable[[Array], Array]:
+        """Factor J'J + diag(extra) by eliminating the groups, at a cost linear in their number."""
+        groups, n, p = self.cross.shape
+        inverse = np.linalg.inv(self.local + extra[p:].reshape(groups, n, 1) * np.eye(n))
+        cross, gain = self.cross.reshape(-1, p), (inverse @ self.cross).reshape(-1, p)
+        reduced = self.shared + np.diag(extra[:p]) - cross.T @ gain
+        factor = np.linalg.cholesky(reduced).T, False
+
+        def solve(b: Array) -> Array:
+            shared = cho_solve(factor, b[:p] - b[p:] @ gain, check_finite=False)
+            local = (inverse @ b[p:].reshape(groups, n, 1)).ravel() - gain @ shared
+            return np.append(shared, local)
+
+        return solve
 
 
 class Residuals(Protocol):
@@ -16,7 +43,7 @@ class Residuals(Protocol):
     def __call__(self, parameters: Array) -> Array:
         """Return r."""
 
-    def normal_equations(self, parameters: Array) -> tuple[Array, Array]:
+    def normal_equations(self, parameters: Array) -> tuple[Gram, Array]:
         """Return J'J and J'r."""
 
     def pullback(self, parameters: Array, cotangent: Array) -> Array:
@@ -51,10 +78,10 @@ def minimise(
         gram, gradient = residuals.normal_equations(point)
         gradient = gradient + ridge * point
         cost = r @ r + ridge @ point**2
-        curvature = np.diag(gram) + ridge
+        curvature = gram.diagonal() + ridge
         scale = curvature + 1e-3 * np.median(curvature) + 1e-12 * curvature.max()
         while damping < 1e8:
-            move = _move(residuals, point, r, gram + np.diag(ridge + damping * scale), gradient)
+            move = _move(residuals, point, r, gram, ridge + damping * scale, gradient)
             trial = residuals(point + move)
             gain = cost - trial @ trial - ridge @ (point + move) ** 2
             if gain > 0:
@@ -67,15 +94,16 @@ def minimise(
     return Solution(point, float(r @ r / len(r)), step)
 
 
-def _move(residuals: Residuals, point: Array, r: Array, matrix: Array, gradient: Array) -> Array:
-    """Solve for the step, and bend it to follow the valley (Transtrum and Sethna's correction)."""
+def _move(
+    residuals: Residuals, point: Array, r: Array, gram: Gram, extra: Array, gradient: Array
+) -> Array:
+    """Solve for the step, and bend it to follow the valley (geodesic acceleration)."""
     try:
-        factor = cho_factor(matrix, overwrite_a=True, check_finite=False)
-    except LinAlgError:
+        solve = gram.solver(extra)
+    except np.linalg.LinAlgError:
         return np.zeros_like(point)
-    velocity = -cho_solve(factor, gradient, check_finite=False)
+    velocity = -solve(gradient)
     ahead, behind = residuals(point + PROBE * velocity), residuals(point - PROBE * velocity)
-    bend = residuals.pullback(point, (ahead - 2 * r + behind) / PROBE**2)
-    correction = -0.5 * cho_solve(factor, bend, check_finite=False)
+    correction = -0.5 * solve(residuals.pullback(point, (ahead - 2 * r + behind) / PROBE**2))
     small = correction @ correction < 0.5 * velocity @ velocity
     return velocity + correction if small else velocity

@@ -6,22 +6,23 @@ from typing import TypeVar
 
 import numpy as np
 
-from polytangle.base import Array, require_memory
+from polytangle.base import Array, require_memory, row_blocks
 from polytangle.networks.network import Network
 from polytangle.program.program import Program
 from polytangle.program.trace import trace_function
 from polytangle.program.weights import with_weights
-from polytangle.solvers.gauss_newton import minimise
+from polytangle.solvers.gauss_newton import Gram, minimise
 
 Fitted = TypeVar("Fitted", bound=Network)
 
 
 @dataclass(frozen=True, eq=False)
 class RunError:
-    """Runs minus measurements over segments of (u, y).
+    """Runs minus measurements, over segments of (u, y).
 
-    The parameters are the program's weights. Without `states`, each segment's starting state
-    follows them, and is fitted too.
+    A segment is (steps, channels), or (runs, steps, channels) for several of one length. The
+    parameters are the program's weights. Unless `states` gives them, each run's starting state
+    follows, and is fitted too: with many short runs, that is multiple shooting.
     """
 
     program: Program
@@ -29,44 +30,71 @@ class RunError:
     states: Array | None = None
 
     def __call__(self, parameters: Array) -> Array:
-        errors = [
-            (program.run(state[None], u, np.zeros(1, int), len(u))[0][0] - y).ravel()
-            for program, state, u, y, _ in self._runs(parameters)
-        ]
+        errors = []
+        for program, states, u, y in self._batches(parameters):
+            runs, steps, _ = y.shape
+            errors.append((program.run(states, u, steps * np.arange(runs), steps)[0] - y).ravel())
         return np.concatenate(errors)
 
-    def normal_equations(self, parameters: Array) -> tuple[Array, Array]:
-        size = len(parameters)
-        require_memory(4 * size**2, f"Gauss-Newton on {size:,} weights", "Use a smaller model.")
-        gram, gradient = np.zeros((size, size)), np.zeros(size)
-        for columns, jacobian, error in self.blocks(parameters):
-            gram[np.ix_(columns, columns)] += jacobian.T @ jacobian
-            gradient[columns] += error @ jacobian
-        return gram, gradient
-
-    def blocks(self, parameters: Array) -> Iterator[tuple[Array, Array, Array]]:
-        """Yield (parameters concerned, their Jacobian, residuals) for successive blocks of rows."""
-        for program, state, u, y, columns in self._runs(parameters):
-            for rows, run, dy in program.sensitivities(state, u):
-                jacobian = dy.reshape(run.size, -1)[:, : len(columns)]
-                yield columns, jacobian, (run - y[rows]).ravel()
+    def normal_equations(self, parameters: Array) -> tuple[Gram, Array]:
+        p = self.program.n_weights
+        n = self.program.n_state if self.states is None else 0
+        require_memory(4 * p**2, f"Gauss-Newton on {p:,} weights", "Use a smaller model.")
+        shared, gradient, local, slopes = np.zeros((p, p)), np.zeros(p), [], []
+        for program, states, u, y in self._batches(parameters):
+            local.append(np.zeros((len(y), n, p + n)))
+            slopes.append(np.zeros((len(y), 1, n)))
+            for rows, run, dy in program.sensitivities(states, u):
+                error = (run - y[:, rows]).reshape(len(y), 1, -1)
+                dy = dy.reshape(len(y), -1, dy.shape[-1])[:, :, : p + n]
+                by_weights, by_state = dy.reshape(-1, p + n)[:, :p], dy[:, :, p:]
+                shared += by_weights.T @ by_weights
+                gradient += error.ravel() @ by_weights
+                local[-1] += by_state.swapaxes(1, 2) @ dy
+                slopes[-1] += error @ by_state
+        gram = Gram(shared, *np.split(np.concatenate(local), [p], axis=2))
+        return gram, np.append(gradient, np.concatenate(slopes))
 
     def pullback(self, parameters: Array, cotangent: Array) -> Array:
-        gradient = np.zeros(len(parameters))
-        for program, state, u, y, columns in self._runs(parameters):
-            part, cotangent = cotangent[: y.size], cotangent[y.size :]
-            gradient[columns] += program.pullback(state, u, part)[: len(columns)]
-        return gradient
+        gradient, slopes = np.zeros(self.program.n_weights), []
+        for program, states, u, y in self._batches(parameters):
+            by_weights, by_states = program.pullback(states, u, cotangent[: y.size])
+            gradient, cotangent = gradient + by_weights, cotangent[y.size :]
+            slopes.append(by_states)
+        return np.append(gradient, np.concatenate(slopes))[: len(parameters)]
 
-    def _runs(self, parameters: Array) -> Iterator[tuple[Program, Array, Array, Array, Array]]:
+    def held_out_mse(self, parameters: Array, ridge: Array, parts: int = 12) -> float:
+        """Estimate the error on each of `parts` stretches, had the weights been fitted without it.
+
+        Near a minimum of |r|^2 + sum(ridge * weights^2), one Newton step takes a stretch out.
+        """
+        p, size = self.program.n_weights, sum(y.size for _, y in self.segments)
+        grams, seen = np.zeros((parts, p + 1, p + 1)), 0
+        for program, states, u, y in self._batches(parameters):
+            for rows, run, dy in program.sensitivities(states, u):
+                joint = np.concatenate([dy[..., :p], (run - y[:, rows])[..., None]], axis=-1)
+                position = seen + np.arange(y.size).reshape(y.shape)[:, rows]
+                part = position * parts // size
+                for k in np.unique(part):
+                    block = joint[part == k]
+                    grams[k] += block.T @ block
+            seen += y.size
+        total = grams.sum(axis=0)[:p, :p] + np.diag(ridge)
+        total[np.diag_indices(p)] *= 1 + 1e-10
+        moves = [np.append(np.linalg.solve(total - g[:p, :p], g[:p, p]), 1) for g in grams]
+        return sum(abs(move @ g @ move) for move, g in zip(moves, grams, strict=True)) / size
+
+    def _batches(self, parameters: Array) -> Iterator[tuple[Program, Array, Array, Array]]:
+        """Yield (program, states, u, y) for a few runs at a time."""
         p, n = self.program.n_weights, self.program.n_state
         program = self.program.with_weights(parameters[:p])
-        for k, (u, y) in enumerate(self.segments):
-            if self.states is None:
-                own = p + k * n + np.arange(n)
-                yield program, parameters[own], u, y, np.append(np.arange(p), own)
-            else:
-                yield program, self.states[k], u, y, np.arange(p)
+        states = parameters[p:] if self.states is None else np.ravel(self.states)
+        for u, y in self.segments:
+            u, y = (u, y) if y.ndim == 3 else (u[None], y[None])
+            for runs in row_blocks(len(y), 4 * min(y[0].size, 64) * (p + n)):
+                count = runs.stop - runs.start
+                yield program, states[: count * n].reshape(count, n), u[runs], y[runs]
+                states = states[count * n :]
 
 
 def refine(network: Fitted, x: Array, y: Array, steps: int, penalty: float = 0.0) -> Fitted:
