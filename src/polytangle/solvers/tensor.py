@@ -1,14 +1,33 @@
 """Fit any tensor network, by name, to rows of data."""
 
+from math import ceil, sqrt
+
 import numpy as np
 
-from polytangle.base import Array, InputError
+from polytangle.base import Array, InputError, require_memory
+from polytangle.networks import draw
+from polytangle.networks.mera import Mera
 from polytangle.networks.network import Network
 from polytangle.networks.sites import Sites
-from polytangle.networks.tree import balanced, chain, random_tree
-from polytangle.solvers.run_error import refine
+from polytangle.networks.tree import balanced, chain
+from polytangle.solvers import starts
+from polytangle.solvers.adapt import Search, fit_tree
+from polytangle.solvers.holdout import Holdout
+from polytangle.solvers.sweeps import State
 
-NETWORKS = {"mps": ("original", "dual"), "tree": ("original", "dual")}
+# The representations in which each network has a meaning. The first is the default.
+NETWORKS = {
+    "mps": ("original", "dual"),
+    "tree": ("original", "dual"),
+    "graded": ("dual",),
+    "ring": ("original", "dual"),
+    "shared": ("original", "dual"),
+    "tied": ("original",),
+    "mera": ("dual", "original"),
+}
+SWEPT = "mps", "tree", "graded"
+MAX_WEIGHTS = 8192  # for the other networks, which only Gauss-Newton can fit
+MAX_MERA_WIDTH = 2**18
 
 
 def fit_tensor_network(
@@ -22,15 +41,58 @@ def fit_tensor_network(
     effort: float = 1.0,
     seed: int = 0,
 ) -> Network:
-    """Fit (rows, outputs) `y` of unit RMS to (rows, variables) `x` in [-1, 1]."""
-    if representation not in NETWORKS.get(name, ()):
-        raise InputError(f"There is no {name!r} over {representation!r} sites. Use {NETWORKS}.")
-    sites = Sites(representation, x.shape[1], order)
-    children = (chain if name == "mps" else balanced)(len(sites))
-    tree = random_tree(
-        sites, children, min(bond_dim or 3, 3), y.shape[1], np.random.default_rng(seed)
-    )
-    for core in tree.weights:
-        core *= 0.1
-        core.flat[0] = 1
-    return refine(tree, x, y, int(30 * effort), 1.0)
+    """Fit (rows, outputs) `y` of unit RMS to (rows, variables) `x` in [-1, 1].
+
+    `bond_dim` is a cap: ranks and penalty are chosen on held-out rows. `effort` scales the work,
+    which is counted in operations, so a `seed` gives the same network however busy the machine.
+    """
+    _check(name, representation, order, bond_dim)
+    sites, rng = Sites(representation, x.shape[1], order), np.random.default_rng(seed)
+    children = (balanced if name in ("tree", "tied", "mera") else chain)(len(sites))
+    widest = max(sum(child < len(sites) for child in own) for own in children)
+    what = f"A {name!r} over sites of dimension {sites.dim:,}"
+    require_memory(512 * sites.dim**widest, what, "Use an 'mps' or dual sites.")
+    data, start = Holdout.split(x, y, rng), State.zero(sites, children, y, name == "graded")
+    work, patience = effort * (2e8 + 4000 * x.size * y.shape[1]), ceil(2 * sqrt(effort)) + 1
+    if name in SWEPT:
+        return fit_tree(start, data, bond_dim or 16, work, patience, rng)
+    cap = _largest_bond(name, sites, bond_dim or 4, y.shape[1])
+    guide = Search(data, cap, work / 4, rng).run(start, patience)
+    rank = max((core.shape[-1] for core in guide.tree.weights[:-1]), default=1)
+    candidates = getattr(starts, name)(guide.fitted(), min(cap, 2 * rank), rng)
+    return starts.best_of(candidates, data, ceil(12 * effort), 2 * work)
+
+
+def _check(name: str, representation: str, order: int, bond_dim: int | None) -> None:
+    if name not in NETWORKS:
+        raise InputError(f"There is no tensor network {name!r}. Use one of {', '.join(NETWORKS)}.")
+    if representation not in NETWORKS[name]:
+        raise InputError(
+            f"representation={representation!r} has no meaning for network={name!r}. "
+            f"Use {' or '.join(map(repr, NETWORKS[name]))}."
+        )
+    for setting, value in ("order", order), ("bond_dim", 1 if bond_dim is None else bond_dim):
+        if value < 1:
+            raise InputError(f"{setting}={value} leaves nothing to fit. Use 1 or more.")
+
+
+def _largest_bond(name: str, sites: Sites, cap: int, n_outputs: int) -> int:
+    """The largest bond dimension up to `cap` that Gauss-Newton can afford. It must afford 2."""
+
+    def affordable(bond_dim: int) -> bool:
+        if name == "mera" and len(sites) > 2 and sites.dim**4 > MAX_WEIGHTS:
+            return False  # too large even to draw
+        network = getattr(draw, name)(sites, bond_dim, n_outputs, np.random.default_rng(0))
+        too_wide = isinstance(network, Mera) and network.width > MAX_MERA_WIDTH
+        return sum(weights.size for weights in network.weights) <= MAX_WEIGHTS and not too_wide
+
+    bond_dim = min(cap, 2)
+    if not affordable(bond_dim):
+        raise InputError(
+            f"A {name!r} over {len(sites)} sites of dimension {sites.dim} is too large for "
+            f"Gauss-Newton, which takes up to {MAX_WEIGHTS:,} weights and a MERA of up to 64 sites. "
+            "Lower the order, use fewer variables, or fit an 'mps' or a 'tree'."
+        )
+    while bond_dim < cap and affordable(bond_dim + 1):
+        bond_dim += 1
+    return bond_dim

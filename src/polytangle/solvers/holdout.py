@@ -1,0 +1,83 @@
+"""Rows set aside to judge a fit, and Gauss-Newton that stops when they say so."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from polytangle.base import Array, row_blocks
+from polytangle.networks.sites import OverSites
+from polytangle.program.trace import trace_function
+from polytangle.program.weights import with_weights
+from polytangle.solvers.gauss_newton import minimise
+from polytangle.solvers.run_error import RunError
+
+EXACT = 1e-26  # a mean squared error at which a target of unit RMS counts as matched
+FADE = 1e3  # the ridge is at most this multiple of the training error
+
+
+@dataclass(frozen=True, eq=False)
+class Holdout:
+    """Rows in random order. The first `n_train` are fitted, and the rest judge the fit."""
+
+    x: Array
+    y: Array
+    n_train: int
+
+    @classmethod
+    def split(cls, x: Array, y: Array, rng: np.random.Generator) -> "Holdout":
+        """Hold out a fifth of the rows, or a tenth of many. Fewer than five rows are all fitted."""
+        order, held = rng.permutation(len(x)), max(min(len(x) // 5, 500), len(x) // 10)
+        return cls(x[order], y[order], len(x) - held)
+
+    def whole(self) -> "Holdout":
+        return replace(self, n_train=len(self.x))
+
+    def error(self, network: OverSites) -> float:
+        """The mean squared error on the held-out rows or, with none, on all."""
+        x, y = self.x[self.n_train - len(self.x) :], self.y[self.n_train - len(self.x) :]
+        blocks = row_blocks(len(x), 8 * len(network.sites) * network.sites.dim)
+        return sum(float(np.sum((network(x[rows]) - y[rows]) ** 2)) for rows in blocks) / y.size
+
+    def refine(self, network: OverSites, steps: int, ridge: float) -> OverSites:
+        """Take Gauss-Newton steps. The ridge fades only once the error is far below it."""
+        program = trace_function(network, network.n_variables)
+        residuals = RunError(program, [(self.x[: self.n_train], self.y[: self.n_train])])
+        solution = minimise(residuals, program.weights, steps, FADE, max_noise=ridge / FADE)
+        return with_weights(network, solution.parameters)
+
+    def step_work(self, network: OverSites) -> float:
+        """The cost of a Gauss-Newton step. The unit of work is one weight, swept over one row."""
+        program = trace_function(network, network.n_variables)
+        per_row = 2 * len(program.memory) + self.y.shape[1] * program.n_weights**2 / 400
+        return len(self.x) * per_row + program.n_weights**3 / 500 + 1e5
+
+
+class Polished(NamedTuple):
+    network: OverSites
+    error: float  # on the held-out rows
+    ridge: float | None  # that of the last run that helped, if one did
+    steps: int
+
+    def completed(self, data: Holdout) -> OverSites:
+        """The network after it has also seen the held-out rows."""
+        if self.ridge is None:
+            return self.network
+        return data.whole().refine(self.network, 4, self.ridge)
+
+
+def polish(network: OverSites, data: Holdout, steps: int, precision: float) -> Polished:
+    """Refine in ever longer runs while the held-out error falls.
+
+    The prior on each weight has the given `precision`, and the held-out error stands for the noise.
+    """
+    best, run = Polished(network, data.error(network), None, 0), 8
+    while best.steps < steps and best.error > EXACT:
+        run, before = min(run, steps - best.steps), best.error
+        trial = data.refine(best.network, run, precision * min(before, 1))
+        error, spent, run = data.error(trial), best.steps + run, 2 * run
+        if error < before:
+            best = Polished(trial, error, precision * min(error, 1), spent)
+        if not error < 0.9 * before:
+            return best._replace(steps=spent)
+    return best

@@ -1,0 +1,70 @@
+"""Fit the networks that sweeps cannot, by Gauss-Newton from several starts."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+from numpy.random import Generator
+
+from polytangle.base import Array
+from polytangle.networks import draw
+from polytangle.networks.canonical import truncate
+from polytangle.networks.mera import Mera
+from polytangle.networks.sites import OverSites
+from polytangle.networks.tree import Tree
+from polytangle.solvers.holdout import EXACT, Holdout, polish
+
+PRECISION = 3.0  # of the prior on each weight
+
+
+def ring(mps: Tree, bond_dim: int, rng: Generator) -> Iterator[OverSites]:
+    """The MPS with its closing bond barely open, then random rings."""
+    cores = list(truncate(mps, bond_dim=bond_dim)[0].weights)
+    cores[0] = cores[0][None]
+    cores[-1] = cores[-1][:, :, None]
+    yield _near(draw.ring(mps.sites, bond_dim, cores[-1].shape[-1], rng), cores, 0.1)
+    while True:
+        yield draw.ring(mps.sites, bond_dim, cores[-1].shape[-1], rng)
+
+
+def shared(mps: Tree, bond_dim: int, rng: Generator) -> Iterator[OverSites]:
+    """Cores near the identity, whose powers neither vanish nor explode."""
+    first = np.eye(1, bond_dim)
+    identity = [first, np.eye(bond_dim)[:, None, :], first.T]
+    while True:
+        network = draw.shared(mps.sites, bond_dim, mps.weights[-1].shape[-1], rng)
+        yield _near(network, identity, 1 / np.sqrt(len(mps.sites)))
+        yield network
+
+
+def tied(tree: Tree, bond_dim: int, rng: Generator) -> Iterator[OverSites]:
+    while True:
+        yield draw.tied(tree.sites, bond_dim, tree.weights[-1].shape[-1], rng)
+
+
+def mera(tree: Tree, bond_dim: int, rng: Generator) -> Iterator[OverSites]:
+    """The tree with identity disentanglers, then random ones."""
+    yield Mera.from_tree(truncate(tree, bond_dim=bond_dim)[0])
+    while True:
+        yield draw.mera(tree.sites, bond_dim, tree.weights[-1].shape[-1], rng)
+
+
+def best_of(starts: Iterator[OverSites], data: Holdout, most: int, work: float) -> OverSites:
+    """Polish up to `most` starts, and keep the one with the least held-out error."""
+    results = []
+    for start in islice(starts, most):
+        cost = data.step_work(start)
+        results.append(polish(start, data, int(np.clip(work / cost, 8, 250)), PRECISION))
+        work -= results[-1].steps * cost
+        if work <= 0 or results[-1].error <= EXACT:
+            break
+    return min(results, key=lambda result: result.error).completed(data)
+
+
+def _near(random: OverSites, arrays: list[Array], spread: float) -> OverSites:
+    """Shrink a random network by `spread`, and add `arrays` to the corners of its weights."""
+    weights = tuple(spread * array for array in random.weights)
+    for target, array in zip(weights, arrays, strict=True):
+        target[tuple(map(slice, array.shape))] += array
+    return replace(random, weights=weights)
