@@ -44,12 +44,8 @@ def forward(code: Indices, memory: Array) -> None:
     for row in range(len(code)):
         op, out, a, b = code[row, 0], code[row, 1], code[row, 2], code[row, 3]
         x, y = memory[a], memory[b]
-        if op == MULTIPLY:
-            memory[out] = x * y
-        elif op == ADD:
-            memory[out] = x + y
-        elif op == SUBTRACT:
-            memory[out] = x - y
+        if op <= SUBTRACT:  # the common cases share a branch, which avoids a jump table
+            memory[out] = x * y if op == MULTIPLY else x + (y if op == ADD else -y)
         elif op == COPY:
             memory[out] = x
         elif op == MINIMUM:
@@ -83,6 +79,8 @@ def reverse(code: Indices, memory: Array, adjoint: Array) -> None:
         row = index(len(code) - 1 - back)
         op, out, a, b = code[row, 0], code[row, 1], code[row, 2], code[row, 3]
         g = adjoint[out]
+        if op < MATMUL and g == 0:
+            continue
         if op >= MATMUL:
             m, k, n = np.int64(code[row, 4]), np.int64(code[row, 5]), np.int64(code[row, 6])
             for i in range(m):
@@ -167,8 +165,12 @@ def sensitivities(
                 adjoint[results[i]] = 1.0
                 reverse(code, memory, adjoint)
                 _add_scaled(rows, i * width, 1.0, adjoint, 0, at)
-                for j in range(n):
-                    _add_scaled(rows, i * width, adjoint[index(at + j)], tangent, j * width, width)
+                for j in range(0, n, 2):  # two rows at a time halves the stores
+                    k = min(j + 1, n - 1)
+                    a, b = adjoint[index(at + j)], adjoint[index(at + k)] * (k > j)
+                    for c in range(width):
+                        pair = a * tangent[index(j * width + c)] + b * tangent[index(k * width + c)]
+                        rows[index(i * width + c)] += pair
             for i in range(n):
                 state[i] = memory[results[i]]
             for i in range(outputs):

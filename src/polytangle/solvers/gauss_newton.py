@@ -81,29 +81,32 @@ def minimise(
         curvature = gram.diagonal() + ridge
         scale = curvature + 1e-3 * np.median(curvature) + 1e-12 * curvature.max()
         while damping < 1e8:
-            move = _move(residuals, point, r, gram, ridge + damping * scale, gradient)
+            extra = ridge + damping * scale
+            move, promise = _move(residuals, point, r, gram, extra, gradient)
             trial = residuals(point + move)
             gain = cost - trial @ trial - ridge @ (point + move) ** 2
             if gain > 0:
                 break
-            damping *= 4
+            damping *= 5
         else:
             break
-        point, r, damping = point + move, trial, max(damping / 5, 1e-15)
+        point, r = point + move, trial
+        damping = max(damping * (0.2 if gain > 0.8 * promise else 0.6 if gain > promise / 3 else 2), 1e-15)
         slow = slow + 1 if gain < tolerance * cost else 0
     return Solution(point, float(r @ r / len(r)), step)
 
 
 def _move(
     residuals: Residuals, point: Array, r: Array, gram: Gram, extra: Array, gradient: Array
-) -> Array:
-    """Solve for the step, and bend it to follow the valley (geodesic acceleration)."""
+) -> tuple[Array, float]:
+    """Solve for a step, and bend it along the valley. Also return the least gain it should bring."""
     try:
         solve = gram.solver(extra)
     except np.linalg.LinAlgError:
-        return np.zeros_like(point)
+        return np.zeros_like(point), 0.0
     velocity = -solve(gradient)
-    ahead, behind = residuals(point + PROBE * velocity), residuals(point - PROBE * velocity)
-    correction = -0.5 * solve(residuals.pullback(point, (ahead - 2 * r + behind) / PROBE**2))
+    # J' times the residuals' second derivative along the step, using J'J v = -gradient - extra v.
+    slope = residuals.pullback(point, residuals(point + PROBE * velocity) - r) / PROBE
+    correction = -solve(slope + gradient + extra * velocity) / PROBE
     small = correction @ correction < 0.5 * velocity @ velocity
-    return velocity + correction if small else velocity
+    return velocity + correction if small else velocity, float(-gradient @ velocity)
