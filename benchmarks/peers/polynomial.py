@@ -15,7 +15,7 @@ RIDGES = (0, 1e-17, 1e-12, 1e-8, 1e-5)
 
 def dense(y):
     """Screen delays with up to 500 terms, then search the best two with up to 2,002."""
-    lags = [n for n in (1, 2, 3, 4, 5, 7, 9) if 3 <= n * y.shape[1] <= 16] or [1]
+    lags = [n for n in (1, 2, 3, 4, 5, 6, 7, 9, 12, 16) if 3 <= n * y.shape[1] <= 16] or [1]
     delays = [(n, stride) for n, stride in product(lags, (1, 2, 4)) if n > 1 or stride == 1]
     screened = rank_forecasters(_family, [(*delay, 20, 500) for delay in delays], y)
     finalists = [(*setting[:3], 2002) for *_, setting in screened[:2]]
