@@ -46,6 +46,10 @@ class OverSites(ABC):
     def n_variables(self) -> int:
         return self.sites.n_variables
 
+    @property
+    def n_weights(self) -> int:
+        return sum(array.size for array in self.weights)
+
     def __call__(self, x: Array) -> Array:
         return self.contract(self.sites(x))
 

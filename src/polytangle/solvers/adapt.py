@@ -1,13 +1,15 @@
 """Fit a tree by sweeps, and find its ranks and penalty on held-out rows."""
 
 from dataclasses import replace
+from itertools import islice
+from math import ceil, sqrt
 
 import numpy as np
 
-from polytangle.networks.graded import Graded
 from polytangle.networks.sites import OverSites
 from polytangle.solvers.core_fit import MAX_GRAM
-from polytangle.solvers.holdout import EXACT, Holdout, polish
+from polytangle.solvers.holdout import EXACT, Holdout
+from polytangle.solvers.starts import best_of, redrawn
 from polytangle.solvers.sweeps import Rule, State, sweep
 
 MAX_POLISHED = 3000  # beyond this many weights, Gauss-Newton costs more than it gains
@@ -16,20 +18,25 @@ MAX_POLISHED = 3000  # beyond this many weights, Gauss-Newton costs more than it
 class Search:
     """Rounds of growing and then settling the bonds, within a budget of work."""
 
-    def __init__(self, data: Holdout, bond_dim: int, work: float, rng: np.random.Generator) -> None:
-        self.data, self.rule, self.work, self.rng = data, Rule(bond_dim), work, rng
+    def __init__(
+        self, data: Holdout, bond_dim: int, effort: float, rng: np.random.Generator
+    ) -> None:
+        self.data, self.rule, self.rng = data, Rule(bond_dim), rng
+        self.work, self.patience = data.budget(effort), 1 + ceil(2 * sqrt(effort))
 
-    def run(self, best: State, patience: int) -> State:
+    def run(self, start: State) -> State:
         """Stop after `patience` rounds in a row gain little. Leaves the best round's `rule`."""
-        rule, failures = self.rule, 0
-        while failures < patience and self.work > 0 and best.error > EXACT:
-            trial = self._settle(self._sweep(best, replace(rule, probes=self.rng)), rule)
-            gain = best.error / trial.error
+        best, state, rule, failures = start, start, self.rule, 0
+        while failures < self.patience and self.work > 0 and best.error > EXACT:
+            state = self._settle(self._sweep(state, replace(rule, probes=self.rng)), rule)
+            gain = best.error / state.error
             if gain >= 1:
-                best, self.rule = trial, rule
-            failures = 0 if gain > 1.05 else failures + 1
+                best, self.rule = state, rule
+            failures = 0 if gain > 1.1 else failures + 1
             if gain < 4:
-                overfitted = trial.error > 2 * trial.training_error
+                overfitted = (
+                    state.error / start.error > 2 * state.training_error / start.training_error
+                )
                 rule = replace(rule, strength=rule.strength * (3 if overfitted else 1 / 30))
         return best
 
@@ -40,12 +47,14 @@ class Search:
         to drop all that weigh much less than the error.
         """
         state = self._sweep(state, rule)
-        for prune in 0.2, 0.0:
-            gain = np.inf
-            while gain > 1.2 and self.work > 0 and state.error > EXACT:
-                trial = self._sweep(state, replace(rule, prune=prune))
-                gain = state.error / trial.error
-                state = trial if gain > 1 else state
+        prune = 0.2
+        while self.work > 0 and state.error > EXACT:
+            before, trial = state, self._sweep(state, replace(rule, prune=prune))
+            state = min(before, trial, key=lambda state: state.error)
+            if before.error < 1.2 * trial.error:
+                if not prune or trial.tree.n_weights == before.tree.n_weights:
+                    break
+                prune = 0.0
         return state
 
     def _sweep(self, state: State, rule: Rule) -> State:
@@ -57,20 +66,20 @@ class Search:
 
 
 def fit_tree(
-    start: State, data: Holdout, bond_dim: int, work: float, patience: int, rng: np.random.Generator
+    start: State, data: Holdout, bond_dim: int, effort: float, rng: np.random.Generator
 ) -> OverSites:
-    """Sweep, then try Gauss-Newton. Whichever does better goes on to take in the held-out rows."""
+    """Sweep, then try Gauss-Newton. Whichever does better goes on to take in the held-out rows.
 
-    def network(state: State) -> OverSites:
-        graded = state.charges[0].any()
-        return Graded.from_tree(state.fitted(), state.charges) if graded else state.fitted()
-
-    search = Search(data, bond_dim, work, rng)
-    state = search.run(start, patience)
-    swept = network(state)
-    if sum(weights.size for weights in swept.weights) <= MAX_POLISHED:
-        steps = min(int(work / data.step_work(swept)), 250)
-        polished = polish(swept, data, steps * (steps >= 4), min(search.rule.strength, 1))
+    Once a bond is at its cap, growth offers no way out of a local minimum, so try other starts.
+    """
+    search = Search(data, bond_dim, effort, rng)
+    state = search.run(start)
+    swept, work = state.network(), data.budget(effort)
+    if swept.n_weights <= MAX_POLISHED and 8 * data.step_work(swept) <= work:
+        bonds = state.charges[len(swept.sites) : -1]
+        capped = any(np.bincount(charges).max() >= bond_dim for charges in bonds)
+        starts = islice(redrawn(swept, rng), None if capped else 1)
+        polished = best_of(starts, data, effort, min(search.rule.strength, 1))
         if polished.error < 0.8 * state.error:
             return polished.completed(data)
-    return network(sweep(state, data.whole(), search.rule))
+    return sweep(state, data.whole(), search.rule).network()

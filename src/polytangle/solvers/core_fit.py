@@ -23,9 +23,10 @@ def fit_core(
     noise: float,
     strength: float,
 ) -> Array:
-    """Minimise the penalised error on the rows of `residual`, by preconditioned conjugate gradients.
+    """Fit the `free` entries by preconditioned conjugate gradients.
 
-    No design matrix is formed. With few rows the preconditioner is exact, and one step suffices.
+    The rows fitted are those of `residual`, and `strength` scales the prior's penalty. No design
+    matrix is formed. With few rows the preconditioner is exact, and one step suffices.
     """
     n, flat = len(residual), free.ravel()
 

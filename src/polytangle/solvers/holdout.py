@@ -30,24 +30,37 @@ class Holdout:
         order, held = rng.permutation(len(x)), max(min(len(x) // 5, 500), len(x) // 10)
         return cls(x[order], y[order], len(x) - held)
 
+    @property
+    def train(self) -> slice:
+        return slice(self.n_train)
+
+    @property
+    def held(self) -> slice:
+        """The held-out rows or, if there are none, all rows."""
+        return slice(self.n_train % len(self.x), None)
+
     def whole(self) -> "Holdout":
         return replace(self, n_train=len(self.x))
 
     def error(self, network: OverSites) -> float:
-        """The mean squared error on the held-out rows or, with none, on all."""
-        x, y = self.x[self.n_train - len(self.x) :], self.y[self.n_train - len(self.x) :]
+        """The mean squared error on the held-out rows."""
+        x, y = self.x[self.held], self.y[self.held]
         blocks = row_blocks(len(x), 8 * len(network.sites) * network.sites.dim)
         return sum(float(np.sum((network(x[rows]) - y[rows]) ** 2)) for rows in blocks) / y.size
 
     def refine(self, network: OverSites, steps: int, ridge: float) -> OverSites:
         """Take Gauss-Newton steps. The ridge fades only once the error is far below it."""
         program = trace_function(network, network.n_variables)
-        residuals = RunError(program, [(self.x[: self.n_train], self.y[: self.n_train])])
+        residuals = RunError(program, [(self.x[self.train], self.y[self.train])])
         solution = minimise(residuals, program.weights, steps, FADE, max_noise=ridge / FADE)
         return with_weights(network, solution.parameters)
 
+    def budget(self, effort: float) -> float:
+        """The work that a stage of a fit may spend, in units of one weight swept over one row."""
+        return effort * (1e8 + 3000 * self.x.size * self.y.shape[1])
+
     def step_work(self, network: OverSites) -> float:
-        """The cost of a Gauss-Newton step. The unit of work is one weight, swept over one row."""
+        """The work of one Gauss-Newton step."""
         program = trace_function(network, network.n_variables)
         per_row = 2 * len(program.memory) + self.y.shape[1] * program.n_weights**2 / 400
         return len(self.x) * per_row + program.n_weights**3 / 500 + 1e5

@@ -1,8 +1,9 @@
-"""Fit the networks that sweeps cannot, by Gauss-Newton from several starts."""
+"""Gauss-Newton from several starts. Each network's starts are drawn with a swept fit as guide."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
+from math import ceil
 
 import numpy as np
 from numpy.random import Generator
@@ -13,9 +14,7 @@ from polytangle.networks.canonical import truncate
 from polytangle.networks.mera import Mera
 from polytangle.networks.sites import OverSites
 from polytangle.networks.tree import Tree
-from polytangle.solvers.holdout import EXACT, Holdout, polish
-
-PRECISION = 3.0  # of the prior on each weight
+from polytangle.solvers.holdout import EXACT, Holdout, Polished, polish
 
 
 def ring(mps: Tree, bond_dim: int, rng: Generator) -> Iterator[OverSites]:
@@ -50,16 +49,26 @@ def mera(tree: Tree, bond_dim: int, rng: Generator) -> Iterator[OverSites]:
         yield draw.mera(tree.sites, bond_dim, tree.weights[-1].shape[-1], rng)
 
 
-def best_of(starts: Iterator[OverSites], data: Holdout, most: int, work: float) -> OverSites:
-    """Polish up to `most` starts, and keep the one with the least held-out error."""
-    results = []
-    for start in islice(starts, most):
+def redrawn(network: OverSites, rng: Generator) -> Iterator[OverSites]:
+    """The network itself, then random ones of its shape and scale."""
+    yield network
+    while True:
+        weights = (np.sqrt(np.mean(w**2)) * rng.normal(size=w.shape) for w in network.weights)
+        yield replace(network, weights=tuple(weights))
+
+
+def best_of(
+    starts: Iterator[OverSites], data: Holdout, effort: float, precision: float
+) -> Polished:
+    """Polish one start after another, and keep the one with the least held-out error."""
+    results, work = [], data.budget(effort)
+    for start in islice(starts, ceil(40 * effort)):
         cost = data.step_work(start)
-        results.append(polish(start, data, int(np.clip(work / cost, 8, 250)), PRECISION))
+        results.append(polish(start, data, int(np.clip(work / cost, 8, 250)), precision))
         work -= results[-1].steps * cost
         if work <= 0 or results[-1].error <= EXACT:
             break
-    return min(results, key=lambda result: result.error).completed(data)
+    return min(results, key=lambda result: result.error)
 
 
 def _near(random: OverSites, arrays: list[Array], spread: float) -> OverSites:

@@ -10,7 +10,7 @@ from scipy.fft import dct
 
 from polytangle.base import Array, Indices
 from polytangle.networks.canonical import Move, shift, svd, tour, unfold
-from polytangle.networks.graded import allowed
+from polytangle.networks.graded import Graded, allowed
 from polytangle.networks.sites import Sites
 from polytangle.networks.tree import Tree
 from polytangle.solvers.core_fit import fit_core, whitener
@@ -30,23 +30,24 @@ class State(NamedTuple):
 
     @classmethod
     def zero(
-        cls, sites: Sites, children: tuple[tuple[int, ...], ...], y: Array, graded: bool
+        cls, sites: Sites, children: tuple[tuple[int, ...], ...], data: Holdout, graded: bool
     ) -> "State":
         """The zero function, with one channel on each bond for each charge."""
         degrees = np.arange(sites.dim) * graded
         bonds = [np.unique(degrees)] * (len(children) - 1)
-        charges = (*[degrees] * len(sites), *bonds, np.zeros(y.shape[1], int))
+        charges = (*[degrees] * len(sites), *bonds, np.zeros(data.y.shape[1], int))
         masks = [allowed(Tree(sites, children, ()), charges, k) for k in range(len(children))]
         cores = [
             1.0 * mask * (unfold(mask, -1).cumsum(0) == 1).reshape(mask.shape) for mask in masks
         ]
-        error = max(float(np.mean(y**2)), EXACT)
-        return cls(Tree(sites, children, (*cores[:-1], 0 * cores[-1])), charges, error, error)
+        errors = (max(float(np.mean(data.y[rows] ** 2)), EXACT) for rows in (data.held, data.train))
+        return cls(Tree(sites, children, (*cores[:-1], 0 * cores[-1])), charges, *errors)
 
-    def fitted(self) -> Tree:
-        """The tree in the caller's outputs."""
+    def network(self) -> Tree | Graded:
+        """The network in the caller's outputs."""
         *cores, root = self.tree.weights
-        return replace(self.tree, weights=(*cores, root @ output_basis(root.shape[-1])))
+        tree = replace(self.tree, weights=(*cores, root @ output_basis(root.shape[-1])))
+        return Graded.from_tree(tree, self.charges) if self.charges[0].any() else tree
 
 
 def output_basis(n_outputs: int) -> Array:

@@ -1,7 +1,5 @@
 """Fit any tensor network, by name, to rows of data."""
 
-from math import ceil, sqrt
-
 import numpy as np
 
 from polytangle.base import Array, InputError, require_memory
@@ -25,9 +23,11 @@ NETWORKS = {
     "tied": ("original",),
     "mera": ("dual", "original"),
 }
-SWEPT = "mps", "tree", "graded"
-MAX_WEIGHTS = 8192  # for the other networks, which only Gauss-Newton can fit
-MAX_MERA_WIDTH = 2**18
+# Sweeps fit the first three. Only Gauss-Newton can fit these, so their size is limited.
+STARTS = {"ring": starts.ring, "shared": starts.shared, "tied": starts.tied, "mera": starts.mera}
+MAX_WEIGHTS = 8192
+MAX_MERA_SITES = 32
+MAX_MERA_WIDTH = 2**20  # on the arrays that contracting one row builds
 
 
 def fit_tensor_network(
@@ -52,15 +52,15 @@ def fit_tensor_network(
     widest = max(sum(child < len(sites) for child in own) for own in children)
     what = f"A {name!r} over sites of dimension {sites.dim:,}"
     require_memory(512 * sites.dim**widest, what, "Use an 'mps' or dual sites.")
-    data, start = Holdout.split(x, y, rng), State.zero(sites, children, y, name == "graded")
-    work, patience = effort * (2e8 + 4000 * x.size * y.shape[1]), ceil(2 * sqrt(effort)) + 1
-    if name in SWEPT:
-        return fit_tree(start, data, bond_dim or 16, work, patience, rng)
-    cap = _largest_bond(name, sites, bond_dim or 4, y.shape[1])
-    guide = Search(data, cap, work / 4, rng).run(start, patience)
-    rank = max((core.shape[-1] for core in guide.tree.weights[:-1]), default=1)
-    candidates = getattr(starts, name)(guide.fitted(), min(cap, 2 * rank), rng)
-    return starts.best_of(candidates, data, ceil(12 * effort), 2 * work)
+    data = Holdout.split(x, y, rng)
+    start = State.zero(sites, children, data, graded=name == "graded")
+    if name not in STARTS:
+        return fit_tree(start, data, bond_dim or 16, effort, rng)
+    cap = largest_affordable_bond(name, sites, bond_dim or 4, y.shape[1])
+    guide = Search(data, cap, effort / 2, rng).run(start).network().to_tree()
+    rank = max((core.shape[-1] for core in guide.weights[:-1]), default=1)
+    candidates = STARTS[name](guide, min(cap, 2 * rank), rng)  # tying cores can double a bond
+    return starts.best_of(candidates, data, 3 * effort, precision=3.0).completed(data)
 
 
 def _check(name: str, representation: str, order: int, bond_dim: int | None) -> None:
@@ -76,21 +76,26 @@ def _check(name: str, representation: str, order: int, bond_dim: int | None) -> 
             raise InputError(f"{setting}={value} leaves nothing to fit. Use 1 or more.")
 
 
-def _largest_bond(name: str, sites: Sites, cap: int, n_outputs: int) -> int:
+def largest_affordable_bond(name: str, sites: Sites, cap: int, n_outputs: int) -> int:
     """The largest bond dimension up to `cap` that Gauss-Newton can afford. It must afford 2."""
 
     def affordable(bond_dim: int) -> bool:
-        if name == "mera" and len(sites) > 2 and sites.dim**4 > MAX_WEIGHTS:
-            return False  # too large even to draw
+        if (
+            name == "mera"
+            and len(sites) > 2
+            and (len(sites) > MAX_MERA_SITES or sites.dim**4 > MAX_WEIGHTS)
+        ):
+            return False
         network = getattr(draw, name)(sites, bond_dim, n_outputs, np.random.default_rng(0))
         too_wide = isinstance(network, Mera) and network.width > MAX_MERA_WIDTH
-        return sum(weights.size for weights in network.weights) <= MAX_WEIGHTS and not too_wide
+        return network.n_weights <= MAX_WEIGHTS and not too_wide
 
     bond_dim = min(cap, 2)
     if not affordable(bond_dim):
         raise InputError(
             f"A {name!r} over {len(sites)} sites of dimension {sites.dim} is too large for "
-            f"Gauss-Newton, which takes up to {MAX_WEIGHTS:,} weights and a MERA of up to 64 sites. "
+            f"Gauss-Newton, which takes up to {MAX_WEIGHTS:,} weights, and a MERA of up to "
+            f"{MAX_MERA_SITES} sites. "
             "Lower the order, use fewer variables, or fit an 'mps' or a 'tree'."
         )
     while bond_dim < cap and affordable(bond_dim + 1):
