@@ -95,8 +95,9 @@ def samples(only):
 def memory(only):
     """An `mps` of 30 variables at order 8 and bond 8, on 100,000 rows."""
 
-    def truth(x):
-        return sum(np.cos(part.sum(axis=1, keepdims=True) / 2) for part in np.split(x, 3, axis=1))
+    def truth(x):  # four waves, of rank 2 each
+        waves = 0.3 * np.random.default_rng(0).normal(size=(30, 4))
+        return np.cos(x @ waves + 1).sum(axis=1, keepdims=True)
 
     for representation in only or ("dual", "original"):
         fit = cold("mps", Sites(representation, 30, 8), 8)

@@ -57,7 +57,7 @@ class Holdout:
 
     def budget(self, effort: float) -> float:
         """The work that a stage of a fit may spend, in units of one weight swept over one row."""
-        return effort * (1e8 + 3000 * self.x.size * self.y.shape[1])
+        return effort * (1e8 + 4000 * self.x.size * self.y.shape[1])
 
     def step_work(self, network: OverSites) -> float:
         """The work of one Gauss-Newton step."""

@@ -146,7 +146,7 @@ class _Walker:
             left = whitener(near, rows, self.n, rule.strength)
             right = whitener(far, columns, self.n, rule.strength)
             gradient = left @ correlate(near, far, values)[rows][:, columns] @ right.T
-            found.append(left.T @ _leading(gradient, 4 * chance * (values @ values), 0, room))
+            found.append(left.T @ _leading(gradient, 4 * chance * np.mean(values**2), 0, room))
         return np.linalg.qr(np.hstack([*found, probe]))[0]
 
 
