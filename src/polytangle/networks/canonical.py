@@ -7,10 +7,11 @@ a logarithm, since that of a long chain can lie outside the range of a float.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
+from numpy.typing import NDArray
 
 from polytangle.base import Array, InputError
 from polytangle.networks.tree import Tree
@@ -38,7 +39,7 @@ def svd(matrix: Array) -> tuple[Array, Array, Array]:
         return scipy.linalg.svd(matrix, full_matrices=False, lapack_driver="gesvd")
 
 
-def unfold(core: Array, leg: int) -> Array:
+def unfold(core: NDArray[Any], leg: int) -> NDArray[Any]:
     """View a core as a (the other legs, leg) matrix."""
     return np.moveaxis(core, leg, -1).reshape(-1, core.shape[leg])
 

@@ -75,7 +75,7 @@ class Mera(OverSites):
         cores, rest = [], self._dense().reshape(1, -1)
         for _ in range(n_sites - 1):
             basis, values, right = svd(rest.reshape(len(rest) * dim, -1))
-            rank = max(np.count_nonzero(values > ROUNDING * values[0]), 1)
+            rank = int(np.count_nonzero(values > ROUNDING * values[0])) or 1
             cores.append(basis[:, :rank].reshape(-1, dim, rank))
             rest = values[:rank, None] * right[:rank]
         return open_chain(self.sites, np.ones(1), [*cores, rest.reshape(len(rest), dim, -1)])

@@ -33,8 +33,8 @@ class Ring(OverSites):
     def to_tree(self) -> Tree:
         """The same polynomial as an MPS, whose bonds also carry the closing bond."""
         eye = np.eye(len(self.weights[0]))
-        *cores, last = self.weights
-        cores = [np.kron(core, eye[:, None, :]) for core in cores]
+        *others, last = self.weights
+        cores = [np.kron(core, eye[:, None, :]).astype(float) for core in others]
         cores.append(last.swapaxes(1, 2).reshape(-1, self.sites.dim, last.shape[-1]))
         return open_chain(self.sites, eye.ravel(), cores)
 

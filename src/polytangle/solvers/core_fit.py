@@ -42,15 +42,15 @@ def fit_core(
     ridge = strength * noise / _variance(spread(entries + gradient / n), free, noise / n)[free]
     white = whitener(messages, flat, n, ridge)
     gradient = white @ (gradient - ridge * entries)
-    direction, size, gained = gradient, gradient @ gradient, 0.0
+    direction, size, gained = gradient, float(gradient @ gradient), 0.0
     for _ in range(20):
         if size <= 1e-2 * gained:
             break
         step = white.T @ direction
         curved = transposed(send(spread(step), messages)[0, :n]) + ridge * step
-        length = size / (step @ curved)
+        length = size / float(step @ curved)
         entries, gradient = entries + length * step, gradient - length * (white @ curved)
-        gained, size, before = gained + length * size, gradient @ gradient, size
+        gained, size, before = gained + length * size, float(gradient @ gradient), size
         direction = gradient + size / before * direction
     return spread(entries)
 
@@ -63,7 +63,7 @@ def whitener(
     G is the Gram matrix over `n` rows of the `free` products of the messages. It is estimated from
     the first few rows per product, so the rows must be in random order.
     """
-    size = np.count_nonzero(free)
+    size = int(free.sum())
     sample = min(n, 4 * size + 1000)
     parts = (product(messages, rows)[free] for rows in blocks(sample, len(free)))
     if size > MAX_GRAM:

@@ -1,7 +1,6 @@
 """Gauss-Newton from several starts. Each network's starts are drawn with a swept fit as guide."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 from math import ceil
 
@@ -14,6 +13,7 @@ from polytangle.networks.canonical import truncate
 from polytangle.networks.mera import Mera
 from polytangle.networks.sites import OverSites
 from polytangle.networks.tree import Tree
+from polytangle.program.weights import weights_of, with_weights
 from polytangle.solvers.holdout import EXACT, Holdout, Polished, polish
 
 
@@ -52,9 +52,9 @@ def mera(tree: Tree, bond_dim: int, rng: Generator) -> Iterator[OverSites]:
 def redrawn(network: OverSites, rng: Generator) -> Iterator[OverSites]:
     """The network itself, then random ones of its shape and scale."""
     yield network
+    scales = np.concatenate([np.full(w.size, np.sqrt(np.mean(w**2))) for w in network.weights])
     while True:
-        weights = (np.sqrt(np.mean(w**2)) * rng.normal(size=w.shape) for w in network.weights)
-        yield replace(network, weights=tuple(weights))
+        yield with_weights(network, scales * rng.normal(size=len(scales)))
 
 
 def best_of(
@@ -73,7 +73,7 @@ def best_of(
 
 def _near(random: OverSites, arrays: list[Array], spread: float) -> OverSites:
     """Shrink a random network by `spread`, and add `arrays` to the corners of its weights."""
-    weights = tuple(spread * array for array in random.weights)
-    for target, array in zip(weights, arrays, strict=True):
+    network = with_weights(random, spread * weights_of(random))
+    for target, array in zip(network.weights, arrays, strict=True):
         target[tuple(map(slice, array.shape))] += array
-    return replace(random, weights=weights)
+    return network

@@ -117,7 +117,7 @@ class _Walker:
         errors = self.y - send(core, self.messages)[0, : len(self.y)]
         self.residual, held = errors[: self.n], errors[self.n :]
         if len(held):
-            self.noise = max(held @ held / len(held), EXACT)
+            self.noise = max(float(np.mean(held**2)), EXACT)
 
     def _basis(
         self, move: Move, block: Array, rows: NDArray[np.bool_], columns: NDArray[np.bool_]
@@ -170,7 +170,7 @@ def _tempered(residual: Array, messages: Sequence[Array]) -> Array:
 
 def _anchors(sites: Sites, n_outputs: int, rng: np.random.Generator | None) -> list[Array]:
     """Two product functions, site by site: the constant, and a random probe close to it."""
-    degrees = np.arange(sites.dim).clip(max=None if sites.representation == "dual" else 1)
+    degrees = np.arange(sites.dim).clip(max=sites.order if sites.representation == "dual" else 1)
     anchors = []
     for scale in [2 * 0.5**degrees / np.sqrt(len(sites))] * len(sites) + [np.ones(n_outputs)]:
         anchors.append(np.outer(scale * (rng.normal(size=len(scale)) if rng else 0), [0.0, 1.0]))
