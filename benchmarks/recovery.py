@@ -17,17 +17,17 @@ from polytangle.solvers.tensor import fit_tensor_network
 
 FORMS = [  # network, sites, bond dimension, rows
     ("mps", Sites("dual", 8, 2), 3, 3000),
-    ("mps", Sites("original", 5, 4), 3, 1000),
+    ("mps", Sites("original", 8, 4), 2, 600),
     ("tree", Sites("dual", 8, 2), 3, 3000),
-    ("tree", Sites("original", 5, 4), 3, 1000),
+    ("tree", Sites("original", 8, 4), 2, 600),
     ("graded", Sites("dual", 8, 3), 2, 1000),
     ("ring", Sites("dual", 6, 2), 2, 1000),
-    ("shared", Sites("original", 4, 5), 3, 1000),
+    ("shared", Sites("original", 4, 5), 3, 400),
     ("shared", Sites("dual", 6, 2), 3, 1000),
     ("tied", Sites("original", 4, 4), 3, 1000),
     ("tied", Sites("original", 3, 6), 3, 1000),
-    ("mera", Sites("dual", 4, 2), 2, 1000),
-    ("mera", Sites("dual", 8, 1), 2, 1000),
+    ("mera", Sites("dual", 4, 2), 2, 500),
+    ("mera", Sites("dual", 8, 1), 2, 600),
 ]
 
 

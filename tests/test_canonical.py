@@ -7,7 +7,14 @@ import pytest
 from numpy.testing import assert_allclose
 
 from polytangle.base import InputError
-from polytangle.networks.canonical import canonical, schmidt_values, tour, truncate, unfold
+from polytangle.networks.canonical import (
+    canonical,
+    extrapolate,
+    schmidt_values,
+    tour,
+    truncate,
+    unfold,
+)
 from polytangle.networks.sites import Sites
 from polytangle.networks.tree import balanced, chain, random_tree
 
@@ -61,6 +68,18 @@ def test_truncation_reports_its_error(shape, limit):
     assert_allclose(dropped, error**2, atol=1e-13)
     assert error <= limit.get("tolerance", 1)
     assert max(core.shape[-1] for core in small.weights) <= limit.get("bond_dim", 5)
+
+
+@shapes
+def test_extrapolation_ignores_the_gauge(shape):
+    tree = example(shape)
+    before, after = (
+        canonical(replace(tree, weights=tuple(core + step for core in tree.weights)))[0]
+        for step in (-1e-6, 0)
+    )
+    rotated = canonical(truncate(before)[0])[0]
+    expected = 3 * dense(after) - 2 * dense(before)
+    assert_allclose(dense(extrapolate(rotated, after, 2)), expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("scale", [1e-30, 1e30])

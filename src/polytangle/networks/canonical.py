@@ -116,6 +116,27 @@ def truncate(
     return replace(tree, weights=tuple(share * core for core in cores)), dropped
 
 
+def extrapolate(before: Tree, after: Tree, factor: float) -> Tree:
+    """Go on past `after` by `factor` times the step between two nearby trees of one shape.
+
+    All three are canonical about the root. The bonds of `before` are first rotated to match.
+    """
+    old, moves = list(before.weights), [move for move, back in tour(after) if back]
+    for move in moves:
+        basis = unfold(old[move.source], -1)
+        shift(old, move, basis @ _polar(basis.T @ unfold(after.weights[move.source], -1)))
+    cores = [new + factor * (new - core) for core, new in zip(old, after.weights, strict=True)]
+    for move in moves:
+        shift(cores, move, _polar(unfold(cores[move.source], -1)))
+    return replace(after, weights=tuple(cores))
+
+
+def _polar(matrix: Array) -> Array:
+    """The nearest matrix with orthonormal columns."""
+    left, _, right = svd(matrix)
+    return left @ right
+
+
 def _cut(tree: Tree, rank: Callable[[Array], int]) -> tuple[list[Array], list[Array]]:
     """Keep `rank(values)` Schmidt vectors at each bond of a tree that is canonical about its root.
 

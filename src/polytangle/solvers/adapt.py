@@ -1,11 +1,13 @@
 """Fit a tree by sweeps, and find its ranks and penalty on held-out rows."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from math import ceil, sqrt
 
 import numpy as np
 
+from polytangle.networks.canonical import extrapolate
 from polytangle.networks.sites import OverSites
 from polytangle.solvers.core_fit import MAX_GRAM
 from polytangle.solvers.holdout import EXACT, Holdout
@@ -50,12 +52,22 @@ class Search:
         prune = 0.2
         while self.work > 0 and state.error > EXACT:
             before, trial = state, self._sweep(state, replace(rule, prune=prune))
-            state = min(before, trial, key=lambda state: state.error)
-            if before.error < 1.2 * trial.error:
+            state = min(before, trial, *self._ahead(before, trial), key=lambda state: state.error)
+            if before.error < 1.2 * state.error:
                 if not prune or trial.tree.n_weights == before.tree.n_weights:
                     break
                 prune = 0.0
         return state
+
+    def _ahead(self, before: State, after: State) -> Iterator[State]:
+        """Sweeps converge linearly, so guess where they would end (Aitken's extrapolation)."""
+        rate = sqrt(after.training_error / before.training_error)
+        if 0.1 < rate < 0.99 and all(map(np.array_equal, before.charges, after.charges)):
+            for factor in rate / (1 - rate), rate / (2 - 2 * rate):
+                state = after._replace(tree=extrapolate(before.tree, after.tree, factor))
+                error = max(self.data.error(state.network()), EXACT)
+                scaled = after.training_error * error / after.error
+                yield state._replace(error=error, training_error=scaled)
 
     def _sweep(self, state: State, rule: Rule) -> State:
         state = sweep(state, self.data, rule)

@@ -12,7 +12,7 @@ from polytangle.program.weights import with_weights
 from polytangle.solvers.gauss_newton import minimise
 from polytangle.solvers.run_error import RunError
 
-EXACT = 1e-26  # a mean squared error at which a target of unit RMS counts as matched
+EXACT = 1e-24  # a mean squared error at which a target of unit RMS counts as matched
 FADE = 1e3  # the ridge is at most this multiple of the training error
 
 

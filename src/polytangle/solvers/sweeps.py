@@ -73,7 +73,8 @@ def sweep(state: State, data: Holdout, rule: Rule) -> State:
         walker.cross(move)
     walker.fit(len(state.tree.children) - 1)
     tree = replace(state.tree, weights=tuple(walker.env.cores))
-    return State(tree, tuple(walker.charges), walker.noise, float(np.mean(walker.residual**2)))
+    training_error = max(float(np.mean(walker.residual**2)), EXACT)
+    return State(tree, tuple(walker.charges), walker.noise, training_error)
 
 
 class _Walker:
