@@ -9,9 +9,12 @@ if TYPE_CHECKING:
     from polytangle.entropy.laws import classify as classify
     from polytangle.entropy.measure import density_matrix as density_matrix
     from polytangle.entropy.measure import entanglement as entanglement
+    from polytangle.estimators.backtests import backtest as backtest
+    from polytangle.estimators.each import fit_each as fit_each
     from polytangle.estimators.forecaster import Forecaster as Forecaster
     from polytangle.estimators.forecaster import load as load
     from polytangle.estimators.regressor import PolynomialRegressor as PolynomialRegressor
+    from polytangle.files.tables import read as read
     from polytangle.networks.canonical import truncate as truncate
     from polytangle.networks.convert import to_network as to_network
     from polytangle.networks.convert import to_polynomial as to_polynomial
@@ -21,6 +24,9 @@ if TYPE_CHECKING:
 _HOMES = {
     "Forecaster": "estimators.forecaster",
     "load": "estimators.forecaster",
+    "read": "files.tables",
+    "backtest": "estimators.backtests",
+    "fit_each": "estimators.each",
     "PolynomialRegressor": "estimators.regressor",
     "InputError": "base",
     "PolytangleWarning": "base",

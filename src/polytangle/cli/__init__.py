@@ -15,7 +15,7 @@ def main() -> None:
     warnings.showwarning = lambda message, *rest: say(f"Warning: {message}")
     try:
         app(list(_repeat_flags(sys.argv[1:])), prog_name="polytangle")
-    except (InputError, MemoryError) as error:
+    except (InputError, MemoryError, OSError) as error:
         say(f"Error: {str(error) or 'Out of memory. Use fewer rows or a smaller model.'}")
         sys.exit(2)
 

@@ -1,10 +1,13 @@
-"""The commands and their options. The work is in `jobs`."""
+"""The commands and their options. The work is in `fitting` and `using`."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
+
+from polytangle.cli.options import Choices, Roles, grouped
+from polytangle.files.layout import Layout
 
 app = typer.Typer(
     help="Learn nonlinear dynamics from time series, as high-order polynomials.",
@@ -17,9 +20,13 @@ app = typer.Typer(
 
 Model = Annotated[Path, Argument(help="A model file, written by fit.")]
 To = Annotated[Path | None, Option(help="Write the CSV here instead of to standard output.")]
-Time = Annotated[str | None, Option(help="The time column, or 'none'. Default: recognised.")]
-Decimal = Annotated[str | None, Option(help="The decimal mark, where the file is ambiguous.")]
-Columns = list[str] | None
+Files = Annotated[
+    list[Path],
+    Argument(help="Text, Excel, Parquet, NumPy or MATLAB files, or - for standard input."),
+]
+History = Annotated[
+    list[Path] | None, Option(help="Recent rows to go on from. Default: the training data.")
+]
 
 
 @app.command()
@@ -35,79 +42,124 @@ def demo(
 
 
 @app.command()
+@grouped
 def fit(
-    files: Annotated[list[Path], Argument(help="CSV files, each a separate record.")],
+    files: Files,
     model: Annotated[Path, Option(help="Where to save the model.")],
-    outputs: Annotated[
-        Columns, Option("--output", help="Columns to predict. Default: all but the inputs.")
-    ] = None,
-    inputs: Annotated[Columns, Option("--input", help="Columns that drive the outputs.")] = None,
-    warmup: Annotated[int | None, Option(help="The most past rows a run may need.")] = None,
-    horizon: Annotated[int | None, Option(help="Steps ahead to choose the model for.")] = None,
-    effort: Annotated[str, Option(help="quick, normal or thorough.")] = "normal",
-    dynamics: Annotated[str, Option(help="lags or state.")] = "auto",
-    network: Annotated[str, Option(help="symmetric, mps, tree, ...")] = "auto",
-    representation: Annotated[str, Option(help="original or dual sites.")] = "auto",
-    order: Annotated[int | None, Option(help="The degree; 1 is linear.")] = None,
-    lags: Annotated[str | None, Option(help="N for 1..N, or a list such as 1,2,24.")] = None,
-    input_lags: Annotated[str | None, Option(help="N for 0..N, or a list.")] = None,
-    bond_dim: Annotated[int | None, Option(help="The largest bond.")] = None,
-    jobs: Annotated[int | None, Option(help="The most cores to use. Default: all.")] = None,
-    seed: Annotated[int, Option(help="The random seed.")] = 0,
-    time: Time = None,
-    decimal: Decimal = None,
+    each: Annotated[
+        bool, Option("--each", help="Save a model for each record, in a folder.")
+    ] = False,
+    *,
+    roles: Roles,
+    choices: Choices,
+    layout: Layout,
 ) -> None:
     """Fit a model to measurements. What is not set is chosen from the data."""
-    from polytangle.cli import jobs as work
-    from polytangle.estimators.forecaster import Forecaster
+    from polytangle.cli import fitting
 
-    forecaster = Forecaster(
-        dynamics, network, representation, order, work.parse_lags(lags),
-        work.parse_lags(input_lags), bond_dim, warmup, horizon, effort, jobs, seed,
-    )  # fmt: skip
-    work.fit(forecaster, files, outputs or [], inputs or [], model, work.Reader(time, decimal))
+    (fitting.fit_folder if each else fitting.fit)(files, model, roles, choices, layout)
 
 
 @app.command()
+@grouped
 def forecast(
-    model: Model,
-    steps: Annotated[
-        int | None, Option(help="Rows to forecast. Default: those of --future.")
-    ] = None,
-    history: Annotated[
-        Path | None, Option(help="Recent rows to go on from. Default: the training data.")
-    ] = None,
+    model: Annotated[Path, Argument(help="A model file or folder, written by fit.")],
+    steps: Annotated[int | None, Option(help="Rows to forecast. Default: as in --future.")] = None,
+    history: History = None,
     future: Annotated[Path | None, Option(help="The inputs of the rows to forecast.")] = None,
     to: To = None,
-    time: Time = None,
-    decimal: Decimal = None,
+    *,
+    roles: Roles,
+    layout: Layout,
 ) -> None:
     """Forecast the rows that come next."""
-    from polytangle.cli import jobs
+    from polytangle.cli import using
 
-    jobs.forecast(model, steps, history, future, to, jobs.Reader(time, decimal))
+    using.forecast(model, steps, history or [], future, to, roles, layout)
 
 
 @app.command()
+@grouped
 def simulate(
     model: Model,
-    file: Annotated[Path, Argument(help="The inputs, and the outputs of the warm-up rows.")],
+    files: Files,
     warmup: Annotated[
         int | None, Option(help="Rows of measured output to start from. Default: what is needed.")
     ] = None,
     to: To = None,
-    time: Time = None,
-    decimal: Decimal = None,
+    *,
+    roles: Roles,
+    layout: Layout,
 ) -> None:
-    """Run a model freely through a file, and score the run."""
-    from polytangle.cli import jobs
+    """Run a model freely through measurements, and score the run."""
+    from polytangle.cli import using
 
-    jobs.simulate(model, file, warmup, to, jobs.Reader(time, decimal))
+    using.simulate(model, files, warmup, to, roles, layout)
 
 
 @app.command()
-def show(model: Model) -> None:
-    """Print what a fit chose, and its held-out error."""
+@grouped
+def backtest(
+    files: Files,
+    folds: Annotated[int, Option(help="How many times to fit, each on more of the past.")] = 3,
+    test: Annotated[float, Option(help="The last share of the rows, which is forecast.")] = 0.3,
+    to: Annotated[Path | None, Option(help="Write every forecast here, as CSV.")] = None,
+    *,
+    roles: Roles,
+    choices: Choices,
+    layout: Layout,
+) -> None:
+    """Score forecasts from rolling origins, beside two baselines."""
+    from polytangle.cli import fitting
+
+    fitting.backtest(files, folds, test, to, roles, choices, layout)
+
+
+@app.command()
+@grouped
+def update(
+    model: Model,
+    files: Files,
+    to: Annotated[Path, Option(help="Where to save the updated model.")],
+    roles: Roles,
+    layout: Layout,
+) -> None:
+    """Fold new rows into a model."""
+    from polytangle.cli import using
+
+    using.update(model, files, to, roles, layout)
+
+
+@app.command()
+def show(
+    model: Model,
+    equations: Annotated[bool, Option("--equations", help="Print the equations instead.")] = False,
+    latex: Annotated[bool, Option("--latex", help="Print the equations as LaTeX.")] = False,
+    digits: Annotated[int | None, Option(help="Shorten the equations to this many digits.")] = None,
+    expand: Annotated[bool, Option(help="Expand a polynomial, or show steps and clamps.")] = True,
+    max_terms: Annotated[int, Option(help="The most terms to expand.")] = 300,
+) -> None:
+    """Print what a fit chose and its held-out error, or its equations."""
     from polytangle.estimators.forecaster import load
 
-    print(load(model).summary_)
+    fitted, form = load(model), "latex" if latex else "text"
+    if equations or latex or digits or not expand:
+        print(fitted.equations(form, digits=digits, expand=expand, max_terms=max_terms))
+    else:
+        print(fitted.summary_)
+
+
+@app.command()
+@grouped
+def export(
+    model: Model,
+    to: Annotated[Path, Argument(help="The file to write: .c, .py or .onnx.")],
+    history: History = None,
+    *,
+    roles: Roles,
+    layout: Layout,
+) -> None:
+    """Write a model as C, NumPy or ONNX, to run without polytangle."""
+    from polytangle.cli import using
+
+    using.export(model, to, history or [], roles, layout)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from scipy.integrate import solve_ivp
 
 from polytangle.cli.console import say, working
-from polytangle.cli.jobs import check_target
+from polytangle.cli.data import check_target
 from polytangle.estimators.forecaster import Forecaster
 from polytangle.files.atomic import write_atomically
 

@@ -1,12 +1,16 @@
 """The index of a pandas record: where it has gaps, and how it goes on."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.frequencies import to_offset
 
 from polytangle.base import Indices, InputError
+
+KINDS = {pd.DatetimeIndex: "datetime", pd.PeriodIndex: "period", pd.TimedeltaIndex: "timedelta"}
 
 
 @dataclass(frozen=True)
@@ -23,44 +27,56 @@ class Clock:
         """Return the next stamps."""
         if self.kind == "number":
             stamps = self.last + self.step * np.arange(1, steps + 1)  # type: ignore[operator]
-            return pd.Index(stamps, name=self.name)
+            return pd.Index(stamps.round(max(11 - int(np.log10(self.step)), 0)), name=self.name)
         ranges = {"datetime": pd.date_range, "period": pd.period_range}
         last = pd.Timestamp(self.last).tz_convert(self.zone) if self.zone else self.last
         make = ranges.get(self.kind, pd.timedelta_range)
-        return make(last, periods=steps + 1, freq=self.step, name=self.name)[1:]
+        try:
+            return make(last, periods=steps + 1, freq=self.step, name=self.name)[1:]
+        except (OverflowError, ValueError):
+            raise InputError(f"{steps:,} steps pass the last possible date. Use fewer.") from None
+
+    @property
+    def span(self) -> float:
+        """The length of a step. For dates it is the mean, in seconds."""
+        if self.kind == "number":
+            return float(self.step)
+        stamps: Any = self.after(13)
+        stamps = stamps.to_timestamp() if self.kind == "period" else stamps
+        return (stamps[-1] - stamps[0]).total_seconds() / 12
+
+    @property
+    def counts_rows(self) -> bool:
+        """Whether the stamps are only row numbers, which say nothing of time."""
+        return (self.kind, self.step, self.name) == ("number", 1, None)
+
+    def goes_on_at(self, stamp: Any) -> bool:
+        """Whether `stamp` is the next one."""
+        [expected] = self.after(1)
+        if self.kind == "number" and isinstance(stamp, int | float | np.number):
+            return abs(stamp - expected) < 0.2 * self.span
+        return bool(stamp == expected)
 
 
 def read_index(index: pd.Index, usual: Clock | None = None) -> tuple[Indices, Clock]:
-    """Return each row's position in whole steps, and the clock.
+    """Return each row's position in whole steps, and the clock, which must keep the `usual` pace.
 
-    The step is that of the `usual` clock if it is of the same kind. Labels that are not times are
-    taken as consecutive.
+    Labels that are not times are taken as consecutive.
     """
     name = None if index.name is None else str(index.name)
-    kinds = {pd.DatetimeIndex: "datetime", pd.PeriodIndex: "period", pd.TimedeltaIndex: "timedelta"}
-    kind = kinds.get(type(index), "number")
+    kind = KINDS.get(type(index), "number")
     if kind == "number" and index.dtype.kind not in "iuf":
         return np.arange(len(index)), Clock(kind, len(index) - 1, 1)
     backwards = np.flatnonzero(~np.asarray(index[1:] > index[:-1]))
     if len(backwards):
         raise _refusal(index, backwards[0] + 1, "does not come after the one before. Sort the rows")
-    step = (
-        usual.step
-        if usual and usual.kind == kind and (kind != "number" or len(index) < 2)
-        else None
-    )
-    if kind == "number":
-        whole, values = index.dtype.kind != "f", index.to_numpy()
-        positions = _positions(index, np.diff(values).astype(float))
-        step = step or (values[-1] - values[0]).item() / max(int(positions[-1]), 1) or 1
-        step = int(step) if whole and step == int(step) else step
-        return positions, Clock(kind, values[-1].item(), step, name=name)
-    if kind == "period":
-        positions = (index.asi8 - index.asi8[0]) // index.freq.n
-        return positions, Clock(kind, str(index[-1]), index.freqstr, name=name)
-    positions, step = _calendar(index, step)
-    zone = str(index.tz) if getattr(index, "tz", None) else None
-    return positions, Clock(kind, str(index[-1]), step, zone, name)
+    usual = usual if usual and usual.kind == kind and not usual.counts_rows else None
+    read = {"number": _numbers, "period": _periods}.get(kind, _calendar)
+    positions, last, step = read(index, usual.step if usual else None)
+    clock = Clock(kind, last, step, str(index.tz) if getattr(index, "tz", None) else None, name)
+    if usual and not clock.counts_rows and not 0.7 < clock.span / usual.span < 1.45:
+        raise _refusal(index, 0, f"starts steps of {step}, not the model's {usual.step}. Resample")
+    return positions, clock
 
 
 def require_consecutive(index: pd.Index, what: str, usual: Clock | None) -> None:
@@ -69,27 +85,45 @@ def require_consecutive(index: pd.Index, what: str, usual: Clock | None) -> None
         raise _refusal(index, gaps[0] + 1, f"of {what} follows a gap. Run each part separately")
 
 
-def require_dates(given: pd.DatetimeIndex, expected: pd.Index | None) -> None:
-    """Check that dated future inputs are those of the rows to be forecast."""
-    if isinstance(expected, pd.DatetimeIndex) and (wrong := given != expected).any():
+def require_future(given: pd.Index, expected: pd.Index | None, usual: Clock | None) -> None:
+    """Check that future inputs have no gaps and, if dated, are those of the rows to forecast."""
+    dated = type(given) in KINDS and type(given) is type(expected)
+    if expected is not None and dated and (wrong := given != expected).any():
         row = wrong.argmax()
         raise _refusal(given, row, f"of the future inputs should be {expected[row]}. Correct it")
+    require_consecutive(given, "the future inputs", usual)
 
 
-def _calendar(index: pd.Index, usual: Any) -> tuple[Indices, str]:
+def _numbers(index: pd.Index, usual: Any) -> tuple[Indices, Any, Any]:
+    values = index.to_numpy()
+    positions = _positions(index, np.diff(values).astype(float))
+    step = (values[-1] - values[0]).item() / max(int(positions[-1]), 1) or usual or 1
+    whole = index.dtype.kind != "f" and step == int(step)
+    return positions, values[-1].item(), int(step) if whole else step
+
+
+def _periods(index: pd.Index, usual: Any) -> tuple[Indices, Any, Any]:
+    return (index.asi8 - index.asi8[0]) // index.freq.n, str(index[-1]), index.freqstr
+
+
+def _calendar(index: pd.Index, usual: Any) -> tuple[Indices, Any, Any]:
     """Try frequencies such as months and business days, then a fixed duration."""
-    make = pd.date_range if isinstance(index, pd.DatetimeIndex) else pd.timedelta_range
-    parts = (part for part in (index, index[:12], index[-12:], index[:3]) if len(part) > 2)
-    for step in filter(None, [usual, index.freqstr, *map(pd.infer_freq, parts)]):
-        grid = make(index[0], periods=4 * len(index) + 1000, freq=step)
-        if (positions := grid.get_indexer(index)).min() >= 0:
-            return positions, step
     if len(index) < 2:
-        return np.zeros(1, int), "D"
-    positions = _positions(index, np.asarray((index[1:] - index[:-1]).total_seconds()))
-    return positions, pd.tseries.frequencies.to_offset(
-        (index[-1] - index[0]) / positions[-1]
-    ).freqstr
+        return np.zeros(1, int), str(index[0]), usual or index.freqstr or "D"
+    dated = isinstance(index, pd.DatetimeIndex)
+    gaps = np.asarray((index[1:] - index[:-1]).total_seconds())
+    parts = (part for part in (index, index[:12], index[-12:], index[:3]) if len(part) > 2)
+    steps = [usual, index.freqstr, "B" * (dated and len(index) > 5)]
+    steps += [type(index)(part, freq="infer").freqstr for part in parts]
+    most = int(min(1.2 * gaps.sum() / gaps.min() + 2, 4 * len(index) + 1000))
+    for step in filter(None, [*steps, *["MS", "ME"] * dated]):
+        with suppress(OverflowError, ValueError):  # a step far too long leaves the calendar
+            grid = (pd.date_range if dated else pd.timedelta_range)(index[0], None, most, step)
+            positions = grid.get_indexer(index)
+            if positions.min() >= 0 and np.diff(positions).min() == 1:
+                return positions, str(index[-1]), step
+    positions = _positions(index, gaps)
+    return positions, str(index[-1]), to_offset((index[-1] - index[0]) / positions[-1]).freqstr
 
 
 def _positions(index: pd.Index, gaps: np.ndarray) -> Indices:

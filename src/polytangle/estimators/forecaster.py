@@ -1,24 +1,22 @@
-"""The estimator for time series."""
+"""The estimator for time series. It reads the caller's data, delegates, and wraps the result."""
 
 import warnings
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from os import PathLike
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
-from polytangle.base import Array, InputError, PolytangleWarning, require_memory
-from polytangle.dynamics.series import Series
+from polytangle.base import InputError, PolytangleWarning
 from polytangle.entropy.marginals import Marginals
-from polytangle.estimators import records
-from polytangle.estimators.clock import require_consecutive, require_dates
-from polytangle.estimators.fitted import Fitted
-from polytangle.estimators.records import Channels, read_inputs, read_record, read_table
+from polytangle.estimators import backtests, control, groups, records, running, update
+from polytangle.estimators.records import Channels, Record, read_records
 from polytangle.estimators.settings import Settings, whole_number
 from polytangle.estimators.storage import Saved, read_model, write_model
 from polytangle.estimators.summary import Summary
 from polytangle.estimators.workers import Progress
+from polytangle.export.files import exported
+from polytangle.files.atomic import write_atomically
 from polytangle.networks.network import Network
 
 
@@ -51,24 +49,43 @@ class Forecaster(Settings):
     def fit(self, y: Any, u: Any = None, *, progress: Progress | None = None) -> Self:
         """Fit outputs `y` and inputs `u`, of which row t of one pairs with row t of the other.
 
-        Each is a (rows,) or (rows, channels) array, a pandas object, or a list of them for separate
-        records. A missing value or a gap in a pandas index splits a record.
+        Each is a (rows,) or (rows, channels) array or a pandas object. Separate records come as a
+        list of them, or as a long table. A missing value or a gap in time splits a record.
         """
         from polytangle.estimators.search import fit_series  # only fitting needs SciPy
 
-        settings, pairs = self.checked(), records.paired(y, u)
-        first_y, first_u = max(pairs, key=lambda pair: len(pair[0]) if len(pairs) > 1 else 0)
-        outputs, inputs = Channels.of("y", read_table(first_y, "y")), Channels("u", 0, None, False)
-        if first_u is not None:
-            inputs = Channels.of("u", read_table(first_u, "u"))
-        read = [read_record(outputs, inputs, *pair, ("y", "u")) for pair in pairs]
-        series = records.join(read)
+        settings, outputs, inputs = self.checked(), Channels.of("y", y), Channels.of("u", u)
+        read = read_records(outputs, inputs, y, u)
+        series, _ = records.join(record.series for record in read.values())
         if not series.y.size:
             raise InputError("No row is complete. Drop the columns that are mostly missing.")
         fitted = fit_series(settings, series, (outputs.names, inputs.names), progress)
-        _report_losses(read, series, fitted)
-        ending = records.ending(read[-1], fitted.model.warmup)
-        self.saved_ = Saved(settings, fitted, outputs, inputs, ending, read[-1].clock)
+        if losses := _losses(read, fitted.model.warmup):
+            _warn(f"{losses} The fit used {fitted.summary.windows:,} windows.")
+        *_, last = read.values()
+        ending = records.ending(last.series, fitted.model.warmup)
+        self.saved_ = Saved(settings, fitted, outputs, inputs, ending, last.clock)
+        return self
+
+    def update(self, y: Any, u: Any = None) -> Self:
+        """Fold in new rows, and forecast from their end. The form and the scaling stay as they are.
+
+        The weights move only as far as improves free runs on the last of the new rows. A single
+        record goes on from the earlier data, unless its time stamps say otherwise.
+        """
+        saved = self._saved
+        read = read_records(saved.outputs, saved.inputs, y, u, saved.clock)
+        if None in read and not saved.outputs.long:
+            read = {None: running.continued(saved, read[None])}
+        series, _ = records.join(record.series for record in read.values())
+        _warn(_losses(read, 0))
+        if found := saved.fitted.excursion(series.y, series.u):
+            _warn(f"The new rows pass the model's range: {found[1]}. Only a new fit widens it.")
+        *_, last = read.values()
+        self.saved_ = replace(
+            saved, fitted=update.updated(saved.fitted, series), clock=last.clock,
+            ending=records.ending(last.series, self.warmup_),
+        )  # fmt: skip
         return self
 
     def forecast(
@@ -76,31 +93,68 @@ class Forecaster(Settings):
     ) -> Any:
         """Return the `steps` rows that follow `history`, by default the training data.
 
-        `u` holds the inputs of those rows and `u_history` those of `history`. Lists of records give
-        a list of forecasts.
+        `u` holds the inputs of those rows and `u_history` those of `history`. A list of records
+        gives a list of forecasts, and a long table gives a long table.
         """
-        steps = whole_number("steps", steps, 1, 2**62)
-        pairs = zip(records.paired(history, u_history), records.paired(history, u), strict=True)
-        runs = [self._forecast(steps, past, u, u_past) for (past, u_past), (_, u) in pairs]
-        _warn(next((note for _, note in runs if note), None))
-        return [y for y, _ in runs] if records.is_record_list(history) else runs[0][0]
+        steps, runs, notes = whole_number("steps", steps, 1, 2**62), {}, []
+        for key, parts in groups.paired(history, u_history, u).items():
+            with groups.naming(key):
+                runs[key], note = running.forecast(self._saved, steps, *parts)
+            notes += [groups.about(key, note)] if note else []
+        _warn(next(iter(notes), None))
+        return groups.gathered(runs, groups.is_long(history))
 
     def simulate(self, u: Any, y0: Any) -> Any:
         """Return a row for each row of `u`. The first are `y0`, and the rest run freely."""
-        saved, start = self._saved, read_table(y0, "y0")
-        y = saved.outputs.match(start, "y0")
-        if u is None:
-            raise InputError("simulate needs inputs. For a model without any, use forecast.")
-        table = read_table(u, "u")
-        drive = read_inputs(saved.inputs, u, len(table.values), "u", "one for each step")
-        if table.index is not None:
-            require_consecutive(table.index, "u", saved.clock)
-        if len(drive) < len(y):
-            raise InputError(f"u has {len(drive)} rows, but must include the {len(y)} rows of y0.")
-        past = records.ending(records.Record(y, drive[: len(y)], None, False), self.warmup_)
-        run, note = self._run(past, drive[len(y) :], "y0", len(y))
+        y, note = running.simulate(self._saved, u, y0)
         _warn(note)
-        return saved.outputs.wrap(np.concatenate([y, run]), table.index, start.flat)
+        return y
+
+    def score(self, y: Any, u: Any = None) -> float:
+        """Return minus the RMS error, in training deviations, of free runs through new rows.
+
+        The runs are `horizon` steps long, or as long as the records, and start after the warm-up.
+        """
+        saved = self._saved
+        read = read_records(saved.outputs, saved.inputs, y, u, saved.clock)
+        series, _ = records.join(record.series for record in read.values())
+        chosen = series.age >= (saved.settings.warmup or self.warmup_)
+        rows, step = backtests.tiled(series, chosen, saved.settings.horizon or len(series))
+        errors = backtests.runs(saved.fitted, series, rows, step) - series.y[rows]
+        return -float(np.sqrt(((errors / saved.fitted.model.y_scaling.deviation) ** 2).mean()))
+
+    def stepper(self, history: Any = None, u_history: Any = None) -> control.Stepper:
+        """Return a callable that goes on from `history`, one sample for each call."""
+        saved = self._saved
+        past = running.origin(saved, history, u_history)
+        [state] = saved.fitted.model.start(past.series, np.array([len(past.series)]))
+        return control.Stepper(saved.fitted.program, saved.inputs, past.flat, state)
+
+    def linearize(self, y: Any = None, u: Any = None) -> control.Linearization:
+        """Return state-space matrices at the point where `y` and `u` have been held steady.
+
+        `u` defaults to its mean in training, and `y` to the model's equilibrium for `u`.
+        """
+        return control.linearize(self._saved, y, u)
+
+    def equations(
+        self, format: str = "text", *, digits: int | None = None, expand: bool = True,
+        max_terms: int = 300,
+    ) -> Any:  # fmt: skip
+        """Return the step as "text", as "latex", or as a list of "sympy" equations.
+
+        A polynomial of up to `max_terms` terms is expanded. Anything else comes as named steps with
+        their clamps. `digits` rounds the numbers and drops the terms that add less than that.
+        """
+        from polytangle.estimators.equations import equations  # SymPy is slow to import
+
+        return equations(self._saved.fitted, format, digits, expand, max_terms)
+
+    def export(self, path: str | PathLike[str], history: Any = None, u_history: Any = None) -> None:
+        """Write the step, and the state after `history`, to a .c, .py or .onnx file."""
+        start, summary = self.stepper(history, u_history), self.summary_
+        content = exported(path, start.program, summary.outputs, summary.inputs, start.state)
+        write_atomically(path, content)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to one file, which `load` reads."""
@@ -122,48 +176,22 @@ class Forecaster(Settings):
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
+    def set_params(self, **settings: Any) -> Self:
+        if unknown := sorted(settings.keys() - self.get_params()):
+            raise InputError(f"No setting is named {unknown[0]}. Use {list(self.get_params())}.")
+        vars(self).update(settings)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags
+
+        return Tags(estimator_type=None, target_tags=TargetTags(required=False))
+
     @property
     def _saved(self) -> Saved:
         if "saved_" not in vars(self):
             raise InputError("This Forecaster has not been fitted. Call fit first.")
         return self.saved_
-
-    def _forecast(self, steps: int, history: Any, u: Any, u_history: Any) -> tuple[Any, str | None]:
-        saved = self._saved
-        past, clock, flat = saved.ending, saved.clock, saved.outputs.flat
-        if history is not None:
-            names = "history", "u_history"
-            record = read_record(saved.outputs, saved.inputs, history, u_history, names, clock)
-            past, clock, flat = records.ending(record, self.warmup_), record.clock, record.flat
-        elif u_history is not None:
-            raise InputError("u_history belongs to a history. Pass both, or neither.")
-        width = 4 * (saved.outputs.count + saved.inputs.count)
-        require_memory(steps * width, f"A run of {steps:,} steps", "Forecast in shorter pieces.")
-        drive = read_inputs(saved.inputs, u, steps, "u", "one for each future step")
-        index = clock.after(steps) if clock else None
-        if isinstance(given := getattr(u, "index", None), pd.DatetimeIndex):
-            require_dates(given, index)
-        y, note = self._run(past, drive, "the training data" if history is None else "history", 0)
-        return saved.outputs.wrap(y, index, flat), note
-
-    def _run(self, past: Series, u: Array, source: str, offset: int) -> tuple[Array, str | None]:
-        """Return a free run, and a note if it left the range seen in training."""
-        fitted = self._saved.fitted
-        if len(past) < self.warmup_:
-            raise InputError(
-                f"The model starts from {self.warmup_} consecutive complete rows, but {source} "
-                f"ends with {len(past)}. Give more history, or fit with a smaller warmup."
-            )
-        if len(missing := np.argwhere(np.isnan(u))):
-            row, name = offset + missing[0, 0] + 1, fitted.summary.inputs[missing[0, 1]]
-            raise InputError(f"The input {name} is missing in row {row}. A run needs every input.")
-        y = fitted.run(past, u)
-        found = fitted.excursion(np.concatenate([past.y, y]), np.concatenate([past.u, u]))
-        if found is None:
-            return y, None
-        step = found[0] - len(past) + 1
-        where = f"at step {step}" if step > 0 else "at step 0, in its history"
-        return y, f"The run left the range seen in training {where}: {found[1]}."
 
 
 def load(path: str | PathLike[str]) -> Forecaster:
@@ -174,15 +202,21 @@ def load(path: str | PathLike[str]) -> Forecaster:
     return model
 
 
-def _report_losses(read: list[records.Record], series: Series, fitted: Fitted) -> None:
-    missing = sum(len(record.y) for record in read) - len(series)
-    short = sum(part.stop - part.start <= fitted.model.warmup for part in series.records())
-    notes = [f"Gaps or rows with missing values, which split the data: {missing}."] * bool(missing)
-    notes += [f"Records too short for {fitted.model.warmup} lags: {short}."] * bool(short)
-    if notes:
-        _warn(f"{' '.join(notes)} The fit used {fitted.summary.windows:,} windows.", depth=4)
+def _losses(read: dict[Any, Record], warmup: int) -> str:
+    """Describe the rows that could not be used."""
+    series, complete = records.join(record.series for record in read.values())
+    counts = {
+        "Rows with missing values, which split the data": (~complete).sum(),
+        "Gaps in time, which split the data": sum(
+            (r.series.age[1:] == 0).sum() for r in read.values()
+        ),
+        f"Records too short for a warm-up of {warmup}": sum(
+            part.stop - part.start <= warmup for part in series.records()
+        ),
+    }
+    return " ".join(f"{what}: {count:,}." for what, count in counts.items() if count)
 
 
-def _warn(note: str | None, depth: int = 3) -> None:
+def _warn(note: str | None) -> None:
     if note:
-        warnings.warn(note, PolytangleWarning, stacklevel=depth)
+        warnings.warn(note, PolytangleWarning, stacklevel=3)

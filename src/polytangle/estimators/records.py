@@ -1,5 +1,6 @@
 """From the caller's arrays and pandas objects to a `Series`, and back."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -9,6 +10,7 @@ import pandas as pd
 from polytangle.base import Array, InputError
 from polytangle.dynamics.series import Series
 from polytangle.estimators.clock import Clock, read_index
+from polytangle.estimators.groups import is_long, naming, paired, split
 
 LARGEST = 1e100
 
@@ -29,7 +31,10 @@ def read_table(data: Any, what: str) -> Table:
             f"The rows of {what} differ in length. For records, pass arrays."
         ) from None
     if np.ndim(data) not in (1, 2):
-        raise InputError(f"{what} has shape {np.shape(data)}. Give (rows,) or (rows, channels).")
+        raise InputError(
+            f"{what} has shape {np.shape(data)}. Give (rows,) or (rows, channels), or a list of "
+            "such arrays for separate records."
+        )
     frame = pd.DataFrame(data)
     values = np.empty(frame.shape)
     for j, (label, column) in enumerate(frame.items()):
@@ -48,10 +53,6 @@ def read_table(data: Any, what: str) -> Table:
     return Table(values, labels if named else None, frame.index if pandas else None, flat)
 
 
-def is_record_list(data: Any) -> bool:
-    return isinstance(data, list | tuple) and any(getattr(part, "ndim", 0) for part in data[:1])
-
-
 @dataclass(frozen=True)
 class Channels:
     """The outputs or the inputs, as the caller first gave them."""
@@ -60,16 +61,21 @@ class Channels:
     count: int
     labels: tuple[str | int, ...] | None
     flat: bool
+    long: bool = False  # whether they came as a long table of several series
 
     @classmethod
-    def of(cls, letter: str, table: Table) -> Self:
+    def of(cls, letter: str, data: Any) -> Self:
+        parts = split(data)
+        if data is None:
+            return cls(letter, 0, None, False)
+        table = max((read_table(x, letter) for x in parts.values()), key=lambda t: len(t.values))
         rows, count = table.values.shape
         if count > rows > 0:
             raise InputError(
                 f"{letter} has {rows} rows and {count} channels. Time must run down the rows: "
                 "transpose it, or pass separate records as a list of arrays."
             )
-        return cls(letter, count, table.labels, table.flat)
+        return cls(letter, count, table.labels, table.flat, is_long(data) and len(parts) > 1)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -77,20 +83,24 @@ class Channels:
             return tuple(map(str, self.labels))
         return tuple(self.letter + (str(k) if self.count > 1 else "") for k in range(self.count))
 
-    def match(self, table: Table, what: str) -> Array:
-        """Return the table's values, matched by name where both sides have names."""
-        if self.labels is not None and table.labels is not None:
-            if missing := [label for label in self.labels if label not in table.labels]:
+    def read(self, data: Any, what: str) -> Table:
+        """Read these channels, matched by name where both sides have names."""
+        flat = isinstance(data, pd.Series)
+        named = isinstance(data, pd.DataFrame) or (flat and data.name is not None)
+        if self.labels is not None and named:
+            frame = pd.DataFrame(data).rename(columns=str)
+            if missing := [name for name in self.names if name not in frame]:
                 raise InputError(
-                    f"{what} lacks the columns {missing}; it has {list(table.labels)}."
+                    f"{what} lacks the columns {missing}; it has {list(frame)}. Add or rename them."
                 )
-            return table.values[:, [table.labels.index(label) for label in self.labels]]
+            return read_table(frame[list(self.names)], what)._replace(flat=flat)
+        table = read_table(data, what)
         if table.values.shape[1] != self.count:
             raise InputError(
                 f"{what} has shape {table.values.shape}, but needs a row per step and "
                 f"{self.count} columns: {list(self.names)}."
             )
-        return table.values
+        return table
 
     def wrap(self, values: Array, index: pd.Index | None, flat: bool) -> Any:
         """Return values in the caller's form: pandas if there is an index."""
@@ -102,31 +112,43 @@ class Channels:
 
 
 class Record(NamedTuple):
-    """One stretch of rows, with NaN where a value is missing and a NaN row at each gap in time."""
+    """Rows as given, with NaN where a value is missing. Their age starts again after a gap."""
 
-    y: Array
-    u: Array
-    clock: Clock | None
+    series: Series
+    stamps: pd.Index
+    clock: Clock | None  # of a pandas object
     flat: bool
 
 
 def read_record(
     outputs: Channels, inputs: Channels, y: Any, u: Any, names: tuple[str, str],
-    usual: Clock | None = None,
+    usual: Clock | None,
 ) -> Record:  # fmt: skip
-    table = read_table(y, names[0])
-    if not len(table.values):
+    values, _, index, flat = outputs.read(y, names[0])
+    if not len(values):
         raise InputError(f"{names[0]} has no rows. Give the measurements.")
-    values = outputs.match(table, names[0])
     drive = read_inputs(inputs, u, len(values), names[1], f"one for each row of {names[0]}")
-    if table.index is None:
-        return Record(values, drive, None, table.flat)
-    if isinstance(u, pd.Series | pd.DataFrame) and not table.index.equals(u.index):
+    if index is None:
+        return Record(Series.of(values, drive), pd.RangeIndex(len(values)), None, flat)
+    if isinstance(u, pd.Series | pd.DataFrame) and not index.equals(u.index):
         raise InputError(f"{names[0]} and {names[1]} have different indexes. Align them first.")
-    positions, clock = read_index(table.index, usual)
-    gaps = np.flatnonzero(np.diff(positions) > 1) + 1
-    values, drive = (np.insert(x, gaps, np.nan, axis=0) for x in (values, drive))
-    return Record(values, drive, clock, table.flat)
+    positions, clock = read_index(index, usual)
+    rows = np.arange(len(values))
+    age = rows - np.maximum.accumulate(rows * (np.diff(positions, prepend=0) > 1))
+    stamps = pd.RangeIndex(len(values)) if index.dtype.kind == "O" and clock.counts_rows else index
+    return Record(Series(values, drive, age), stamps, clock, flat)
+
+
+def read_records(
+    outputs: Channels, inputs: Channels, y: Any, u: Any, usual: Clock | None = None
+) -> dict[Any, Record]:
+    """Read every record, by id. All keep the pace of the `usual` clock, or of the longest."""
+    pairs, read = paired(y, u), {}
+    for key in sorted(pairs, key=lambda key: -np.size(pairs[key][0]) if len(pairs) > 1 else 0):
+        with naming(key):
+            read[key] = read_record(outputs, inputs, *pairs[key], ("y", "u"), usual)
+        usual = usual or read[key].clock
+    return {key: read[key] for key in pairs}
 
 
 def read_inputs(inputs: Channels, u: Any, rows: int, what: str, which: str) -> Array:
@@ -136,30 +158,23 @@ def read_inputs(inputs: Channels, u: Any, rows: int, what: str, which: str) -> A
         )
     if u is not None and np.size(u) and not inputs.count:
         raise InputError(f"The model was fitted without inputs. Drop {what}, or fit with u.")
-    values = np.empty((rows, 0)) if u is None else inputs.match(read_table(u, what), what)
+    values = np.empty((rows, 0)) if u is None else inputs.read(u, what).values
     if len(values) != rows:
         raise InputError(f"{what} has {len(values)} rows, but needs {rows}, {which}.")
     return values
 
 
-def paired(y: Any, u: Any) -> list[tuple[Any, Any]]:
-    """Pair each record of outputs with its inputs."""
-    if not is_record_list(y):
-        return [(y, u)]
-    if u is not None and (not is_record_list(u) or len(u) != len(y)):
-        raise InputError(f"There are {len(y)} records, so the inputs must be a list of {len(y)}.")
-    return list(zip(y, [None] * len(y) if u is None else u, strict=True))
+def join(parts: Iterable[Series]) -> tuple[Series, np.ndarray]:
+    """Lay records end to end, split wherever a value is missing. Also say which rows are kept."""
+    y, u, age = map(
+        np.concatenate, zip(*((part.y, part.u, part.age) for part in parts), strict=True)
+    )
+    complete = ~(np.isnan(y).any(axis=1) | np.isnan(u).any(axis=1))
+    return Series(y, u, age).select(complete), complete
 
 
-def join(records: list[Record]) -> Series:
-    """Lay records end to end, split wherever a value is missing."""
-    y, u = (np.concatenate([record[k] for record in records]) for k in (0, 1))
-    age = np.concatenate([np.arange(len(record.y)) for record in records])
-    return Series(y, u, age).select(~(np.isnan(y).any(axis=1) | np.isnan(u).any(axis=1)))
-
-
-def ending(record: Record, rows: int) -> Series:
-    """Return up to `rows` last rows, stopping at the last missing value."""
-    missing = np.flatnonzero(np.isnan(np.hstack([record.y, record.u])).any(axis=1))
-    start = max(len(record.y) - rows, missing.max(initial=-1) + 1)
-    return Series.of(record.y[start:].copy(), record.u[start:].copy())
+def ending(series: Series, rows: int) -> Series:
+    """Return up to `rows` last rows, stopping at the last gap or missing value."""
+    kept, complete = join([series])
+    count = min(rows, kept.age[-1] + 1) if complete[-1:].any() else 0
+    return Series.of(kept.y[len(kept) - count :].copy(), kept.u[len(kept) - count :].copy())

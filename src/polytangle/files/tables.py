@@ -1,127 +1,201 @@
-"""Columns of numbers from a CSV file, with its time column as their index, and CSV written back."""
+"""A file's columns as a data frame, with its times as the index; and CSV written back."""
 
 import re
-import warnings
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from polytangle.base import Array, InputError
-from polytangle.files.text_table import MISSING, NUMBER, read_cells
+from polytangle.files import cells
+from polytangle.files.cells import DATE, MISSING, TIME_NAME, VALUE
+from polytangle.files.formats import read_columns
+from polytangle.files.grid import Columns
+from polytangle.files.layout import ID, Layout
 
-TIME_NAME = re.compile(r"(time|timestamp|date|datetime|ds|index|sample)(\W.*|_\w{1,3})?", re.I)
-MAYBE_TIME_NAME = re.compile(r"(t|k|n|c1|step|year|month|day|seconds)(\W.*)?", re.I)
-CALENDAR_NAMES = ("year", "month", "day", "hour")
-DATE = re.compile(r"\d+[-/.:]\d+[-/.:]\d+|^\d{4}[-/]\d\d?$|[a-z]{3}\W+\d|\d\W[a-z]{3}", re.I)
+COUNTER_NAME = re.compile(r"(t|k|n|step|year|month|day|seconds?)(\W.*|_\w{1,3})?", re.IGNORECASE)
+CALENDAR = {"yr": "year", "mon": "month"} | {
+    x: x for x in ("year", "month", "day", "hour", "minute")
+}
+
+
+def read(path: str | PathLike[str], columns: Sequence[str] | None = None, **layout: Any) -> Any:
+    """Read a file of measurements as a data frame that `Forecaster` takes.
+
+    It holds the named `columns`, by default all that are measurements. Times become the index, and
+    ids the column unique_id. The further arguments are the fields of `Layout`.
+    """
+    names = [columns] if isinstance(columns, str) else list(columns or ())
+    table = Table.open(Path(path), Layout(**layout)).keeping(names)
+    return table.frame(table.named or table.channels)
 
 
 @dataclass(frozen=True, eq=False)
-class CsvFile:
-    path: Path
-    cells: pd.DataFrame
-    decimal: str | None
+class Table:
+    """The columns of a file, and the part that each plays."""
+
+    source: str
+    how: str  # it was read
+    columns: Columns
+    layout: Layout
+    named: tuple[str, ...] = ()  # the columns that the user called measurements
 
     @classmethod
-    def read(cls, path: Path, decimal: str | None = None) -> Self:
-        return cls(path, read_cells(path), decimal)
+    def open(cls, path: Path, layout: Layout) -> Self:
+        if layout.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal {layout.decimal} is not a decimal mark. Give . or ,")
+        if not (ends := re.fullmatch(r"(-?\d+)?:(-?\d+)?", layout.rows or ":")):
+            raise InputError(f"Cannot read --rows {layout.rows}. Give START:STOP, such as 0:1000.")
+        rows = slice(*(int(end) if end else None for end in ends.groups()))
+        columns, how = read_columns(path, layout)
+        columns = {
+            name: x.iloc[rows].rename(name) for name, x in columns.items() if len(x.iloc[rows])
+        }
+        if not columns:
+            raise InputError(f"{path} has no rows to use. Check the file, and --rows.")
+        return cls(str(path), how, columns, layout)
+
+    def beside(self, other: Self) -> Self | None:
+        """Join a file that has other channels for the same rows, or return None."""
+        shared = self.columns.keys() & other.columns.keys()
+        if shared & {*self.channels, *other.channels} or not all(
+            np.array_equal(self.columns[name], other.columns[name]) for name in shared
+        ):
+            return None
+        source = f"{self.source} beside {other.source}"
+        return replace(self, source=source, columns=other.columns | self.columns)
+
+    def keeping(self, names: Sequence[str]) -> Self:
+        """Take these columns as measurements, whatever they look like."""
+        return replace(self, named=tuple(map(self.find, names)))
 
     def find(self, name: str) -> str:
         """Return the column of this name, in any letter case."""
-        columns = list(self.cells)
-        found = [name] if name in columns else [c for c in columns if c.lower() == name.lower()]
-        if len(found) != 1:
-            raise InputError(f"{self.path} has no column {name!r}. It has: {', '.join(columns)}.")
-        return found[0]
+        found = [c for c in self.columns if c.lower() == name.strip().lower()]
+        if name not in self.columns and len(found) != 1:
+            listed = ", ".join(list(self.columns)[:50])
+            raise InputError(f"{self.source} has no column {name!r}. Choose from: {listed}.")
+        return name if name in self.columns else found[0]
 
+    @cached_property
+    def id(self) -> str | None:
+        usual = next((name for name in self.columns if name.lower() == ID), None)
+        return self.find(self.layout.id) if self.layout.id else usual
+
+    @cached_property
     def channels(self) -> list[str]:
-        """The columns that hold measurements: mostly numbers, and no part of a date."""
-        return [
-            name
-            for name, cells in self.cells.items()
-            if name.lower() not in CALENDAR_NAMES
-            and sum(bool(NUMBER.fullmatch(cell)) for cell in cells.iloc[:1000])
-            > sum(cell.lower() not in MISSING for cell in cells.iloc[:1000]) / 2
-        ]
+        """The columns that hold measurements."""
+        return [x for x in self._numeric if x not in (*self._timelike, *self.times, self.id)]
 
-    def time_column(self, taken: Sequence[str]) -> str | None:
-        """The first column, among those not `taken`, that holds dates or is named as time."""
-        taken, channels = [name.lower() for name in taken], self.channels()
-        for name in (name for name in self.cells if name.lower() not in taken):
-            if channels == [name]:
-                continue
-            if TIME_NAME.fullmatch(name) or DATE.search(self.cells[name].iloc[0]):
-                return name
-            if MAYBE_TIME_NAME.fullmatch(name) and NUMBER.fullmatch(self.cells[name].iloc[0]):
-                steps = np.diff(self.numbers(name))
-                if (steps > 0).all() and (name != "c1" or np.allclose(steps, steps[:1], 0.01, 0)):
-                    return name
-        return None
+    @cached_property
+    def times(self) -> list[str]:
+        """The columns that together give the time: one, a date and a time, or a calendar's."""
+        if self.layout.time:
+            return [] if self.layout.time.lower() == "none" else [self.find(self.layout.time)]
+        dated = [name for name in self._timelike if self._dated(name)]
+        parts = [name for name in self._timelike if name.lower() in CALENDAR]
+        if dated:
+            clock = [x for x in dated[1:2] if re.match(r"\d\d?:\d\d", str(self.columns[x].iloc[0]))]
+            return dated[:1] + clock
+        if {"year", "month"} <= {CALENDAR[name.lower()] for name in parts}:
+            return parts
+        counters = [x for x in self._timelike if x not in parts or self._rises(x)]
+        return sorted(counters, key=lambda name: not TIME_NAME.fullmatch(name))[:1]
 
-    def frame(self, names: Sequence[str], time: str | None) -> pd.DataFrame:
-        """Return the named columns, indexed by the `time` column."""
-        index = pd.RangeIndex(len(self.cells)) if time is None else self._times(time)
-        return pd.DataFrame({name: self.numbers(self.find(name)) for name in names}, index)
+    def frame(self, names: Sequence[str]) -> pd.DataFrame:
+        """Return the named columns in order of time, and the ids if there are any."""
+        found = list(map(self.find, names))
+        lengths = {x: len(self.columns[x]) for x in (*found, *self.times, self.id) if x}
+        if len(set(lengths.values())) > 1:
+            raise InputError(
+                f"{self.source}: the lengths differ, {lengths}. Name the columns to use."
+            )
+        try:
+            values = {
+                name: self._numbers(column) for name, column in zip(names, found, strict=True)
+            }
+            rows = max(lengths.values(), default=0) or max(map(len, self.columns.values()))
+            frame = pd.DataFrame(values, self._index if self.times else pd.RangeIndex(rows))
+        except InputError as error:
+            raise InputError(f"{self.source}, {error}") from None
+        if self.id:
+            frame.insert(0, ID, [cells.unescaped(str(x)) or None for x in self.columns[self.id]])
+        return frame.iloc[::-1] if frame.index.is_monotonic_decreasing else frame
 
-    def numbers(self, name: str) -> Array:
-        cells = self.cells[name]
-        with suppress(ValueError):
-            return np.array(cells.tolist(), float)
-        cells = cells.str.replace("\N{MINUS SIGN}", "-").mask(
-            cells.str.lower().isin(MISSING), "nan"
-        )
-        commas = cells[cells.str.contains(",")]
-        thousands = commas.str.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?").all()
-        if len(commas) and thousands and not self.decimal and not cells.str.contains(r"\.").any():
-            raise self._bad(name, commas.index[0], "is ambiguous. Pass --decimal , or --decimal .")
-        if self.decimal == "," or not (self.decimal or thousands):
-            cells = cells.str.replace(r"\.(?=\d{3}[.,])", "", regex=True).str.replace(",", ".")
-        cells = cells.str.replace(r"(?<=\d)[,' \xa0\u202f](?=\d{3}(\D|$))", "", regex=True)
-        bad = pd.to_numeric(cells, errors="coerce").isna() & (cells != "nan")
-        if bad.any():
-            raise self._bad(name, bad.idxmax(), "is not a number. Correct it, or leave it empty")
-        return np.array(cells.tolist(), float)
+    @cached_property
+    def _numeric(self) -> list[str]:
+        def numeric(column: pd.Series) -> bool:
+            filled = [x for x in column[:: len(column) // 200 + 1] if str(x).lower() not in MISSING]
+            if column.dtype != object:
+                return column.dtype.kind != "M"
+            return 2 * sum(bool(VALUE.match(x)) for x in filled) > len(filled) > 0
 
-    def _times(self, name: str) -> pd.Index:
-        cells = self.cells[name]
-        compact = cells.str.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d").all() and "date" in name.lower()
-        if NUMBER.fullmatch(cells.iloc[0]) and not compact and not DATE.search(cells.iloc[0]):
-            values = self.numbers(name)
-            return pd.Index(values.astype(int) if (values % 1 == 0).all() else values, name=name)
-        zoned = bool(re.search(r":\d\d(\.\d+)? ?(Z|[-+]\d\d:?\d\d)$", cells.iloc[0]))
-        with warnings.catch_warnings(action="ignore"):  # pandas remarks on the format it infers
-            readings = [
-                pd.DatetimeIndex(pd.to_datetime(cells, errors="coerce", utc=zoned, **how))
-                for how in ({"format": "ISO8601"}, {"dayfirst": False}, {"dayfirst": True})
-            ]
-        if not readings[0].hasnans:
-            return readings[0]
-        best, other = sorted(readings[1:], key=_unevenness)
-        if best.hasnans:
-            line = cells.index[best.isna().argmax()]
-            raise self._bad(name, line, "is not a date. Correct it, or pass --time none")
-        if _unevenness(best) == _unevenness(other) and not best.equals(other):
-            line = cells.index[(best != other).argmax()]
-            raise self._bad(name, line, "may start with the day or the month. Use YYYY-MM-DD")
-        return best
+        return [name for name, column in self.columns.items() if numeric(column)]
 
-    def _bad(self, name: str, line: int, problem: str) -> InputError:
-        cell = self.cells.at[line, name]
-        return InputError(f"{self.path}, line {line}, column {name!r}: {cell!r} {problem}.")
+    @cached_property
+    def _timelike(self) -> list[str]:
+        """The columns of dates, and those of numbers that count time or rows."""
+        free = [name for name in self.columns if name not in (*self.named, self.id)]
+        several = len(self._numeric) > 1  # a lone column of numbers is the measurement
+        numeric = [name for name in free if several and name in self._numeric]
+        found = {name for name in free if self._dated(name)}
+        found |= {x for x in numeric if TIME_NAME.fullmatch(x) or x.lower() in CALENDAR}
+        found |= {x for x in numeric if COUNTER_NAME.fullmatch(x) and self._rises(x)}
+        first = next(name for name in self.columns if name != self.id)
+        if first in numeric and (first == "c1" or not found) and self._rises(first, evenly=True):
+            found.add(first)
+        return [name for name in free if name in found]
 
+    def _dated(self, name: str) -> bool:
+        column = self.columns[name]
+        return column.dtype.kind == "M" or bool(DATE.match(str(column.iloc[0])))
 
-def _unevenness(times: pd.DatetimeIndex) -> tuple[int, float]:
-    steps = np.diff(times.asi8.astype(float))
-    forward = len(steps) and steps.min() > 0
-    return int(times.isna().sum()), steps.max() / steps.min() if forward else np.inf
+    def _rises(self, name: str, evenly: bool = False) -> bool:
+        column = self.columns[name]
+        text = column.str.replace(",", ".") if column.dtype == object else column
+        values = pd.to_numeric(text, errors="coerce").astype(float)
+        steps = (values.groupby(self.columns[self.id]) if self.id else values).diff().dropna()
+        even = ((steps - steps.median()).abs() <= 0.01 * steps.median()).mean() > 0.9
+        return not values.hasnans and len(steps) > 0 and (steps > 0).all() and (even or not evenly)
+
+    @cached_property
+    def _mark(self) -> str | None:
+        return self.layout.decimal or cells.decimal_mark(self.columns[x] for x in self._numeric)
+
+    def _numbers(self, name: str) -> Array:
+        return cells.numbers(self.columns[name], self._mark)
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        name, column = self.times[0], self.columns[self.times[0]]
+        spelling = self.layout.date_format
+        if column.dtype.kind == "M":
+            return pd.DatetimeIndex(column, name=name)
+        if len(self.times) > 1 and not self._dated(name):
+            parts = pd.DataFrame({CALENDAR[x.lower()]: self._numbers(x) for x in self.times})
+            stamps = pd.to_datetime(parts.assign(day=parts.get("day", 1)), errors="coerce")
+            cells.refuse(column, stamps.isna(), "starts no date. Correct it, or pass --time none.")
+            return pd.DatetimeIndex(stamps, name="date")
+        text = column.astype(str)
+        if spelling or self._dated(name) or text.str.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d").all():
+            for other in self.times[1:]:
+                text = text.str.removesuffix(" 00:00:00") + " " + self.columns[other]
+            return cells.dates(text.rename(name), spelling).rename(name)
+        values = self._numbers(name)
+        cells.refuse(column, np.isnan(values), "is no time. Fill it in, or pass --time none.")
+        return pd.Index(values.astype(int) if (values % 1 == 0).all() else values, name=name)
 
 
 def to_csv(frame: pd.DataFrame) -> str:
-    """Write a header, and the index if it has a name. No name can act as a spreadsheet formula."""
+    """Write a header, and the index if it has a name. No text can act as a spreadsheet formula."""
     frame = frame.reset_index(drop=frame.index.name is None, allow_duplicates=True)
-    header = [re.sub(r"^(?=[-=+@\t\r])", "'", str(name)) for name in frame.columns]
+    frame = frame.apply(
+        lambda x: x.map(lambda v: cells.escaped(str(v))) if x.dtype.kind == "O" else x
+    )
+    header = [cells.escaped(str(name)) for name in frame.columns]
     return frame.to_csv(index=False, header=header, lineterminator="\n")

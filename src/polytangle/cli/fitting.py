@@ -1,0 +1,76 @@
+"""The commands that fit models."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from urllib.parse import quote
+
+from polytangle.base import InputError
+from polytangle.cli.console import say, working
+from polytangle.cli.data import Data, check_target, write_csv
+from polytangle.cli.options import Choices, Roles
+from polytangle.estimators import backtests
+from polytangle.estimators.each import fit_each
+from polytangle.estimators.forecaster import Forecaster
+from polytangle.files.layout import Layout
+
+
+def fit(paths: list[Path], to: Path, roles: Roles, choices: Choices, layout: Layout) -> None:
+    check_target(to, *paths)
+    model, (y, u) = _forecaster(choices), Data.read(paths, roles, layout).whole()
+    with working() as progress:
+        model.fit(y, u, progress=progress)
+    model.save(to)
+    print(model.summary_)
+    say(f"Saved {to}")
+
+
+def fit_folder(paths: list[Path], to: Path, roles: Roles, choices: Choices, layout: Layout) -> None:
+    """Save a model for each record, named after its id. The folder appears whole or not at all."""
+    if to.exists() or not to.parent.is_dir():
+        raise InputError(f"Cannot make the folder {to}. Give a new name in a folder that exists.")
+    model, data = _forecaster(choices), Data.read(paths, roles, layout)
+    if None in data.records:
+        raise InputError("--each needs several files, or a column of ids. Name that with --id.")
+    with working() as progress:
+        models = fit_each(model, *data.whole(long=True), progress=progress)
+    with TemporaryDirectory(dir=to.parent) as scratch:
+        (folder := Path(scratch, "models")).mkdir()
+        for key, fitted in models.items():
+            (file := folder / f"{quote(key, safe=' ')}.ptm").touch(exist_ok=False)
+            fitted.save(file)
+            print(f"{key}: {fitted.summary_.choice}")
+        folder.rename(to)
+    say(f"Saved {len(models):,} models in {to}")
+
+
+def backtest(
+    paths: list[Path], folds: int, test: float, to: Path | None, roles: Roles, choices: Choices,
+    layout: Layout,
+) -> None:  # fmt: skip
+    check_target(to, *paths)
+    model, (y, u) = _forecaster(choices), Data.read(paths, roles, layout).whole()
+    with working() as progress:
+        result = backtests.backtest(model, y, u, folds=folds, test=test, progress=progress)
+    print(result)
+    if to:
+        write_csv(result.forecasts, to, layout)
+
+
+def _forecaster(choices: Choices) -> Forecaster:
+    given: dict[str, Any] = vars(choices) | {
+        "lags": _lags(choices.lags),
+        "input_lags": _lags(choices.input_lags),
+    }
+    model = Forecaster(n_jobs=given.pop("jobs"), random_state=given.pop("seed"), **given)
+    model.checked()
+    return model
+
+
+def _lags(text: str | None) -> int | list[int] | None:
+    try:
+        if text and "," in text:
+            return [int(part) for part in text.split(",") if part.strip()]
+        return None if text is None else int(text)
+    except ValueError:
+        raise InputError(f"Cannot read the lags {text!r}. Give 3, or a list like 1,2,24.") from None

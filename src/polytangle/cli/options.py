@@ -1,0 +1,59 @@
+"""Groups of options that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from functools import wraps
+from typing import Annotated, Any, get_args
+
+from typer import Option
+
+
+@dataclass(frozen=True)
+class Roles:
+    output: Annotated[
+        list[str] | None, "Columns to predict. Default: the model's, or all but the inputs."
+    ] = None
+    input: Annotated[list[str] | None, "Columns that drive the outputs."] = None
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The settings of a `Forecaster`."""
+
+    effort: Annotated[str, "quick, normal or thorough."] = "normal"
+    warmup: Annotated[int | None, "The most past rows that a run may need."] = None
+    horizon: Annotated[int | None, "The steps ahead to choose and judge the model for."] = None
+    dynamics: Annotated[str, "lags, state or flow."] = "auto"
+    network: Annotated[str, "symmetric, mps, tree, ..."] = "auto"
+    representation: Annotated[str, "original or dual sites."] = "auto"
+    order: Annotated[int | None, "The degree; 1 is linear."] = None
+    lags: Annotated[str | None, "N for 1..N, or a list such as 1,2,24."] = None
+    input_lags: Annotated[str | None, "N for 0..N, or a list."] = None
+    bond_dim: Annotated[int | None, "The largest bond."] = None
+    jobs: Annotated[int | None, "The most cores to use. Default: all."] = None
+    seed: Annotated[int, "The random seed."] = 0
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Offer the fields of each dataclass that a command takes as options, after its own."""
+    own = list(inspect.signature(command).parameters.values())
+    groups: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
+    options = [
+        inspect.Parameter(
+            field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default,
+            annotation=Annotated[get_args(field.type)[0], Option(help=get_args(field.type)[1])],
+        )
+        for group in groups.values()
+        for field in fields(group)
+    ]  # fmt: skip
+
+    @wraps(command, assigned=("__name__", "__doc__"))
+    def run(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
+        command(**given)
+
+    shown = [p for p in own if p.name not in groups] + options
+    vars(run)["__signature__"] = inspect.Signature(shown)
+    return run

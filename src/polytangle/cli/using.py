@@ -1,0 +1,94 @@
+"""The commands that use a saved model."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import pandas as pd
+
+from polytangle.base import InputError
+from polytangle.cli.console import say, working
+from polytangle.cli.data import Data, check_target, write_records
+from polytangle.cli.options import Roles
+from polytangle.estimators.forecaster import Forecaster, load
+from polytangle.estimators.groups import about, naming
+from polytangle.files.layout import Layout
+
+
+def forecast(
+    path: Path, steps: int | None, history: list[Path], future: Path | None, to: Path | None,
+    roles: Roles, layout: Layout,
+) -> None:  # fmt: skip
+    check_target(to, path, *history, future)
+    models = _models(path)
+    summary = next(iter(models.values())).summary_
+    if bool(summary.inputs) != bool(future):
+        raise InputError(
+            f"The model has inputs {[*summary.inputs]}. Give their coming values with --future."
+            if summary.inputs
+            else "The model has no inputs. Drop --future."
+        )
+    if steps is None and not future:
+        raise InputError("Say how many rows to forecast, with --steps.")
+    past = Data.read(history, roles, layout, summary) if history else None
+    whole = replace(layout, rows=None) if history else layout  # --rows picks from the history
+    coming = Data.read([future], roles, whole, summary, outputs=False) if future else None
+    runs = {}
+    for key in past.records if past else models:
+        if not (model := models.get(None) or models.get(key)):
+            raise InputError(f"{path} has no model for the record {key!r}. Fit one, or drop it.")
+        y, u_history = past.pair(key) if past else (None, None)
+        u: Any = coming.pair(key)[1] if coming else None
+        count = len(u) if steps is None else steps
+        with working(), naming(key):
+            run = model.forecast(count, y, u.iloc[:count] if coming else None, u_history)
+        runs[key] = pd.DataFrame(run).set_axis(summary.outputs, axis=1)
+    write_records(runs, to, layout)
+
+
+def simulate(
+    path: Path, files: list[Path], warmup: int | None, to: Path | None, roles: Roles, layout: Layout
+) -> None:
+    check_target(to, path, *files)
+    model = load(path)
+    data, runs = Data.read(files, roles, layout, model.summary_), {}
+    warmup = model.warmup_ if warmup is None else warmup
+    for key, frame in data.records.items():
+        y, u = frame[data.outputs], frame[data.inputs]
+        with working(), naming(key):
+            if not model.warmup_ <= warmup < len(y):
+                raise InputError(
+                    f"A warm-up of {warmup} rows does not fit: the model needs at least "
+                    f"{model.warmup_}, and there are {len(y)} in all. Change --warmup."
+                )
+            runs[key] = model.simulate(u, y.iloc[:warmup]).set_axis(data.outputs, axis=1)
+        for name, error in (((runs[key] - y).iloc[warmup:] ** 2).mean() ** 0.5).dropna().items():
+            text = about(key, f"RMSE of {name} after {warmup} warm-up rows: {error:.4g}")
+            print(text, file=sys.stdout if to else sys.stderr)
+    write_records(runs, to, layout)
+
+
+def update(path: Path, files: list[Path], to: Path, roles: Roles, layout: Layout) -> None:
+    check_target(to, *files)
+    model = load(path)
+    y, u = Data.read(files, roles, layout, model.summary_).whole()
+    with working():
+        model.update(y, u).save(to)
+    say(f"Saved {to}")
+
+
+def export(path: Path, to: Path, history: list[Path], roles: Roles, layout: Layout) -> None:
+    check_target(to, path, *history)
+    model = load(path)
+    past = Data.read(history, roles, layout, model.summary_).whole() if history else ()
+    with working():
+        model.export(to, *past)
+    say(f"Saved {to}")
+
+
+def _models(path: Path) -> dict[str | None, Forecaster]:
+    """Load a model, or a folder of them by id."""
+    files = sorted(path.glob("*.ptm"))
+    return {unquote(file.stem): load(file) for file in files} if files else {None: load(path)}

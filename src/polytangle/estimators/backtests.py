@@ -1,0 +1,105 @@
+"""Judge a model as it would have been used: fitted to the past, and run on what came next."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polytangle.base import Array, Indices, InputError
+from polytangle.dynamics.series import Series
+from polytangle.estimators import records
+from polytangle.estimators.fitted import Fitted
+from polytangle.estimators.settings import Settings, whole_number
+from polytangle.estimators.workers import Progress
+from polytangle.files.layout import ID
+
+CONTENDERS = ["model", "linear", "last value"]
+
+
+@dataclass(frozen=True, eq=False)
+class Backtest:
+    """`forecasts` has a row for each time and output: the truth, the model and the baselines."""
+
+    forecasts: pd.DataFrame
+
+    def rmse(self, by: str | list[str] = "output") -> pd.DataFrame:
+        """The RMS errors in the data's units, grouped by columns such as "step" or "fold"."""
+        table = self.forecasts
+        squares = table.assign(**table[CONTENDERS].sub(table["truth"], axis=0) ** 2)
+        return squares.groupby(by, sort=False)[CONTENDERS].mean() ** 0.5
+
+    def __repr__(self) -> str:
+        table = self.forecasts
+        runs = (table["step"] == 1).sum() // table["output"].nunique()
+        return (
+            f"RMSE of {runs:,} runs of up to {table['step'].max():,} steps, from "
+            f"{table['fold'].nunique()} fits to earlier rows\n"
+            + self.rmse().rename_axis(None).to_string(float_format="{:.3g}".format, col_space=11)
+        )
+
+
+def backtest(
+    model: Settings, y: Any, u: Any = None, *, horizon: int | None = None, folds: int = 3,
+    test: float = 0.3, progress: Progress | None = None,
+) -> Backtest:  # fmt: skip
+    """Forecast the last `test` share of the time stamps, in runs of `horizon` steps.
+
+    That stretch is cut into `folds` parts. For each, the settings of `model` and a linear baseline
+    are fitted afresh, scaling included, to the rows before it. `model` itself does not change.
+    """
+    from polytangle.estimators.search import fit_series
+
+    settings, (outputs, inputs) = model.checked(), map(records.Channels.of, "yu", (y, u))
+    linear = Settings("lags", order=1, warmup=settings.warmup, horizon=settings.horizon)
+    linear.effort, linear.n_jobs = settings.effort, settings.n_jobs
+    horizon = settings.horizon if horizon is None else whole_number("horizon", horizon, 1)
+    series, labels = _labelled(records.read_records(outputs, inputs, y, u))
+    fold, tables = _folds(labels["time"], whole_number("folds", folds, 1, 1000), test), []
+    for k in np.unique(fold[fold > 0]):
+        past, names = series.select(fold < k), (outputs.names, inputs.names)
+        fits = [fit_series(s.checked(), past, names, progress) for s in (settings, linear)]
+        horizon = horizon or fits[0].summary.horizon
+        warmup = max(1, *(fitted.model.warmup for fitted in fits))
+        rows, step = tiled(series, (fold == k) & (series.age >= warmup), horizon)
+        values = [series.y[rows], *(runs(fit, series, rows, step) for fit in fits)]
+        columns = zip(["truth", *CONTENDERS], [*values, series.y[rows - step]], strict=True)
+        table = labels.iloc[rows.repeat(outputs.count)]
+        table = table.assign(fold=k, step=step.repeat(outputs.count), output=names[0] * len(rows))
+        tables.append(table.assign(**{name: x.ravel() for name, x in columns}))
+    return Backtest(pd.concat(tables, ignore_index=True))
+
+
+def tiled(series: Series, chosen: np.ndarray, horizon: int) -> tuple[Indices, Indices]:
+    """Cover the chosen rows with consecutive runs. Return the rows, and each one's step from 1."""
+    if not chosen.any():
+        raise InputError("No row to judge has enough history. Give more rows, or lower warmup.")
+    return np.flatnonzero(chosen), series.select(chosen).age % horizon + 1
+
+
+def runs(fitted: Fitted, series: Series, rows: Indices, step: Indices) -> Array:
+    """Make all the runs that `tiled` laid out, in one batch."""
+    starts, longest = rows[step == 1], int(step.max())
+    u = np.pad(series.u, ((0, longest), (0, 0)))  # short runs go on into rows that are discarded
+    y, _ = fitted.program.run(fitted.model.start(series, starts), u, starts, longest)
+    return y[np.cumsum(step == 1) - 1, step - 1]
+
+
+def _labelled(read: dict[Any, records.Record]) -> tuple[Series, pd.DataFrame]:
+    series, complete = records.join(record.series for record in read.values())
+    labels = pd.concat(pd.DataFrame({ID: key, "time": r.stamps}) for key, r in read.items())
+    return series, labels[complete].dropna(axis=1, how="all")
+
+
+def _folds(times: pd.Series, folds: int, test: float) -> Indices:
+    """Number each row's fold, or give it 0. Rows with one stamp share a fold, in every record."""
+    if not 0 < test < 1:
+        raise InputError(f"test={test!r} is not a share of the rows. Give one such as 0.3.")
+    rank, stamps = pd.factorize(times, sort=True)
+    held = round(test * len(stamps))
+    if not folds <= held < len(stamps):
+        raise InputError(
+            f"test={test} holds out {held} of {len(stamps)} rows, which cannot make {folds} folds "
+            "and a past. Change test or folds."
+        )
+    return np.maximum((rank - len(stamps) + held) * folds // held + 1, 0)

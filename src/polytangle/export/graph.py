@@ -1,0 +1,63 @@
+"""One step of a model as an ONNX graph."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from polytangle.base import Indices, InputError
+from polytangle.export.schedule import Schedule
+from polytangle.export.source import Interface
+from polytangle.program import interpreter as op
+
+BINARY = {op.MULTIPLY: "Mul", op.ADD: "Add", op.SUBTRACT: "Sub", op.DIVIDE: "Div"}
+BINARY |= {op.MINIMUM: "Min", op.MAXIMUM: "Max", op.MATMUL: "MatMul"}
+UNARY = {op.COPY: "Identity", op.SQRT: "Sqrt"}
+
+
+def to_onnx(s: Schedule, interface: Interface) -> bytes:
+    """Map float64 vectors (state, u) to (next_state, y). An empty one is left out."""
+    try:
+        from onnx import TensorProto, helper, numpy_helper
+    except ImportError:
+        raise InputError('ONNX export needs an extra: pip install "polytangle[onnx]"') from None
+    nodes: list[Any] = []
+    tables: list[Any] = []
+    sizes = {"constants": len(s.constants), "state": s.n_state, "u": s.n_inputs}
+    sizes |= {f"v{x.min()}": x.size for x in sorted((x.out for x in s.stages), key=np.min)}
+    vectors, lengths = np.array(list(sizes)), np.array(list(sizes.values()))
+    owner = np.repeat(np.arange(len(sizes)), lengths)
+
+    def table(values: np.ndarray, name: str | None = None) -> str:
+        tables.append(numpy_helper.from_array(values, name or f"t{len(tables)}"))
+        return tables[-1].name
+
+    def node(kind: str, *inputs: str, name: str | None = None, **attributes: int) -> str:
+        nodes.append(helper.make_node(kind, inputs, [name or f"n{len(nodes)}"], **attributes))
+        return nodes[-1].output[0]
+
+    def gather(addresses: Indices, name: str | None = None) -> str:
+        used = np.unique(owner[addresses])
+        places = np.cumsum(np.isin(owner, used), dtype=np.int64)[addresses] - 1
+        return node("Gather", node("Concat", *vectors[used], axis=0), table(places), name=name)
+
+    def ports(**named: int) -> list[Any]:
+        double = TensorProto.DOUBLE
+        return [helper.make_tensor_value_info(key, double, [n]) for key, n in named.items() if n]
+
+    table(s.constants, "constants")
+    flat = table(np.array([-1], np.int64))
+    for code, out, a, b in s.stages:
+        operands = map(gather, (a, b) if code in BINARY else (a,))
+        node("Reshape", node((BINARY | UNARY)[code], *operands), flat, name=f"v{out.min()}")
+    for name, addresses in zip(("next_state", "y"), np.split(s.results, [s.n_state]), strict=True):
+        if len(addresses):
+            gather(addresses, name)
+    given, made = ports(state=s.n_state, u=s.n_inputs), ports(next_state=s.n_state, y=s.n_outputs)
+    graph = helper.make_graph(nodes, interface.name, given, made, tables)
+    model = helper.make_model_gen_version(
+        graph, producer_name="polytangle", opset_imports=[helper.make_opsetid("", 13)]
+    )
+    facts = interface._asdict() | {"start": interface.start.tolist()}
+    helper.set_model_props(model, {key: json.dumps(value) for key, value in facts.items()})
+    return model.SerializeToString()

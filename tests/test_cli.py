@@ -1,0 +1,151 @@
+"""Whole jobs through the command line."""
+
+import io
+import re
+import runpy
+import shlex
+import signal
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from plants import drive, tank, tank_model
+
+import polytangle as pt
+from polytangle.cli import main
+
+EXACT = "--dynamics lags --lags 1 --input-lags 1 --order 2 --network terms --effort quick --jobs 1"
+LINEAR = "--dynamics lags --lags 2 --order 1 --jobs 1"
+DATA = tank(142).set_axis(pd.date_range("2024-01-01", periods=140, freq="h", name="Date"))
+MAIN = [sys.executable, "-c", "from polytangle.cli import main; main()"]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    def command(words, status=0):
+        monkeypatch.setattr(sys, "argv", ["polytangle", *shlex.split(words)])
+        with pytest.raises(SystemExit) as ended, warnings.catch_warnings():
+            main()
+        said = capsys.readouterr()
+        assert ended.value.code == status, said.err
+        return said
+
+    monkeypatch.chdir(tmp_path)
+    DATA[:120].to_csv("train.csv", sep=";", decimal=",")
+    DATA[120:].to_csv("test.csv")
+    tank_model().save("tank.ptm")
+    return command
+
+
+def table(said):
+    return pd.read_csv(io.StringIO(said.out), index_col=0)
+
+
+def test_a_whole_job(run):
+    said = run(f"fit train.csv --input A b --model plant.ptm {EXACT}")
+    assert "outputs: level; inputs: a, b; time: Date" in said.err
+    assert said.out == run("show plant.ptm").out
+    assert (
+        "- 0.1*level[t-1]**2 + 0.6*level[t-1]" in run("show plant.ptm --equations --digits 4").out
+    )
+    forecast = table(run("forecast plant.ptm --future test.csv"))
+    assert list(forecast.index) == list(DATA.index[120:].astype(str))
+    assert_allclose(forecast["level"], DATA["level"][120:], atol=1e-8)
+    said = run("simulate plant.ptm test.csv --warmup 5 --to run.csv")
+    assert float(said.out.split()[-1]) < 1e-8
+    assert_allclose(pt.read("run.csv")["level"], DATA["level"][120:], atol=1e-8)
+    run("export plant.ptm plant.py --history test.csv --rows :4")
+    y = runpy.run_path("plant.py")["run"](DATA[["a", "b"]][124:])
+    assert_allclose(y[:, 0], DATA["level"][124:], atol=1e-8)
+    run("update plant.ptm test.csv --rows :3 --to plant.ptm")
+    assert_allclose(
+        table(run("forecast plant.ptm --future test.csv --rows 3:")), forecast[3:], atol=1e-8
+    )
+    said = run(f"backtest train.csv --input a b --horizon 6 --folds 2 --to all.csv {EXACT}")
+    assert "6 runs of up to 6 steps, from 2 fits" in said.out
+    assert_allclose(pd.read_csv("all.csv")["truth"], DATA["level"][84:120])
+
+
+def test_channels_under_other_names_and_in_separate_files(run):
+    np.savez("u.npz", valve=DATA["a"], pump=DATA["b"])
+    np.savez("y.npz", height=DATA["level"])
+    said = run("simulate tank.ptm u.npz y.npz --output height --input valve pump")
+    assert_allclose(table(said).index, DATA["level"], atol=1e-8)
+
+
+@pytest.mark.parametrize("each", ["", "--each"])
+def test_a_long_table(run, each):
+    parts = {
+        key: pd.DataFrame({"t": range(n), "y": np.sin(np.arange(n))})
+        for key, n in [("=a/b", 30), ("07", 40)]
+    }
+    pd.concat(parts, names=["rig"]).droplevel(1).sort_values("t").to_csv("long.csv")
+    run(f"fit long.csv --id rig --model rigs {each} {LINEAR}")
+    forecast = table(
+        run(f"forecast rigs --steps 1 --id rig {'' if each else '--history long.csv'}")
+    )
+    assert forecast["rig"].to_dict() == {30: "'=a/b", 40: "07"}
+    assert_allclose(forecast["y"], np.sin(forecast.index), atol=1e-8)
+
+
+def test_files_are_separate_records(run):
+    for name, phase in (("one.txt", 0), ("two.txt", 2)):
+        np.savetxt(name, np.sin(phase + np.arange(30)))
+    assert "fitted to 56 rows" in run(f"fit one.txt two.txt --model m.ptm {LINEAR}").out
+    assert_allclose(table(run("forecast m.ptm --steps 2")).index, np.sin([32, 33]), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("fit absent.csv --model m", "Cannot read absent.csv: No such file"),
+        ("fit tank.ptm --model m", "not text"),
+        ("fit train.csv --model m --input c", "no column 'c'. Choose from: Date, level, a, b"),
+        ("fit train.csv --model m --input a --output a", "a is named twice"),
+        ("fit train.csv --model m --input level a b", "no column left"),
+        ("fit train.csv --model m --output Date", "line 2, column 'Date'.*not a number"),
+        ("fit train.csv --model m --rows :4", "Too few rows"),
+        ("fit train.csv --model m --rows 500:", "no rows to use"),
+        ("fit train.csv --model m --lags x", "Cannot read the lags 'x'"),
+        ("fit train.csv --model m --network peps", "Choose from"),
+        ("fit train.csv --model m --each", "--id"),
+        ("fit train.csv --model train.csv", "would replace an input"),
+        ("fit train.csv --model absent/m", "folder that exists"),
+        ("backtest train.csv --test 30", "not a share"),
+        ("forecast tank.ptm --steps 3", "--future"),
+        ("forecast tank.ptm --future test.csv --steps 21", "20 rows, but needs 21"),
+        ("forecast train.csv --steps 3", "not a polytangle model"),
+        ("simulate tank.ptm test.csv --warmup 0", "needs at least 1"),
+        ("simulate tank.ptm test.csv --input a", "a column for each"),
+        ("export tank.ptm tank.f90", r"\.c, \.py"),
+    ],
+)
+def test_bad_input_ends_in_one_message(run, words, message):
+    before = sorted(Path().iterdir())
+    said = run(words, status=2)
+    assert re.match(f"Error: .*{message}", said.err.splitlines()[-1])
+    assert (said.out, sorted(Path().iterdir())) == ("", before)
+
+
+def test_help_imports_nothing_heavy():
+    imported = subprocess.run(
+        [MAIN[0], "-X", "importtime", *MAIN[1:], "fit", "--help"], capture_output=True, text=True
+    )
+    assert "--date-format" in imported.stdout
+    assert not re.search(r"\| +(pandas|numba|scipy)$", imported.stderr, re.MULTILINE)
+
+
+def test_ctrl_c_leaves_no_file(tmp_path):
+    np.save(tmp_path / "noise.npy", drive(20_000))
+    words = [*MAIN, "fit", "noise.npy", "--model", "m.ptm", "--jobs", "1"]
+    with subprocess.Popen(words, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr.readline().startswith("Read 20,000 rows")
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == 130
+    assert [path.name for path in tmp_path.iterdir()] == ["noise.npy"]
