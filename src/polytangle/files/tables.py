@@ -32,7 +32,7 @@ def read(path: str | PathLike[str], columns: Sequence[str] | None = None, **layo
     """
     names = [columns] if isinstance(columns, str) else list(columns or ())
     table = Table.open(Path(path), Layout(**layout)).keeping(names)
-    return table.frame(table.named or table.channels)
+    return table.frame(names or table.channels)
 
 
 @dataclass(frozen=True, eq=False)
