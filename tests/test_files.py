@@ -66,6 +66,7 @@ SPELLINGS = {
     "aligned": CSV.replace("T °C", '"T °C"').replace(",", "    "),
     "row numbers": TABLE.reset_index().to_csv(),
     "notes": TABLE.assign(note="valve open").to_csv(),
+    "serial dates": TABLE.set_axis(pd.RangeIndex(45296, 45308, name="date")).to_csv(),
     "newest first": TABLE[::-1].to_csv(),
     "date and time": TABLE.assign(time="00:00:00").to_csv(date_format="%d.%m.%Y"),
     "calendar": TABLE.assign(Year=2024, Month=1, Day=DAYS.day).to_csv(index=False),
@@ -94,6 +95,7 @@ def test_text_as_it_is_saved(read, content):
         BARE,
         BARE.replace(",", "  "),
         BARE.replace(",", " ").replace(".", ","),
+        "A title,\n" + BARE.replace("\n", ",\n", 3),
         "A title\n\n" + BARE.replace(",", "\t"),
         "".join(f" {k / 10:.7e} {a:.7e} {b:.7e}\n" for k, (a, b) in enumerate(TABLE.to_numpy())),
     ],
@@ -146,6 +148,24 @@ def test_arrays(tmp_path):
         pt.read(tmp_path / "objects.npy")
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Model,S1\n\nX,CH1,Start,Step,\nSequence,Volt,-6e-3,1e-5,\n0,1.0,\n1,0.0,\n2,1.0,\n",
+        ",0\n0,1.0\n1,0.0\n2,1.0\n",
+        "0,1\n0.5,1.0\n1.5,0.0\n2.5,1.0\n",
+        "1.0D+00\n0.0D+00\n1.0D+00\n",
+    ],
+    ids=["oscilloscope", "pandas index", "pandas names", "Fortran"],
+)
+def test_other_writers(read, content):
+    assert read(content).to_numpy().tolist() == [[1], [0], [1]]
+
+
+def test_switches_are_ones_and_zeros(read):
+    assert list(read("on,y\nTRUE,1\nFALSE,3\nTrue,2\n", "on")["on"]) == [1, 0, 1]
+
+
 def test_missing_cells_stay_missing(read):
     assert_array_equal(
         read("a,b\n5,NA\n,2\n3,1\n4,7\n"), [[5, np.nan], [np.nan, 2], [3, 1], [4, 7]]
@@ -157,6 +177,7 @@ def test_only_a_column_that_counts_is_taken_for_time(read):
     assert list(read("t,y\n20.1,1\n19.7,2\n20.4,4\n")) == ["t", "y"]
     assert list(read("Zeit,y\n0,1\n2,2\n4,4\n")) == ["y"]
     assert list(read("time\n1\n2\n3\n")) == ["time"]
+    assert read("date,y\n199912,0\n200001,1\n").index[1] == pd.Timestamp("2000-01-01")
     assert read("clock,y\n9:59,1\n10:00,2\n").index[1] == pd.Timedelta(hours=10)
 
 
@@ -175,6 +196,7 @@ MONTHS = "d,y\n" + "".join(f"0{k}/01/2024,{k % 3}\n" for k in range(1, 8))
         (CSV + "2024-01-17,3\n", "line 14 has 2 cells"),
         ("a,b\n1,5,2,5\n3,5,4,5\n", "2 names.*rows of 4"),
         ("a;b\n1,234;5\n2,345;3\n1,111;4\n", "line 2, column 'a'.*--decimal"),
+        ('a,note\n1,ok\n2,"open\n3,ok\n', "line 3 has a stray quotation mark"),
         ("1,5\n2,5\n", "one number or two"),
         (MONTHS, "line 3.*day or the month.*--date-format"),
     ],

@@ -1,7 +1,9 @@
 """What a caller of `Forecaster` can rely on, whatever shape the data come in."""
 
+import gc
 import pickle
 import tracemalloc
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from sklearn.utils.estimator_checks import check_estimator
 
 import polytangle as pt
+from polytangle.program import interpreter
 
 NAMES = """
     Forecaster InputError Polynomial PolynomialRegressor PolytangleWarning backtest classify
@@ -71,6 +74,7 @@ def test_integers_act_as_their_float_copy():
     [
         np.where(np.arange(100) == 49, np.nan, logistic(100)),
         pd.Series(logistic(100), DAYS[:100]).drop(DAYS[49]),
+        pd.Series(logistic(100), DAYS[:100].astype(str)).drop("2024-02-19"),
         pd.Series(logistic(100), 0.1 * np.arange(100)).drop(0.1 * 49),
     ],
 )
@@ -203,6 +207,27 @@ def test_many_variables_at_a_high_order_stay_small():
     assert model.summary_.choice.order == 8
 
 
+def test_a_long_run_is_one_compiled_call(monkeypatch):
+    waves = np.sin(np.outer(np.arange(100_100), [0.3, 0.5, 0.7]))
+    model = quick(order=1, lags=2).fit(waves[:100])
+    monkeypatch.setattr(interpreter, "run", loop := Mock(wraps=interpreter.run))
+    assert_allclose(model.forecast(100_000), waves[100:], atol=1e-5)
+    assert loop.call_count == 1
+
+
+def test_repeated_fits_keep_no_memory():
+    def held_after(fits):
+        for _ in range(fits):
+            linear().fit(Y, U)
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    first, later = held_after(2), held_after(5)
+    tracemalloc.stop()
+    assert later - first < 100_000
+
+
 STAMPS = np.arange(120.0)
 
 
@@ -224,6 +249,7 @@ STAMPS = np.arange(120.0)
         (lambda: quick().fit(pd.Series(Y, STAMPS + 0.5 * (STAMPS > 8))), "row 10 is off"),
         (lambda: quick().fit([pd.Series(Y, STAMPS / k) for k in (2, 4)]), "steps of 0.25, not"),
         (lambda: quick(lags=30, order=8, network="terms").fit(drive(900)), "memory.*Lower"),
+        (lambda: quick().fit(pd.Series(Y, [STAMPS // 60, STAMPS % 60])), "several levels"),
         (lambda: quick(order=2.5).fit(Y), "order=2.5"),
         (lambda: quick().forecast(3), "not been fitted"),
         (lambda: quick().set_params(lag=3), "No setting is named lag"),

@@ -26,7 +26,7 @@ def _repeat_flags(words: list[str]) -> Iterator[str]:
     for previous, word in zip(["", *words], words, strict=False):
         if previous in ("--input", "--output"):
             flag = previous
-        elif flag and not word.startswith("-") and not Path(word).is_file():
+        elif flag and not word.startswith("-") and not Path(word).exists():
             yield flag
         else:
             flag = None

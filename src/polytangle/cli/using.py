@@ -16,6 +16,8 @@ from polytangle.estimators.forecaster import Forecaster, load
 from polytangle.estimators.groups import about, naming
 from polytangle.files.layout import Layout
 
+KEPT = "The new rows show no clear gain, so the weights stay. Forecasts now follow these rows."
+
 
 def forecast(
     path: Path, steps: int | None, history: list[Path], future: Path | None, to: Path | None,
@@ -74,8 +76,11 @@ def update(path: Path, files: list[Path], to: Path, roles: Roles, layout: Layout
     check_target(to, *files)
     model = load(path)
     y, u = Data.read(files, roles, layout, model.summary_).whole()
+    before = model.summary_.windows
     with working():
         model.update(y, u).save(to)
+    used = model.summary_.windows - before
+    print(f"The weights moved to fit {used:,} new rows." if used else KEPT)
     say(f"Saved {to}")
 
 

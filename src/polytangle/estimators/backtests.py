@@ -1,6 +1,7 @@
 """Judge a model as it would have been used: fitted to the past, and run on what came next."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -86,6 +87,8 @@ def runs(fitted: Fitted, series: Series, rows: Indices, step: Indices) -> Array:
 
 
 def _labelled(read: dict[Any, records.Record]) -> tuple[Series, pd.DataFrame]:
+    if len({isinstance(record.stamps[0], Real) for record in read.values()}) > 1:
+        raise InputError("Only some records are dated. Give dates to all of them, or to none.")
     series, complete = records.join(record.series for record in read.values())
     labels = pd.concat(pd.DataFrame({ID: key, "time": r.stamps}) for key, r in read.items())
     return series, labels[complete].dropna(axis=1, how="all")

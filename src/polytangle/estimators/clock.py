@@ -63,6 +63,8 @@ def read_index(index: pd.Index, usual: Clock | None = None) -> tuple[Indices, Cl
 
     Labels that are not times are taken as consecutive.
     """
+    if index.nlevels > 1:
+        raise InputError("The index has several levels. Make them the columns unique_id and ds.")
     name = None if index.name is None else str(index.name)
     kind = KINDS.get(type(index), "number")
     if kind == "number" and index.dtype.kind not in "iuf":

@@ -70,8 +70,9 @@ def _equilibrium(program: Program, guess: Array, u: Array) -> Array:
         return values[:n] - state, slopes[:n, :n] - np.eye(n)
 
     n = len(guess)
-    settled = program.run(guess[None], np.tile(u, (2000, 1)), FIRST, 2000)[1][0]
-    for start in (guess, settled):
+    [settled] = program.run(guess[None], np.tile(u, (5000, 1)), FIRST, 5000)[1]
+    stable = np.abs(drift(settled)[0]).max() < 1e-6
+    for start in (settled, guess) if stable else (guess, settled):
         found = root(drift, start, jac=True, method="lm", tol=1e-14)
         if np.abs(found.fun).max() < 1e-9 and np.abs(found.x).max() < 1e3:
             return found.x

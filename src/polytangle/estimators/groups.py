@@ -1,7 +1,7 @@
 """Several records at once: a list, or a long table with a column of ids."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import pandas as pd
@@ -73,17 +73,16 @@ def about(key: Any, message: object) -> str:
 
 
 def _timed(data: Any) -> Any:
-    """Make a table's column of dates, or the one named as in a long table, its index."""
-    if not isinstance(data, pd.DataFrame) or isinstance(data.index, pd.DatetimeIndex):
+    """Index a table by its column of dates or times, and read dates that are text."""
+    if not isinstance(data, pd.Series | pd.DataFrame) or isinstance(data.index, pd.DatetimeIndex):
         return data
-    times = [name for name, kind in data.dtypes.items() if name == TIME or kind.kind == "M"]
-    if not times:
+    kinds = data.dtypes.items() if data.ndim == 2 else ()
+    times = [name for name, kind in kinds if name == TIME or kind.kind == "M"]
+    data = data.set_index(times[0]) if times else data
+    if data.index.inferred_type not in ("string", "date"):
         return data
-    data = data.set_index(times[0])
-    try:
-        dated = data.index.inferred_type in ("string", "date")
-        return data.set_axis(pd.to_datetime(data.index, format="ISO8601")) if dated else data
-    except ValueError:
-        raise InputError(
-            f"{TIME} holds text that is not YYYY-MM-DD. Convert it to dates."
-        ) from None
+    with suppress(ValueError):
+        return data.set_axis(pd.to_datetime(data.index, format="ISO8601"))
+    if times:
+        raise InputError(f"{TIME} holds text that is not YYYY-MM-DD. Convert it to dates.")
+    return data

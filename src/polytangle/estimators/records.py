@@ -95,6 +95,8 @@ class Channels:
                 )
             return read_table(frame[list(self.names)], what)._replace(flat=flat)
         table = read_table(data, what)
+        if not len(table.values):
+            return table._replace(values=np.empty((0, self.count)))
         if table.values.shape[1] != self.count:
             raise InputError(
                 f"{what} has shape {table.values.shape}, but needs a row per step and "

@@ -11,7 +11,7 @@ import sympy
 from polytangle.export.schedule import Schedule
 from polytangle.program import interpreter as op
 
-UNREACHED = 1e99  # a clamp this far out only guards against overflow
+UNREACHED = 1e40  # a clamp this far out only guards against overflow
 ARITHMETIC = {op.MULTIPLY: operator.mul, op.ADD: operator.add, op.SUBTRACT: operator.sub}
 ARITHMETIC |= {op.DIVIDE: operator.truediv, op.COPY: lambda a, b: a}
 CLAMPS = {op.MINIMUM: sympy.Min, op.MAXIMUM: sympy.Max}

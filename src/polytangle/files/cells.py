@@ -12,7 +12,7 @@ from polytangle.base import Array, InputError
 
 MISSING = ("", "na", "nan", "n/a", "#n/a", "null", "none")
 # Loosely a number or a date, so that a cell that is nearly one is reported and not passed over.
-VALUE = re.compile(r"[-+\u2212($€£]*[.,]?\d[\d\W]*([eETQ][\d\W]+Z?)?$|.*\d[\s,/-]+(19|20)\d\d\b")
+VALUE = re.compile(r"[-+\u2212($€£]*[.,]?\d[\d\W]*([eEdDTQ][\d\W]+Z?)?$|.*\d[\s,/-]+(19|20)\d\d\b")
 DATE = re.compile(
     r"\d+([-/:])\d+\1\d|\d\d?\.\d\d?\.\d{2}(\d\d)?\b|\d+:\d\d|\d{4}([-/]\d\d?|-?Q\d)$"
     r"|\d\d?/\d{4}$|(\d\d?\W+)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W+\d",
@@ -56,7 +56,8 @@ def numbers(cells: pd.Series, mark: str | None) -> Array:
         refuse(cells, doubtful, "may have a decimal comma. Pass --decimal , or --decimal .")
     text = cells.str.translate(SWAP if mark == "," else {}).str.replace("\N{MINUS SIGN}", "-")
     text = text.mask(text.str.fullmatch(GROUPED), text.str.replace("[,' ]", "", regex=True))
-    missing = text.str.lower().isin(MISSING)
+    text = text.str.lower().replace({"true": "1", "false": "0"})
+    text, missing = text.str.replace(r"(?<=\d)d(?=[-+]\d)", "e", regex=True), text.isin(MISSING)
     bad = ~missing & ~np.isfinite(pd.to_numeric(text, errors="coerce").astype(float))
     refuse(cells, bad, "is not a number. Correct it, or leave it empty.")
     return np.array(text.mask(missing, "nan").tolist(), float)
@@ -70,7 +71,10 @@ def dates(cells: pd.Series, spelling: str | None) -> pd.Index:
 
     def read(**how: object) -> pd.Index:
         with warnings.catch_warnings(action="ignore"):  # pandas remarks on the format it infers
-            return pd.DatetimeIndex(pd.to_datetime(cells, errors="coerce", utc=zoned, **how))
+            try:
+                return pd.DatetimeIndex(pd.to_datetime(cells, errors="coerce", utc=zoned, **how))
+            except (ValueError, re.error) as error:
+                raise InputError(f"column {cells.name!r}: {error}. Check --date-format.") from None
 
     best = other = read(format=spelling or "ISO8601")
     if not spelling and best.isna().mean() > 0.5:

@@ -60,8 +60,11 @@ def _workbook(path: Path, layout: Layout) -> tuple[Columns, str]:
         if sheet not in book.sheet_names:
             raise InputError(f"it has no sheet {sheet!r}. Choose from {book.sheet_names}.")
         cells = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False).to_numpy()
-    rows = {n: [str(cell).strip() for cell in row] for n, row in enumerate(cells, 1)}
-    columns, header = find_table(rows, layout.header)
+    rows = {n: [" ".join(str(cell).split()) for cell in row] for n, row in enumerate(cells, 1)}
+    try:
+        columns, header = find_table(rows, layout.header)
+    except InputError as error:
+        raise InputError(f"in sheet {sheet!r}, {error} --sheet picks another.") from None
     return columns, f"sheet {sheet!r}, {header}"
 
 

@@ -42,10 +42,12 @@ def find_table(rows: Rows, header: int | None) -> tuple[Columns, str]:
     if not late:
         raise InputError("it has no rows of numbers. Give a table with a column for each channel.")
     [((width, count), _)] = Counter(map(_shape, late)).most_common(1)
-    first = next(n for n, row in filled.items() if _is_data(row, width, count))
-    words = [n for n, row in filled.items() if n < first and len(row) >= width and not _values(row)]
-    if header is None:
-        header = _header({n: row for n, row in filled.items() if n < first}, width)
+    first = next(
+        (n for n, row in filled.items() if _is_data(row[:width], width, count, late[-1])), 0
+    )
+    above = {n: row[:width] for n, row in filled.items() if n < first}
+    words = [n for n, row in above.items() if len(row) == width and not _values(row)]
+    header = _header(above, width) if header is None else header
     if header and header not in filled:
         raise InputError(f"line {header} is empty, so it holds no names. Change --header.")
     start = max([header, *words]) + 1 if header else first
@@ -58,10 +60,11 @@ def find_table(rows: Rows, header: int | None) -> tuple[Columns, str]:
                 f"line {n} has {len(row)} cells, {row[:6]}, where the table has {len(names)}. "
                 "Correct or remove it, or pass --separator or --header."
             )
-    cells = pd.DataFrame(list(body.values()), list(body), dtype=object).fillna("")
+    padded = [(row + [""] * len(names))[: len(names)] for row in body.values()]
+    cells = pd.DataFrame(padded, list(body), range(len(names)), dtype=object)
     columns = {
         name: cells[k] for k, name in enumerate(_unique(names))
-        if k in cells and (names[k] or cells[k].any())
+        if names[k] or cells[k].any()
     }  # fmt: skip
     return columns, f"names on line {header}" if header else "no names"
 
@@ -80,9 +83,18 @@ def _separator(lines: list[str], layout: Layout) -> str:
 def _split(lines: dict[int, str], separator: str) -> Rows:
     numbers = list(lines)
     texts = (f"{line.strip() if separator == ' ' else line}\n" for line in lines.values())
-    reader = csv.reader(texts, delimiter=separator, skipinitialspace=True)
-    rows = ((numbers[reader.line_num - 1], [" ".join(x.split()) for x in row]) for row in reader)
-    return dict(rows)
+    reader, rows, start = (
+        csv.reader(texts, delimiter=separator, skipinitialspace=True, strict=True),
+        {},
+        0,
+    )
+    try:
+        for row in reader:  # a quoted cell may run over several lines
+            start = reader.line_num
+            rows[numbers[start - 1]] = [" ".join(cell.split()) for cell in row]
+    except csv.Error:
+        raise InputError(f"line {numbers[start]} has a stray quotation mark. Remove it.") from None
+    return rows
 
 
 def _values(row: list[str]) -> int:
@@ -94,11 +106,12 @@ def _shape(row: list[str]) -> tuple[int, int]:
     return max((k + 1 for k, cell in enumerate(row) if cell), default=0), _values(row)
 
 
-def _is_data(row: list[str], width: int, count: int) -> bool:
+def _is_data(row: list[str], width: int, count: int, last: list[str]) -> bool:
     labels = [cell for cell in row if cell]
-    if len(labels) > 2 and labels == list(map(str, range(len(labels)))):
+    counted = len(row) > 1 and labels == list(map(str, range(len(labels))))
+    if counted and (not row[0] or not any(map(str.isdecimal, last))):
         return False  # the names that pandas gives to unnamed columns
-    absent = sum(cell.lower() in MISSING for cell in row[:width])
+    absent = sum(cell.lower() in MISSING for cell in row)
     return len(row) >= width and _values(row) >= max(count - absent, 1)
 
 
@@ -113,7 +126,8 @@ def _header(above: Rows, width: int) -> int:
         return not _values(row), timed, attached, min(len(names), width), -n
 
     wide = [n for n, row in above.items() if len(row) >= width and _shape(row)[0] > (width > 1)]
-    if not wide and len(last := above[max(above)] if above else []) > 1 and not _values(last):
+    last = above[max(above)] if above else []
+    if not wide and _shape(last)[0] > 1 and not _values(last):
         raise InputError(
             f"line {max(above)} has {len(last)} names, {last[:6]}, above rows of {width} cells. "
             "Pass --separator, or --header 0 if these are not names."

@@ -19,6 +19,7 @@ from polytangle.files.grid import Columns
 from polytangle.files.layout import ID, Layout
 
 COUNTER_NAME = re.compile(r"(t|k|n|step|year|month|day|seconds?)(\W.*|_\w{1,3})?", re.IGNORECASE)
+COMPACT = {"%Y%m": r"(19|20)\d\d(0[1-9]|1[0-2])", "%Y%m%d": r"(19|20)\d\d[01]\d[0-3]\d"}
 CALENDAR = {"yr": "year", "mon": "month"} | {
     x: x for x in ("year", "month", "day", "hour", "minute")
 }
@@ -146,9 +147,9 @@ class Table:
         found = {name for name in free if self._dated(name)}
         found |= {x for x in numeric if TIME_NAME.fullmatch(x) or x.lower() in CALENDAR}
         found |= {x for x in numeric if COUNTER_NAME.fullmatch(x) and self._rises(x)}
-        first = next(name for name in self.columns if name != self.id)
-        if first in numeric and (first == "c1" or not found) and self._rises(first, evenly=True):
-            found.add(first)
+        first = None if found else next(name for name in self.columns if name != self.id)
+        doubtful = [name for name in numeric if name == first or re.fullmatch(r"c\d+", name)]
+        found |= {name for name in doubtful if self._rises(name, evenly=True)}
         return [name for name in free if name in found]
 
     def _dated(self, name: str) -> bool:
@@ -173,7 +174,6 @@ class Table:
     @cached_property
     def _index(self) -> pd.Index:
         name, column = self.times[0], self.columns[self.times[0]]
-        spelling = self.layout.date_format
         if column.dtype.kind == "M":
             return pd.DatetimeIndex(column, name=name)
         if len(self.times) > 1 and not self._dated(name):
@@ -182,12 +182,15 @@ class Table:
             cells.refuse(column, stamps.isna(), "starts no date. Correct it, or pass --time none.")
             return pd.DatetimeIndex(stamps, name="date")
         text = column.astype(str)
-        if spelling or self._dated(name) or text.str.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d").all():
+        compact = (form for form, digits in COMPACT.items() if text.str.fullmatch(digits).all())
+        if (spelling := self.layout.date_format or next(compact, None)) or self._dated(name):
             for other in self.times[1:]:
                 text = text.str.removesuffix(" 00:00:00") + " " + self.columns[other]
             return cells.dates(text.rename(name), spelling).rename(name)
         values = self._numbers(name)
         cells.refuse(column, np.isnan(values), "is no time. Fill it in, or pass --time none.")
+        if name.lower() == "date" and ((values > 2e4) & (values < 8e4)).all():  # spreadsheet days
+            return pd.to_datetime(values, unit="D", origin="1899-12-30").round("s").rename(name)
         return pd.Index(values.astype(int) if (values % 1 == 0).all() else values, name=name)
 
 
