@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from polytangle.base import Array, Indices
 from polytangle.dynamics.series import Scaling, Series
 from polytangle.program.trace import Stepper
@@ -46,3 +48,70 @@ class Scaled:
     def step(self, state: Array, u: Array) -> tuple[Array, Array]:
         state, y = self.dynamics.step(state, self.u_scaling(u))
         return state, self.y_scaling.undo(y)
+
+
+@dataclass(frozen=True, eq=False)
+class Median:
+    """Members that run side by side, each on its own outputs. The result is their median."""
+
+    members: tuple[Dynamics, ...]
+
+    @property
+    def n_state(self) -> int:
+        return sum(member.n_state for member in self.members)
+
+    @property
+    def n_inputs(self) -> int:
+        return self.members[0].n_inputs
+
+    @property
+    def warmup(self) -> int:
+        return max(member.warmup for member in self.members)
+
+    def start(self, series: Series, times: Indices) -> Array:
+        return np.hstack([member.start(series, times) for member in self.members])
+
+    def step(self, state: Array, u: Array) -> tuple[Array, Array]:
+        states = []
+        ranked: list[Array] = []
+        for member in self.members:
+            own, y = member.step(state[:, : member.n_state], u)
+            state = state[:, member.n_state :]
+            states.append(own)
+            for k, other in enumerate(ranked):  # insertion sort, with no branch to trace
+                ranked[k], y = np.minimum(other, y), np.maximum(other, y)
+            ranked.append(y)
+        middle = len(ranked) // 2
+        return np.concatenate(states, axis=1), (ranked[middle] + ranked[~middle]) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Delayed:
+    """Dead time: each input reaches the dynamics a whole number of steps late."""
+
+    dynamics: Dynamics
+    delays: tuple[int, ...]
+
+    @property
+    def n_state(self) -> int:
+        return sum(self.delays) + self.dynamics.n_state
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.delays)
+
+    @property
+    def warmup(self) -> int:
+        return max(self.delays) + self.dynamics.warmup
+
+    def start(self, series: Series, times: Indices) -> Array:
+        queues = [series.u[times[:, None] + np.arange(-d, 0), k] for k, d in enumerate(self.delays)]
+        return np.hstack([*queues, self.dynamics.start(series.delayed(self.delays), times)])
+
+    def step(self, state: Array, u: Array) -> tuple[Array, Array]:
+        queues = []
+        for k, delay in enumerate(self.delays):
+            queues.append(np.concatenate([state[:, :delay], u[:, k : k + 1]], axis=1))
+            state = state[:, delay:]
+        state, y = self.dynamics.step(state, np.concatenate([q[:, :1] for q in queues], axis=1))
+        return np.concatenate([*(queue[:, 1:] for queue in queues), state], axis=1), y

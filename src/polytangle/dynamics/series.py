@@ -36,6 +36,17 @@ class Series:
         age = position - np.maximum.accumulate(position * first)
         return type(self)(self.y[rows], self.u[rows], age)
 
+    def delayed(self, delays: tuple[int, ...]) -> Self:
+        """Shift each input later. Before a record begins, its first input stands in."""
+        rows = np.arange(len(self))[:, None] - np.minimum(self.age[:, None], np.array(delays, int))
+        return type(self)(self.y, np.take_along_axis(self.u, rows, axis=0), self.age)
+
+    def decimated(self, factor: int) -> Self:
+        """Keep every `factor`-th output, with the mean of the inputs up to the next one kept."""
+        rows = np.flatnonzero(self.age % factor == 0)
+        u = np.add.reduceat(self.u, rows) / np.diff(rows, append=len(self))[:, None]
+        return type(self)(self.y[rows], u, self.age[rows] // factor)
+
 
 @dataclass(frozen=True, eq=False)
 class Scaling:

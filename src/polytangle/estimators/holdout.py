@@ -1,7 +1,8 @@
 """Judge models by free runs on rows that they were not fitted to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from polytangle.base import Array, Indices
 from polytangle.dynamics.model import Dynamics
 from polytangle.dynamics.series import Series
+from polytangle.estimators.summary import Choice
 from polytangle.program.trace import trace
 
 PARTS = 5  # the rows are cut into this many consecutive parts; the last is held out first
@@ -39,13 +41,12 @@ class Holdout:
         ahead = [_rows_ahead(series, mask) for mask in masks]
         driven = series.u.shape[1] > 0
         longest = min(rows.max() for rows in ahead)
-        natural = min(500, longest) if driven else min(24 * timescale(series), longest // 2, 500)
+        slow = timescale(series)
+        natural = max(500, 2 * slow) if driven else min(24 * slow, longest // 2, 500)
         steps = int(max(min(horizon or natural, longest), 1))
-        count = max(STEPS // (steps * len(masks)), 12 // len(masks))
+        count = (STEPS // steps + 2) // len(masks)
         folds = [
-            Fold(mask, spread(np.flatnonzero(rows >= steps), min(count, 4 * mask.sum() // steps)))
-            if driven
-            else Fold(mask, spread(np.flatnonzero(rows >= steps), count))
+            Fold(mask, spread(np.flatnonzero(rows >= steps), min(count, 8 * mask.sum() // steps)))
             for mask, rows in zip(masks, ahead, strict=True)
         ]
         step = np.arange(1, steps + 1)
@@ -77,11 +78,34 @@ class Holdout:
         pooled = squares.mean(axis=0)
         return (np.log(squares) + np.log(pooled) + squares / pooled - 1) @ self.emphasis / 4
 
-    def clearly_better(self, scores: Array, others: Array) -> bool:
-        """Whether one model beats another by more than the luck of these runs."""
-        independent = min(len(scores), sum(f.held.sum() for f in self.folds) / self.horizon)
-        gain = others - scores
-        return gain.mean() > 0.01 + min(gain.std() / np.sqrt(independent), 0.2)
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    """A way to model the series, with its held-out errors."""
+
+    holdout: Holdout
+    errors: Array
+    finish: Callable[[], tuple[Dynamics, Choice]]  # returns the model, fitted to all the rows
+
+    @cached_property
+    def scores(self) -> Array:
+        return self.holdout.scores(self.errors)
+
+    @property
+    def score(self) -> float:
+        return -100.0 if is_exact(self.errors) else float(self.scores.mean())
+
+    def beats(self, other: Self, handicap: float = 0.0) -> bool:
+        """Whether this is better by more than the luck of the runs, which both must share."""
+        held = sum(fold.held.sum() for fold in self.holdout.folds)
+        independent = min(len(self.scores), held / self.holdout.horizon)
+        luck = (other.scores - self.scores).std() / np.sqrt(independent)
+        return other.score - self.score > 0.01 + handicap + min(luck, 0.2)
+
+
+def is_exact(errors: Array) -> bool:
+    """Whether only rounding is left in the first step, so that longer runs can tell nothing."""
+    return bool((errors[:, 0] ** 2).mean() < ROUNDING**2)
 
 
 def _rows_ahead(series: Series, mask: np.ndarray) -> Indices:

@@ -1,7 +1,7 @@
 """Choose a lag model: screen many recipes cheaply, then spend more on fewer."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -10,11 +10,18 @@ import numpy as np
 from polytangle.base import Array, Indices
 from polytangle.dynamics.lags import Lags
 from polytangle.estimators.candidates import as_dynamics, fit_family
-from polytangle.estimators.holdout import PARTS, ROUNDING, Holdout, spread
+from polytangle.estimators.holdout import PARTS, ROUNDING, Contender, Holdout, is_exact, spread
 from polytangle.estimators.recipes import Recipe, Space
+from polytangle.estimators.summary import Choice
 from polytangle.estimators.workers import Workers
-from polytangle.program.trace import trace_function
-from polytangle.program.weights import weights_of
+from polytangle.networks.symmetric import Terms
+from polytangle.program.trace import trace, trace_function
+from polytangle.program.weights import weights_of, with_weights
+from polytangle.solvers.gauss_newton import minimise
+from polytangle.solvers.run_error import RunError
+from polytangle.solvers.tensor import NETWORKS
+
+MAX_REFINED = 400  # weights
 
 
 class Level(NamedTuple):
@@ -36,63 +43,86 @@ class Trial:
     ridge: float
     size: int
     larger: tuple[int, ...]  # the sizes that were on offer and did no better
-    model: Lags  # fitted without the first fold
+    models: list[Lags]  # one for each fold
     errors: Array
-    scores: Array
-
-    @property
-    def exact(self) -> bool:
-        return bool((self.errors[:, 0] ** 2).mean() < ROUNDING**2)
-
-    @property
-    def cost(self) -> float:
-        """The score, with a slight preference for small models, which decides among exact ones."""
-        score = -100 if self.exact else self.scores.mean()
-        return float(score + 0.005 * np.log(len(weights_of(self.model))))
+    cost: float  # the score, with a slight preference for small models
 
 
-class Outcome(NamedTuple):
-    holdout: Holdout
-    best: Trial
-    linear: Trial
-    level: Level
+class LagSearch:
+    """Iterating goes through the levels, and yields the best nonlinear model after each."""
+
+    def __init__(self, space: Space, workers: Workers) -> None:
+        self.space, self.workers = space, workers
+        self.levels = _levels(len(space.series), space.settings.work)
+        self.holdouts = [
+            Holdout.of(space.series, space.warmup, level.folds, space.settings.horizon)
+            for level in self.levels
+        ]
+
+    def linear(self) -> Contender:
+        judge = partial(_try, self.space, self.holdouts[-1], self.levels[-1])
+        trials = self.workers.map("linear models", judge, self.space.linear())
+        return self._contender(self.holdouts[-1], min(trials, key=lambda trial: trial.cost))
+
+    def __iter__(self) -> Iterator[Contender]:
+        space, stages = self.space, list(zip(self.levels, self.holdouts, strict=True))
+        entrants: dict[Recipe, Trial | None] = dict.fromkeys(space.seeds())
+        if len(entrants) == 1 and not space.neighbours(*entrants):
+            stages = stages[-1:]
+        for level, holdout in stages if entrants else ():
+            trials = _explore(space, holdout, level, entrants, self.workers)
+            entrants = {trial.recipe: trial for trial in _promoted(trials)}
+            yield self._contender(holdout, trials[0])
+
+    def _contender(self, holdout: Holdout, trial: Trial) -> Contender:
+        """Enter a trial, refined on free-run error if it is small and that helps."""
+        plain = Contender(holdout, trial.errors, partial(self._finish, holdout, trial, False))
+        size = len(weights_of(trial.models[0]))
+        if (
+            holdout is not self.holdouts[-1]
+            or size > MAX_REFINED
+            or not self.space.warmup
+            or plain.score < -12
+        ):
+            return plain
+        jobs = zip(trial.models, (~fold.held for fold in holdout.folds), strict=True)
+        models = self.workers.map("on free-run error", lambda job: _refined(holdout, *job), jobs)
+        trial = replace(trial, models=models, errors=holdout.errors(models))
+        refined = Contender(holdout, trial.errors, partial(self._finish, holdout, trial, True))
+        return refined if refined.beats(plain) else plain
+
+    def _finish(self, holdout: Holdout, best: Trial, refine: bool) -> tuple[Lags, Choice]:
+        """Fit again with the held-out rows too, and keep that if it runs as well on them."""
+        space, level, recipe, model = self.space, self.levels[-1], best.recipe, best.models[0]
+        score = holdout.scores(best.errors).mean()
+        if recipe.network not in NETWORKS or score > -20:  # slow to fit, and nothing left to gain
+            times = np.flatnonzero(space.series.age >= model.warmup)
+            grow = recipe.network == "powers" and not best.larger  # more rows carry more centres
+            size = level.size * PARTS // (PARTS - 1) if grow else best.size
+            family = fit_family(space, recipe, times, size, level.work)
+            whole = as_dynamics(space, recipe, family.network(best.ridge, family.sizes[-1]))
+            whole = _refined(holdout, whole, space.series.age >= 0) if refine else whole
+            errors = holdout.errors([whole] * len(holdout.folds))
+            if is_exact(errors) or holdout.scores(errors).mean() < score + 0.2:
+                model = whole
+        network = getattr(model.function, "network", None)
+        order = network.order if isinstance(network, Terms) else recipe.order or 1
+        return model, Choice(
+            "lags", recipe.network, order, recipe.representation, model.window.lags,
+            model.window.input_lags, getattr(network, "bond_dim", None), float(best.ridge) or None,
+        )  # fmt: skip
 
 
-def search_lags(space: Space, workers: Workers) -> Outcome:
-    """Find the best lag model. A nonlinear one must clearly beat the best linear one."""
-    settings, levels = space.settings, _levels(len(space.series), space.settings.work)
-    holdouts = [Holdout.of(space.series, space.warmup, n.folds, settings.horizon) for n in levels]
-    judge = partial(_try, space, holdouts[-1], levels[-1])
-    linear = min(workers.map("linear models", judge, space.linear()), key=lambda t: t.cost)
-    forced = (settings.network, settings.representation) != ("auto", "auto") or bool(
-        settings.order or settings.bond_dim
-    )
-    entrants: dict[Recipe, Trial | None] = dict.fromkeys(space.seeds())
-    if not entrants or (linear.exact and not forced):
-        return Outcome(holdouts[-1], linear, linear, levels[-1])
-    if len(entrants) == 1 and not space.neighbours(*entrants):
-        levels, holdouts = levels[-1:], holdouts[-1:]
-    for level, holdout in zip(levels, holdouts, strict=True):
-        trials = _explore(space, holdout, level, entrants, workers)
-        entrants = {trial.recipe: trial for trial in _promoted(trials)}
-        if trials[0].exact:
-            entrants = {trials[0].recipe: trials[0]}
-    best = trials[0]
-    if not forced and not holdout.clearly_better(best.scores, linear.scores):
-        best = linear
-    return Outcome(holdout, best, linear, level)
-
-
-def refit(space: Space, outcome: Outcome) -> Lags:
-    """Fit the winner again with the held-out rows too, and keep that if it runs as well on them."""
-    holdout, best, _, level = outcome
-    times = np.flatnonzero(space.series.age >= best.model.warmup)
-    grow = best.recipe.network == "powers" and not best.larger  # more rows carry more centres
-    size = level.size * PARTS // (PARTS - 1) if grow else best.size
-    family = fit_family(space, best.recipe, times, size, level.work)
-    model = as_dynamics(space, best.recipe, family.network(best.ridge, family.sizes[-1]))
-    score = holdout.scores(holdout.errors([model] * len(holdout.folds))).mean()
-    return model if best.exact or score < best.scores.mean() + 0.2 else best.model
+def _refined(holdout: Holdout, model: Lags, rows: np.ndarray) -> Lags:
+    """Take a few Gauss-Newton steps on the error of runs that start from measured windows."""
+    series, steps = holdout.series.select(rows), min(holdout.horizon, 100)
+    ends = np.flatnonzero(series.age >= model.warmup + steps - 1)
+    runs = spread(ends, min(2 * len(ends), 6000) // steps)[:, None] + np.arange(1 - steps, 1)
+    if not len(runs):
+        return model
+    program = trace(model)
+    problem = RunError(program, [(series.u[runs], series.y[runs])], model.start(series, runs[:, 0]))
+    return with_weights(model, minimise(problem, program.weights, 6).parameters)
 
 
 def _levels(rows: int, work: float) -> list[Level]:
@@ -131,7 +161,7 @@ def _explore(
         trials.sort(key=lambda trial: trial.cost)
         tried = {space.key(trial.recipe) for trial in trials}
         near = [r for r in space.neighbours(trials[0].recipe) if space.key(r) not in tried]
-        batch = [] if trials[0].exact else near[: min(budget - len(trials), 4)]
+        batch = [] if is_exact(trials[0].errors) else near[: min(budget - len(trials), 4)]
     return trials
 
 
@@ -139,7 +169,8 @@ def _promoted(trials: list[Trial]) -> list[Trial]:
     """Put the best of each network first: their order can change when they may be larger."""
     leaders = {trial.recipe.network: trial for trial in reversed(trials)}.values()
     close = [t for t in leaders if t.cost < trials[0].cost + 1 + 0.3 * abs(trials[0].cost)]
-    return sorted(trials, key=lambda trial: (trial not in close, trial.cost))
+    ranked = sorted(trials, key=lambda trial: (trial not in close, trial.cost))
+    return ranked[:1] if is_exact(trials[0].errors) else ranked
 
 
 def _try(
@@ -166,8 +197,9 @@ def _try(
         ridge, size = ridges[point[0]], sizes[point[1]]
         models = [as_dynamics(space, recipe, f.network(ridge, size)) for f in families]
         errors = holdout.errors(models)
-        larger = sizes[point[1] + 1 :]
-        return Trial(recipe, ridge, size, larger, models[0], errors, holdout.scores(errors))
+        score = -100 if is_exact(errors) else holdout.scores(errors).mean()
+        cost = score + 0.005 * np.log(len(weights_of(models[0])))
+        return Trial(recipe, ridge, size, sizes[point[1] + 1 :], models, errors, cost)
 
     shape = np.array([len(ridges), len(sizes)])
     guess = parent.ridge if parent else 1e-6, parent.size if parent and parent.larger else np.inf

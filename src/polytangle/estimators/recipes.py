@@ -108,11 +108,10 @@ class Space:
         symmetric = {"terms": ("terms", s.order, None), "powers": ("powers", s.order or 32, None)}
         if s.network in symmetric:
             return [symmetric[s.network]]
-        tensor = s.network in NETWORKS or s.bond_dim is not None or s.representation != "auto"
-        name = s.network if s.network in NETWORKS else "mps"
+        name = s.tensor_network or "mps"
         sites = NETWORKS[name] if s.representation == "auto" else (s.representation,)
         tensors = [(name, s.order or 3, representation) for representation in sites]
-        if tensor:
+        if s.tensor_network:
             return tensors
         if s.order == 1:
             return []
@@ -146,7 +145,11 @@ class Space:
         if (s.warmup == 0 or s.lags == ()) and (not self.driven or s.input_lags == ()):
             raise InputError("With no lags and no inputs there is nothing to predict from.")
         most = min(COUNTS[-1], max(int(np.median(age)) // 2, 1))
-        if s.lags is not None and (s.input_lags is not None or not self.driven):
+        if (
+            s.dynamics != "rnn"
+            and s.lags is not None
+            and (s.input_lags is not None or not self.driven)
+        ):
             most = 1
         longest = max(fixed.length, most if s.warmup is None else min(most, s.warmup))
         if longest and (age >= longest).sum() < MIN_ROWS:

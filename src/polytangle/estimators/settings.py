@@ -38,9 +38,13 @@ class Settings:
         sites = NETWORKS.get(network, () if network in SYMMETRIC else ("original", "dual"))
         if network in SYMMETRIC and self.bond_dim is not None:
             raise InputError(f"network={network!r} has no bonds. Drop bond_dim, or use 'mps'.")
+        if self.dynamics == "state" and (self.lags is not None or self.input_lags is not None):
+            raise InputError("dynamics='state' has no lags. Drop them, or use 'lags' or 'rnn'.")
+        if self.dynamics == "rnn" and self.input_lags is not None:
+            raise InputError("dynamics='rnn' sees only the present input. Drop input_lags.")
         where = f"with network={network!r}, representation"
         return Settings(
-            dynamics=_choice("dynamics", self.dynamics, ["auto", "lags"]),
+            dynamics=_choice("dynamics", self.dynamics, ["auto", "lags", "state", "rnn"]),
             network=network,
             representation=_choice(where, self.representation, ["auto", *sites]),
             order=_count("order", self.order, 1, MAX_ORDER),
@@ -53,6 +57,18 @@ class Settings:
             n_jobs=None if self.n_jobs == -1 else _count("n_jobs", self.n_jobs, 1),
             random_state=_count("random_state", self.random_state, 0, 2**63),
         )
+
+    @property
+    def fixes_polynomial(self) -> bool:
+        """Whether the caller has asked for a certain kind of polynomial."""
+        chosen = (self.network, self.representation) != ("auto", "auto")
+        return chosen or self.order is not None or self.bond_dim is not None
+
+    @property
+    def tensor_network(self) -> str | None:
+        """The tensor network that these settings call for, if they do."""
+        implied = self.bond_dim is not None or self.representation != "auto"
+        return self.network if self.network in NETWORKS else "mps" if implied else None
 
     @property
     def work(self) -> float:

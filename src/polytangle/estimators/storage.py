@@ -5,8 +5,10 @@ from os import PathLike
 
 from polytangle.base import InputError
 from polytangle.dynamics.lags import Lags, Window
-from polytangle.dynamics.model import Scaled
+from polytangle.dynamics.model import Delayed, Median, Scaled
 from polytangle.dynamics.series import Scaling, Series
+from polytangle.dynamics.starting import Estimated
+from polytangle.dynamics.state import Projected, Recurrent
 from polytangle.entropy.marginals import Marginals
 from polytangle.estimators.clock import Clock
 from polytangle.estimators.fitted import Fitted
@@ -36,7 +38,7 @@ class Saved:
 
 TYPES = (
     *(Saved, Settings, Fitted, Channels, Clock, Summary, Choice, Marginals),
-    *(Series, Scaling, Scaled, Lags, Window),
+    *(Series, Scaling, Scaled, Lags, Window, Median, Delayed, Estimated, Projected, Recurrent),
     *(Bounded, Frame, Linear, Terms, Powers, Sites, Tree, Graded, Ring, Shared, Tied, Mera),
 )
 

@@ -23,6 +23,10 @@ class Terms:
     def n_variables(self) -> int:
         return self.exponents.shape[1]
 
+    @property
+    def order(self) -> int:
+        return int(self.exponents.sum(axis=1).max())
+
     @cached_property
     def _plan(self) -> list[Indices]:
         """Rows of the flattened (degree, variable) table to multiply, one factor at a time.

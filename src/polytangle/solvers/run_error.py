@@ -63,10 +63,11 @@ class RunError:
             slopes.append(by_states)
         return np.append(gradient, np.concatenate(slopes))[: len(parameters)]
 
-    def held_out_mse(self, parameters: Array, ridge: Array, parts: int = 12) -> float:
-        """Estimate the error on each of `parts` stretches, had the weights been fitted without it.
+    def held_out_errors(self, parameters: Array, ridge: Array, parts: int = 12) -> Array:
+        """Estimate the RMS error on each of `parts` stretches, had the fit left it out.
 
         Near a minimum of |r|^2 + sum(ridge * weights^2), one Newton step takes a stretch out.
+        A stretch in which a run begins may still choose that run's starting state.
         """
         p, size = self.program.n_weights, sum(y.size for _, y in self.segments)
         grams, seen = np.zeros((parts, p + 1, p + 1)), 0
@@ -75,6 +76,9 @@ class RunError:
                 joint = np.concatenate([dy[..., :p], (run - y[:, rows])[..., None]], axis=-1)
                 position = seen + np.arange(y.size).reshape(y.shape)[:, rows]
                 part = position * parts // size
+                if rows.start == 0:
+                    early = part == part[:, :1, :1]
+                    joint = _without(dy[..., p:] * early[..., None], joint)
                 for k in np.unique(part):
                     block = joint[part == k]
                     grams[k] += block.T @ block
@@ -82,7 +86,8 @@ class RunError:
         total = grams.sum(axis=0)[:p, :p] + np.diag(ridge)
         total[np.diag_indices(p)] *= 1 + 1e-10
         moves = [np.append(np.linalg.solve(total - g[:p, :p], g[:p, p]), 1) for g in grams]
-        return sum(abs(move @ g @ move) for move, g in zip(moves, grams, strict=True)) / size
+        squares = np.abs([move @ g @ move for move, g in zip(moves, grams, strict=True)])
+        return np.sqrt(squares * parts / size)
 
     def _batches(self, parameters: Array) -> Iterator[tuple[Program, Array, Array, Array]]:
         """Yield (program, states, u, y) for a few runs at a time."""
@@ -95,6 +100,13 @@ class RunError:
                 count = runs.stop - runs.start
                 yield program, states[: count * n].reshape(count, n), u[runs], y[runs]
                 states = states[count * n :]
+
+
+def _without(columns: Array, joint: Array) -> Array:
+    """Remove from each run of `joint` what the same run of `columns` explains."""
+    a, b = (x.reshape(len(x), -1, x.shape[-1]) for x in (columns, joint))
+    gram = a.swapaxes(1, 2) @ a + 1e-8 * np.eye(a.shape[-1])
+    return (b - a @ np.linalg.solve(gram, a.swapaxes(1, 2) @ b)).reshape(joint.shape)
 
 
 def refine(network: Fitted, x: Array, y: Array, steps: int, penalty: float = 0.0) -> Fitted:

@@ -1,0 +1,74 @@
+"""The high-order RNN (eq 6-9): a hidden state whose update is a polynomial."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from polytangle.base import Array
+from polytangle.networks.network import Network
+
+FAR = 1e50  # stops an unstable state short of overflow
+
+
+def squash(a: Array) -> Array:
+    """The paper's F: a smooth map onto (-1, 1) with slope 1 at 0."""
+    return a / np.sqrt(1 + a * a)
+
+
+@dataclass(frozen=True, eq=False)
+class Projected:
+    """Eq 6 with its tensor factored through a few projections Z of v = [h, u, 1]:
+
+    [dh, y] = M v + network(F(Z v)), and h' = h + rate * dh.
+
+    The network's outputs are added to [dh, y] from position `first` on.
+    """
+
+    weights: tuple[Array, ...]  # M and Z
+    rate: Array  # (states,)
+    network: Network | None = None
+    first: int = 0
+
+    @property
+    def n_state(self) -> int:
+        return len(self.rate)
+
+    @property
+    def n_inputs(self) -> int:
+        return self.weights[0].shape[1] - self.n_state - 1
+
+    def step(self, state: Array, u: Array) -> tuple[Array, Array]:
+        linear, projections = self.weights
+        v = np.concatenate([state, u, np.ones((len(state), 1))], axis=1)
+        out = v @ linear.T
+        if self.network is not None:
+            extra = self.network(squash(v @ projections.T))
+            a, b = self.first, self.first + extra.shape[1]
+            out = np.concatenate([out[:, :a], out[:, a:b] + extra, out[:, b:]], axis=1)
+        state = state + self.rate * out[:, : self.n_state]
+        return state.clip(-FAR, FAR), out[:, self.n_state :]
+
+
+@dataclass(frozen=True, eq=False)
+class Recurrent:
+    """Eq 6 as printed: h(t) = F(W u(t) + network(h(t-1), ..., h(t-L))), and y = C [h(t), u, 1].
+
+    The state is the history, newest first.
+    """
+
+    weights: tuple[Array, ...]  # W and C
+    network: Network
+
+    @property
+    def n_state(self) -> int:
+        return self.network.n_variables
+
+    @property
+    def n_inputs(self) -> int:
+        return self.weights[0].shape[1]
+
+    def step(self, state: Array, u: Array) -> tuple[Array, Array]:
+        drive, readout = self.weights
+        h = squash(u @ drive.T + self.network(state))
+        y = np.concatenate([h, u, np.ones((len(h), 1))], axis=1) @ readout.T
+        return np.concatenate([h, state], axis=1)[:, : self.n_state], y

@@ -1,0 +1,230 @@
+"""Choose hidden-state models: draw many small ones, grow the best, and keep several."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from polytangle.base import InputError
+from polytangle.dynamics.model import Delayed, Dynamics, Median
+from polytangle.dynamics.realisation import dead_times, random_chain, subspace
+from polytangle.estimators.growth import as_recurrent, reformed, restored, with_another_state
+from polytangle.estimators.holdout import Contender, Holdout
+from polytangle.estimators.members import Course, Form, Member, standardised, train
+from polytangle.estimators.recipes import Space
+from polytangle.estimators.summary import Choice
+from polytangle.estimators.workers import Workers
+
+# (projections, order, interactions) of the first members
+SHAPES = ((2, 4, 1), (2, 4, 2), (3, 3, 3), (4, 3, 1), (2, 8, 1), (1, 6, 1))
+MAX_WEIGHTS = 700
+MIN_ROWS = 40
+SHORT = 3000  # rows; on fewer, large models overfit and many small ones do better
+LOG = lambda *a: None
+
+
+class StateSearch:
+    """Work is budgeted in rough microseconds, counted from sizes so that a seed repeats."""
+
+    def __init__(self, space: Space, workers: Workers, holdout: Holdout) -> None:
+        self.space, self.workers, self.holdout = space, workers, holdout
+        self.settings, self.series = space.settings, space.series
+        self.rng = np.random.default_rng(self.settings.random_state)
+        self.warmup = min(space.warmup, self.settings.warmup or 50)
+        self.factor = max(min(space.timescale // 24, len(self.series) // 1500), 1)
+        self.rows = len(self.series) // self.factor  # as many as tell something new
+        self.budget = 5e5 * self.settings.work * np.sqrt(min(self.rows, 100_000))
+        self.length = 2048 if space.driven else max(2 * space.timescale, 8)
+        self.delays: tuple[int, ...] = ()
+
+    def run(self) -> Contender:
+        if self.series.age.max() < MIN_ROWS or not self.warmup:
+            raise InputError(
+                f"A hidden state needs a warm-up and a record of more than {MIN_ROWS} rows; the "
+                f"longest has {self.series.age.max() + 1}. Use dynamics='lags'."
+            )
+        rows = int(np.clip(self.rows // 16, 2000, 4000))
+        linear = self._linear_pool(rows)
+        members = linear[:1]
+        if self.settings.order != 1:
+            members = self._draw(linear)
+            members = self._grow(members, rows) if self.rows > SHORT else members
+        members = self._leaders(self._settle(self._leaders(members), 16_000, 20))
+        members = self._settle(self._converted(members), 16_000, 20)
+        folds = [self._without(fold.held, members) for fold in self.holdout.folds]
+        return Contender(self.holdout, self.holdout.errors(folds), partial(self._finish, members))
+
+    def _linear_pool(self, rows: int) -> list[Member]:
+        """Fit linear models, behind the inputs' dead times too if that is better."""
+        pool = self._linear(self._course(rows, self.factor))
+        delays = dead_times(self.series, self.warmup - min(self.warmup // 2, 10))
+        if max(delays, default=0) > 1:
+            self.series, self.warmup = self.series.delayed(delays), self.warmup - max(delays)
+            late = self._linear(self._course(rows, self.factor))
+            if (
+                late[0].error * 0.97 ** (pool[0].model.n_state - late[0].model.n_state)
+                < 0.95 * pool[0].error
+            ):
+                self.delays = delays
+                return late
+            self.series, self.warmup = self.space.series, self.warmup + max(delays)
+        return pool
+
+    def _linear(self, course: Course) -> list[Member]:
+        starts = [subspace(course.series, n) for n in (1, 2, 3, 4, 6, 8)]
+        starts += [random_chain(course.series, n, self.rng) for n in (2, 3, 4)]
+        members = [Member(start, Form(strength=0.01)) for start in starts]
+        members = self._train("linear state models", members, course, 25, judged=False)
+        members = [replace(standardised(m), form=Form(strength=1)) for m in members]
+        return self._train("linear state models", members, course, 5)
+
+    def _draw(self, linear: list[Member]) -> list[Member]:
+        """Add a random polynomial to many linear models, and go on with those that learn best."""
+        rng, course, members, spent = self.rng, linear[0].course, [], 0.0
+        assert course is not None
+        odds = np.array(
+            [
+                (linear[0].error / m.error) ** 4
+                * (0.7 if self.rows <= SHORT else 1) ** m.model.n_state
+                for m in linear
+            ]
+        )
+        share = 0.1 if self.rows > SHORT else 0.4
+        while spent < share * self.budget or len(members) < len(SHAPES):
+            base = linear[rng.choice(len(linear), p=odds / odds.sum())]
+            if self.space.driven and rng.random() < (0.6 if self.rows <= SHORT else 0.3):
+                chain = Member(random_chain(course.series, rng.integers(2, 5), rng), base.form)
+                chain = train(chain, course, rng.choice([0, 4]), judged=False)
+                base = standardised(chain) if np.isfinite(chain.error) else base
+            projections, order, interactions = SHAPES[len(members) % len(SHAPES)]
+            form = Form(
+                projections, self.settings.order or order, interactions,
+                str(rng.choice(["state", "state", "both", "both", "output"])),
+                int(rng.choice([10, 30, 100])), int(rng.choice([2, 4])),
+            )  # fmt: skip
+            members.append(reformed(base, form, rng))
+            spent += 18 * _cost(members[-1], course)
+        members = self._train("small state models", members, course, 18, judged=False)
+        members = self._train("small state models", members[: len(members) // 3], course, 40)
+        return members if self.settings.fixes_polynomial else _ranked(members + linear[:1])
+
+    def _grow(self, members: list[Member], rows: int) -> list[Member]:
+        """Replace each leader by its best child while that helps, on more and more rows."""
+        spent, most = 0.0, min(self.rows, 16_000)
+        members, failures = members[:5], Counter[Member]()
+        while spent < 0.55 * self.budget:
+            parents = [member for member in members if failures[member] < 2][:2]
+            if rows < most and (not parents or rows < most * spent / (0.35 * self.budget)):
+                course = self._course(rows := 2 * rows, self.factor)
+                spent += sum(8 * _cost(member, course) for member in members)
+                members = self._train("state models on more rows", members, course, 8)[:4]
+                continue
+            if not parents:
+                break
+            course = members[0].course
+            families = [(parent, child) for parent in parents for child in self._children(parent)]
+            task = partial(train, course=course, steps=20)
+            children = self.workers.map("larger state models", task, [c for _, c in families])
+            spent += sum(20 * _cost(child, course) for child in children)
+            for parent in parents:
+                own = [
+                    child for child, (p, _) in zip(children, families, strict=True) if p is parent
+                ]
+                best = _ranked([parent, *own])[0]
+                failures[best] = (failures[parent] + 1) * (best.error > 0.98 * parent.error)
+                members[members.index(parent)] = best
+            members = _ranked(members)
+            LOG("grow", len(families), course, members)
+        return members
+
+    def _children(self, parent: Member) -> list[Member]:
+        """A few ways to enlarge a member."""
+        form, rng = parent.form, self.rng
+        order = self.settings.order or form.order + max(form.order // 2, 2)
+        forms = [
+            replace(form, order=order, strength=form.strength / 3),
+            replace(form, projections=form.projections + 1),
+            replace(form, strength=form.strength * 0.1),
+            replace(form, interactions=min(form.interactions + 1, form.projections), where="both"),
+        ]
+        children = [with_another_state(parent, rng)]
+        children += [reformed(parent, f, rng) for f in forms if f != form and form.projections]
+        children = [child for child in children if child.size <= MAX_WEIGHTS]
+        return [children[k] for k in rng.permutation(len(children))[:3]]
+
+    def _converted(self, members: list[Member]) -> list[Member]:
+        """Move the leaders into the network or the dynamics that the caller asked for."""
+        settings = self.settings
+        if settings.dynamics == "rnn":
+            convert = partial(as_recurrent, settings=settings, lags=np.max(settings.lags or 1))
+        elif (settings.tensor_network or settings.network == "powers") and settings.order != 1:
+            convert = partial(restored, settings=settings)
+        else:
+            return members
+        return self.workers.map("the chosen network", convert, members[:3])
+
+    def _settle(self, members: list[Member], rows: int, steps: int) -> list[Member]:
+        """Train at the full rate as many of the members as the budget allows."""
+        course = self._course(rows)
+        if all(m.course and m.course.size >= course.size and np.isfinite(m.error) for m in members):
+            return members
+        return self._train("the best state models", members, course, steps)
+
+    def _without(self, held: np.ndarray, members: list[Member]) -> Dynamics:
+        """Train the members on as if the `held` rows had not been measured."""
+        course = Course.of(
+            self.series.select(~held), self.length * self.factor, 16_000, self.warmup
+        )
+        return self._combined(self._train("held-out checks", members, course, 8, judged=False))
+
+    def _finish(self, members: list[Member]) -> tuple[Dynamics, Choice]:
+        members = self._leaders(self._settle(members, len(self.series), 8))
+        best, settings = members[0], self.settings
+        rnn = settings.dynamics == "rnn"
+        network = {"Terms": "terms", "Powers": "powers", "NoneType": "linear"}.get(
+            type(best.model.network).__name__, settings.tensor_network or "mps"
+        )
+        lags = tuple(range(1, np.max(settings.lags or 1) + 1)) * rnn
+        return self._combined(members), Choice(
+            "rnn" if rnn else "state", network, (settings.order or 3) if rnn else best.form.order,
+            getattr(getattr(best.model.network, "sites", None), "representation", None), lags,
+            bond_dim=getattr(best.model.network, "bond_dim", None),
+            states=best.model.n_state // max(len(lags), 1), members=len(members),
+        )  # fmt: skip
+
+    def _leaders(self, members: list[Member]) -> list[Member]:
+        """Keep those near the best. On a short record errors are unsure, so more count as near."""
+        near = 1.2 if self.rows > SHORT else 20.0
+        return [
+            m
+            for m in members[: 10 if self.rows <= SHORT else 3]
+            if m.error <= near * members[0].error
+        ]
+
+    def _combined(self, members: list[Member]) -> Dynamics:
+        model = Median(tuple(m.estimator for m in members if m.estimator))
+        return Delayed(model, self.delays) if self.delays else model
+
+    def _course(self, rows: int, factor: int = 1) -> Course:
+        length = self.length * self.factor // factor
+        return Course.of(self.series, length, rows, self.warmup, factor)
+
+    def _train(
+        self, what: str, members: list[Member], course: Course, steps: int, judged: bool = True
+    ) -> list[Member]:
+        task = partial(train, course=course, steps=steps, judged=judged)
+        members = _ranked(self.workers.map(what, task, members))
+        LOG(what, len(members), course, members)
+        return members
+
+
+def _cost(member: Member, course: Course) -> float:
+    """The microseconds of one Gauss-Newton step."""
+    p, n, outputs = member.size, member.model.n_state, course.series.y.shape[1]
+    return 500 + course.size * (1 + (n + outputs) * p / 400 + outputs * p**2 / 30_000)
+
+
+def _ranked(members: list[Member]) -> list[Member]:
+    finite = [member for member in members if np.isfinite(member.error)]
+    return sorted(finite, key=lambda member: member.error * member.size**0.01)
