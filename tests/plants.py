@@ -7,7 +7,7 @@ import pandas as pd
 
 import polytangle as pt
 
-DYNAMICS = ["lags"]
+DYNAMICS = ["lags", "state", "rnn"]
 
 
 def quick(**settings):
@@ -44,9 +44,13 @@ def tank(rows, seed=0, gain=1.0):
     )
 
 
-@cache
 def tank_model(dynamics="lags", network="terms"):
     """A fitted model that tests share, and so must not change."""
+    return _fitted(dynamics, network if dynamics == "lags" else "auto")
+
+
+@cache
+def _fitted(dynamics, network):
     data = tank(300)
     settings = {"lags": 1, "input_lags": 1, "order": 2, "network": network}
     model = quick(dynamics=dynamics, **settings if dynamics == "lags" else {})

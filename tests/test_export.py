@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 from plants import drive, every_model, logistic, quick, respond, tank, tank_model
 
 import polytangle as pt
+from polytangle.export import source
 
 pytestmark = pytest.mark.filterwarnings("ignore::polytangle.PolytangleWarning")
 
@@ -67,6 +68,13 @@ def test_exports_match_the_library(kind, tmp_path):
     u = drive(200, 5, 2) * np.linspace(0.5, 3, 200)[:, None]  # grows until the clamps act
     past = tank(100, 3)
     assert_exports_match(tank_model(*kind), tmp_path, u, "plant", past["level"], past[["a", "b"]])
+
+
+def test_large_stages_become_loops(tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "UNROLLED", 2)
+    for network in ("powers", "mps"):
+        assert_exports_match(tank_model("lags", network), tmp_path, drive(20, 0, 2), network)
+    assert all(loop in (tmp_path / "powers.c").read_text() for loop in ("i++) v[", ", &v["))
 
 
 def test_exports_with_no_inputs_or_no_state(tmp_path):

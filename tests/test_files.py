@@ -175,7 +175,7 @@ def test_missing_cells_stay_missing(read):
 
 def test_only_a_column_that_counts_is_taken_for_time(read):
     assert list(read("t,y\n20.1,1\n19.7,2\n20.4,4\n")) == ["t", "y"]
-    assert list(read("Zeit,y\n0,1\n2,2\n4,4\n")) == ["y"]
+    assert list(read("Zeit,y\n0,1\n2,2\n4,4\n6,0\n8,1\n10,3\n")) == ["y"]
     assert list(read("time\n1\n2\n3\n")) == ["time"]
     assert read("date,y\n199912,0\n200001,1\n").index[1] == pd.Timestamp("2000-01-01")
     assert read("clock,y\n9:59,1\n10:00,2\n").index[1] == pd.Timedelta(hours=10)

@@ -26,7 +26,7 @@ class Clock:
     def after(self, steps: int) -> pd.Index:
         """Return the next stamps."""
         if self.kind == "number":
-            stamps = self.last + self.step * np.arange(1, steps + 1)  # type: ignore[operator]
+            stamps = np.add(self.last, np.multiply(self.step, np.arange(1, steps + 1)))
             return pd.Index(stamps.round(max(11 - int(np.log10(self.step)), 0)), name=self.name)
         ranges = {"datetime": pd.date_range, "period": pd.period_range}
         last = pd.Timestamp(self.last).tz_convert(self.zone) if self.zone else self.last
@@ -82,8 +82,7 @@ def read_index(index: pd.Index, usual: Clock | None = None) -> tuple[Indices, Cl
 
 
 def require_consecutive(index: pd.Index, what: str, usual: Clock | None) -> None:
-    gaps = np.flatnonzero(np.diff(read_index(index, usual)[0]) > 1) if len(index) else []
-    if len(gaps):
+    if len(index) and len(gaps := np.flatnonzero(np.diff(read_index(index, usual)[0]) > 1)):
         raise _refusal(index, gaps[0] + 1, f"of {what} follows a gap. Run each part separately")
 
 

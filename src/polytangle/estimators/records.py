@@ -18,7 +18,7 @@ LARGEST = 1e100
 class Table(NamedTuple):
     values: Array  # (rows, columns)
     labels: tuple[str | int, ...] | None  # of a pandas object that has them
-    index: pd.Index | None
+    stamps: pd.Index | None
     flat: bool
 
 
@@ -148,7 +148,8 @@ def read_records(
     pairs, read = paired(y, u), {}
     for key in sorted(pairs, key=lambda key: -np.size(pairs[key][0]) if len(pairs) > 1 else 0):
         with naming(key):
-            read[key] = read_record(outputs, inputs, *pairs[key], ("y", "u"), usual)
+            y, u = pairs[key]
+            read[key] = read_record(outputs, inputs, y, u, ("y", "u"), usual)
         usual = usual or read[key].clock
     return {key: read[key] for key in pairs}
 

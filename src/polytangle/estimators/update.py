@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from polytangle.base import Array, Indices, require_memory
-from polytangle.dynamics.model import Dynamics
+from polytangle.dynamics.model import Delayed, Dynamics, Median
 from polytangle.dynamics.series import Series
 from polytangle.estimators.fitted import Fitted
 from polytangle.estimators.holdout import spread
 from polytangle.program.trace import trace
-from polytangle.program.weights import with_weights
+from polytangle.program.weights import weights_of, with_weights
 
 PENALTIES = 10.0 ** np.arange(0, -13, -1)  # relative to the largest curvature
 FEWEST_RUNS, MOST_ROWS, ROUNDS = 8, 20_000, 10
@@ -49,7 +49,7 @@ class Runs:
 
 @np.errstate(over="ignore", invalid="ignore")  # a proposal may diverge; it then loses
 def updated(fitted: Fitted, series: Series) -> Fitted:
-    """Choose the penalty on the last quarter of the runs, then fit all of them with it."""
+    """Return `fitted` itself if the new rows are too few or show no clear gain."""
     model, summary = fitted.model, fitted.summary
     series = Series(model.y_scaling(series.y), model.u_scaling(series.u), series.age)
     usable = series.select(series.age >= model.warmup)
@@ -59,10 +59,24 @@ def updated(fitted: Fitted, series: Series) -> Fitted:
     starts = spread(ends + 1 - steps, MOST_ROWS // steps)
     if len(starts) < FEWEST_RUNS:
         return fitted
-    require_memory(4 * summary.n_weights**2, "Updating this model", "Fit it again instead.")
+    dynamics = _moved(model.dynamics, series, starts, steps)
+    if np.array_equal(weights_of(dynamics), weights_of(model)):
+        return fitted
+    summary = replace(summary, windows=summary.windows + len(usable))
+    return replace(fitted, model=replace(model, dynamics=dynamics), summary=summary)
+
+
+def _moved(dynamics: Dynamics, series: Series, starts: Indices, steps: int) -> Dynamics:
+    """Choose the penalty on the last quarter of the runs, then fit all of them with it."""
+    if isinstance(dynamics, Median):  # a median's gradient reaches only its middle members
+        return Median(tuple(_moved(part, series, starts, steps) for part in dynamics.members))
+    if isinstance(dynamics, Delayed):
+        late_inputs = series.delayed(dynamics.delays)
+        return replace(dynamics, dynamics=_moved(dynamics.dynamics, late_inputs, starts, steps))
     parts = *np.split(starts, [len(starts) * 3 // 4]), starts
-    early, late, everything = (Runs(model.dynamics, series, part, steps) for part in parts)
+    early, late, everything = (Runs(dynamics, series, part, steps) for part in parts)
     weights, choice = early.program.weights, 0
+    require_memory(4 * len(weights) ** 2, "Updating this model", "Fit it again instead.")
     for _ in range(ROUNDS):
         proposals = early.proposals(weights)
         errors = np.array([late.error(proposal) for proposal in proposals])
@@ -72,7 +86,6 @@ def updated(fitted: Fitted, series: Series) -> Fitted:
         weights = proposals[choice]
     gains = late.squares(early.program.weights) - late.squares(weights)
     if not gains.mean() > 2.5 * gains.std() / np.sqrt(len(gains)):  # no more than luck
-        return fitted
+        return dynamics
     weights = min(weights, everything.proposals(weights)[choice], key=everything.error)
-    summary = replace(summary, windows=summary.windows + len(usable))
-    return replace(fitted, model=with_weights(model, weights), summary=summary)
+    return with_weights(dynamics, weights)

@@ -39,7 +39,7 @@ PYTHON = SHARED | {
     op.SQRT: "np.sqrt({a})",
     op.MATMUL: "({a} @ {b}).ravel()",
 }
-UNROLLED = 32  # the most operations that a stage spells out where a loop would do
+UNROLLED = 512  # the most operations that a stage spells out where a loop would do
 
 C_FILE = """\
 /* A model written by polytangle. Copy {name}_start to a state, then step once per sample.
@@ -161,13 +161,19 @@ def _c_lines(stage: Stage, cells: np.ndarray, first: int, name: str) -> Iterator
         yield f"{name}_matmul({', '.join(arguments)});"
     elif code == op.MATMUL:
         for (i, j), to in np.ndenumerate(cells[out]):
-            yield f"{to} = {' + '.join(map('{} * {}'.format, cells[a[i]], cells[b[:, j]]))};"
+            yield f"{to} = {_sum(list(map('{} * {}'.format, cells[a[i]], cells[b[:, j]])))};"
     elif out.size > UNROLLED and whole(a) and whole(b):
         to, x, y = (cells[part[0]].replace("]", " + i]") for part in (out, a, b))
         yield f"for (int i = 0; i < {out.size}; i++) {to} = {C[code].format(a=x, b=y)};"
     else:
         for to, x, y in zip(cells[out], cells[a], cells[b], strict=True):
             yield f"{to} = {C[code].format(a=x, b=y)};"
+
+
+def _sum(terms: list[str]) -> str:
+    """Add by halves, so that the additions need not wait for one another."""
+    half = len(terms) // 2
+    return " + ".join(terms) if half < 2 else f"({_sum(terms[:half])}) + ({_sum(terms[half:])})"
 
 
 def _taken(x: Indices) -> str:
