@@ -28,7 +28,7 @@ class Forecaster(Settings):
 
     Parameters
     ----------
-    dynamics : "auto" or "lags"
+    dynamics : how the polynomial is wired in time: "auto", "lags", "state" or "rnn".
     network : how the polynomial is stored: "auto", "symmetric" (either of its forms, "terms" and
         "powers"), "mps", "tree", "graded", "ring", "shared", "tied" or "mera".
     representation : the sites of a tensor network: "auto", "original" or "dual".
