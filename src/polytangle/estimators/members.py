@@ -90,6 +90,11 @@ class Member:
     def size(self) -> int:
         return len(weights_of(self.model))
 
+    @property
+    def rows(self) -> float:
+        """How many rows it has been trained on."""
+        return self.course.size if self.course else np.inf
+
 
 @np.errstate(all="ignore")
 def train(member: Member, course: Course, steps: int, judged: bool = True) -> Member:
@@ -146,7 +151,9 @@ def _moved(member: Member, course: Course) -> Member:
     """Carry a member to another course: rescale its rates, and estimate each run's first state."""
     model, n = member.model, member.model.n_state
     if member.course is not None and member.course.factor != course.factor:
-        model = replace(model, rate=model.rate * course.factor / member.course.factor)
+        ratio = course.factor / member.course.factor  # the rows added in between are no evidence
+        model = replace(model, rate=model.rate * ratio)
+        member = replace(member, form=replace(member.form, strength=member.form.strength / ratio))
     prior = member.estimator or Estimated(model, 0, np.zeros(n), 10 * np.eye(n), np.full(1, 0.1))
     starts = []
     for rows in course.runs:

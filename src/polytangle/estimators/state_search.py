@@ -35,6 +35,7 @@ class StateSearch:
         self.factor = max(min(space.timescale // 24, len(self.series) // 1500), 1)
         self.rows = len(self.series) // self.factor  # as many as tell something new
         self.budget = 5e5 * self.settings.work * np.sqrt(min(self.rows, 100_000))
+        self.enough = 16_000 * min(self.factor, 4)  # rows for all but the last steps
         self.length = 2048 if space.driven else max(2 * space.timescale, 8)
         self.delays: tuple[int, ...] = ()
 
@@ -50,8 +51,8 @@ class StateSearch:
         if self.settings.order != 1:
             members = self._draw(linear)
             members = self._grow(members, rows) if self.rows > SHORT else members
-        members = self._leaders(self._settle(self._leaders(members), 16_000, 20))
-        members = self._settle(self._converted(members), 16_000, 20)
+        members = self._leaders(self._settle(self._leaders(members), self.enough, 12))
+        members = self._settle(self._converted(members), self.enough, 20)
         folds = [self._without(fold.held, members) for fold in self.holdout.folds]
         return Contender(self.holdout, self.holdout.errors(folds), partial(self._finish, members))
 
@@ -174,7 +175,7 @@ class StateSearch:
     def _without(self, held: np.ndarray, members: list[Member]) -> Dynamics:
         """Train the members on as if the `held` rows had not been measured."""
         course = Course.of(
-            self.series.select(~held), self.length * self.factor, 16_000, self.warmup
+            self.series.select(~held), self.length * self.factor, self.enough, self.warmup
         )
         return self._combined(self._train("held-out checks", members, course, 8, judged=False))
 
@@ -194,13 +195,9 @@ class StateSearch:
         )  # fmt: skip
 
     def _leaders(self, members: list[Member]) -> list[Member]:
-        """Keep those near the best. On a short record errors are unsure, so more count as near."""
-        near = 1.2 if self.rows > SHORT else 20.0
-        return [
-            m
-            for m in members[: 10 if self.rows <= SHORT else 3]
-            if m.error <= near * members[0].error
-        ]
+        """Keep those near the best. On a short record errors are unsure, so many count as near."""
+        most, near = (3, 1.2) if self.rows > SHORT else (round(16 * self.settings.work**0.4), 30)
+        return [member for member in members[:most] if member.error <= near * members[0].error]
 
     def _combined(self, members: list[Member]) -> Dynamics:
         model = Median(tuple(m.estimator for m in members if m.estimator))
@@ -227,4 +224,4 @@ def _cost(member: Member, course: Course) -> float:
 
 def _ranked(members: list[Member]) -> list[Member]:
     finite = [member for member in members if np.isfinite(member.error)]
-    return sorted(finite, key=lambda member: member.error * member.size**0.01)
+    return sorted(finite, key=lambda member: member.error * member.size ** (300 / member.rows))
