@@ -3,10 +3,17 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import chaos, plants, series, speed, tensor
+from benchmarks import chaos, lattices, plants, series, speed, tensor
 from benchmarks.runner import HERE, Runner
 
-TABLES = {"chaos": chaos, "plants": plants, "series": series, "tensor": tensor, "speed": speed}
+TABLES = {
+    "chaos": chaos,
+    "lattices": lattices,
+    "plants": plants,
+    "series": series,
+    "tensor": tensor,
+    "speed": speed,
+}
 
 
 def parse_options():

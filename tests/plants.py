@@ -7,7 +7,7 @@ import pandas as pd
 
 import polytangle as pt
 
-DYNAMICS = ["lags", "state", "rnn"]
+DYNAMICS = ["lags", "state", "rnn", "flow"]
 
 
 def quick(**settings):
@@ -59,7 +59,7 @@ def _fitted(dynamics, network):
 
 def every_model():
     """The arguments of `tank_model` for each network and each dynamics."""
-    from polytangle.solvers.tensor import NETWORKS
+    from polytangle.networks.network import NETWORKS
 
     networks = [("lags", name) for name in ("terms", "powers", *NETWORKS)]
     return networks + [(name, "auto") for name in DYNAMICS[1:]]

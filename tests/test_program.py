@@ -65,7 +65,9 @@ def test_derivatives_match_finite_differences(seed, monkeypatch):
     blocks = [dy for _, _, dy in program.sensitivities(state, u)]
     assert len(blocks) == 3
     assert_allclose(np.concatenate(blocks), expected, atol=1e-6)
-    assert_allclose(np.append(*program.pullback(state, u, u)), np.tensordot(u, expected, 2), atol=1e-5)
+    assert_allclose(
+        np.append(*program.pullback(state, u, u)), np.tensordot(u, expected, 2), atol=1e-5
+    )
 
 
 def test_gauss_newton_recovers_a_run_and_its_starts():

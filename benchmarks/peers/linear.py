@@ -7,7 +7,8 @@ from scipy.linalg import solve_triangular
 
 from benchmarks.peers.tuning import rank_simulators, refit, ridge_path
 
-LAGS, RIDGES = (1, 2, 3, 4, 6, 8, 12, 16, 20, 30, 40), (0, 1e-6, 1e-4, 1e-3, 1e-2, 1e-1)
+LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 20, 30, 40, 72, 120)
+RIDGES = (0, 1e-6, 1e-4, 1e-3, 1e-2, 1e-1)
 
 
 def arx(records, warmup):
@@ -18,7 +19,7 @@ def arx(records, warmup):
 
 def autoregression(y):
     """ARX on an input of no columns."""
-    warmup = max(LAGS)
+    warmup = min(max(LAGS), len(y) // 20)
     simulate = arx([(y[:, :0], y)], warmup)
     return lambda histories, steps: [
         simulate(np.empty((warmup + steps, 0)), past[-warmup:])[warmup:] for past in histories

@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from polytangle.entropy.measure import density_matrix as density_matrix
     from polytangle.entropy.measure import entanglement as entanglement
     from polytangle.estimators.backtests import backtest as backtest
+    from polytangle.estimators.chaos import attractor_distance as attractor_distance
+    from polytangle.estimators.chaos import lyapunov_exponents as lyapunov_exponents
+    from polytangle.estimators.chaos import valid_prediction_time as valid_prediction_time
     from polytangle.estimators.each import fit_each as fit_each
     from polytangle.estimators.forecaster import Forecaster as Forecaster
     from polytangle.estimators.forecaster import load as load
@@ -27,6 +30,9 @@ _HOMES = {
     "read": "files.tables",
     "backtest": "estimators.backtests",
     "fit_each": "estimators.each",
+    "lyapunov_exponents": "estimators.chaos",
+    "valid_prediction_time": "estimators.chaos",
+    "attractor_distance": "estimators.chaos",
     "PolynomialRegressor": "estimators.regressor",
     "InputError": "base",
     "PolytangleWarning": "base",

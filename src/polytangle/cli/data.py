@@ -12,10 +12,10 @@ from polytangle.base import InputError
 from polytangle.cli.console import say
 from polytangle.cli.options import Roles
 from polytangle.estimators.groups import gathered, split
-from polytangle.estimators.summary import Summary
 from polytangle.files.atomic import write_atomically
 from polytangle.files.layout import ID, Layout
 from polytangle.files.tables import Table, to_csv
+from polytangle.search.summary import Summary
 
 
 @dataclass(frozen=True, eq=False)

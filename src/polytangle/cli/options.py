@@ -24,7 +24,9 @@ class Choices:
     effort: Annotated[str, "quick, normal or thorough."] = "normal"
     warmup: Annotated[int | None, "The most past rows that a run may need."] = None
     horizon: Annotated[int | None, "The steps ahead to choose and judge the model for."] = None
-    dynamics: Annotated[str, "How the polynomial is wired in time: lags, state, ..."] = "auto"
+    dynamics: Annotated[str, "How the polynomial is wired in time: lags, state, rnn or flow."] = (
+        "auto"
+    )
     network: Annotated[str, "symmetric, mps, tree, ..."] = "auto"
     representation: Annotated[str, "original or dual sites."] = "auto"
     order: Annotated[int | None, "The degree; 1 is linear."] = None

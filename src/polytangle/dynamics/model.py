@@ -7,6 +7,7 @@ import numpy as np
 
 from polytangle.base import Array, Indices
 from polytangle.dynamics.series import Scaling, Series
+from polytangle.networks.bounded import median
 from polytangle.program.trace import Stepper
 
 
@@ -72,17 +73,13 @@ class Median:
         return np.hstack([member.start(series, times) for member in self.members])
 
     def step(self, state: Array, u: Array) -> tuple[Array, Array]:
-        states = []
-        ranked: list[Array] = []
+        states, outputs = [], []
         for member in self.members:
             own, y = member.step(state[:, : member.n_state], u)
             state = state[:, member.n_state :]
             states.append(own)
-            for k, other in enumerate(ranked):  # insertion sort, with no branch to trace
-                ranked[k], y = np.minimum(other, y), np.maximum(other, y)
-            ranked.append(y)
-        middle = len(ranked) // 2
-        return np.concatenate(states, axis=1), (ranked[middle] + ranked[~middle]) / 2
+            outputs.append(y)
+        return np.concatenate(states, axis=1), median(outputs)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from polytangle.base import Array
 from polytangle.dynamics.lags import Window
 from polytangle.dynamics.series import Series
 from polytangle.dynamics.state import Projected
+from polytangle.networks.canonical import svd
 from polytangle.program.trace import trace
 
 ROWS = 8000  # enough for any of these regressions
@@ -20,7 +21,7 @@ def subspace(series: Series, n: int) -> Projected:
     past, later = (Window(back, back).variables(series, times + k) for k in (0, 1))
     known = _with_one(past, Window((), ahead).variables(series, times))
     slopes = _solve(known, Window(ahead, ()).variables(series, times))[: past.shape[1]]
-    axes = np.linalg.svd((past - past.mean(axis=0)) @ slopes, full_matrices=False)[2][:n]
+    axes = svd((past - past.mean(axis=0)) @ slopes)[2][:n]
     h, following = past @ slopes @ axes.T, later @ slopes @ axes.T
     matrix = _solve(_with_one(h, series.u[times]), np.hstack([following - h, series.y[times]])).T
     eye = np.eye(n := len(axes))

@@ -62,7 +62,7 @@ class Scaling:
         mean = x[0] + (x - x[0]).mean(axis=0)
         return cls(mean, np.where(width > 0, unit * ((x - mean) / unit).std(axis=0), 1.0))
 
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Array | float) -> Array:
         return (x - self.mean) / self.deviation
 
     def undo(self, x: Array) -> Array:

@@ -12,18 +12,15 @@ from polytangle.program.trace import Stepper, trace
 
 TRACKS = 3  # separate descents for each run, since a nonlinear output may fit several states
 NUDGE = 1e-6
-DAMPINGS = np.array([0, 1e-4, 1e-2, 1.0])  # tried side by side at each iteration
+DAMPINGS = np.array([1e-13, 1e-6, 1e-3, 1.0])  # tried side by side at each iteration
 
 
 @dataclass(frozen=True, eq=False)
-class Estimated:
-    """A step whose runs start from the most probable state, given the last `warmup` rows."""
+class Started:
+    """A step, and the number of past rows from which a subclass finds its state."""
 
     stepper: Stepper
     warmup: int
-    mean: Array  # the prior on the state is mean + z @ root, with z standard normal
-    root: Array
-    noise: Array  # (outputs,): the RMS error of a run
 
     @property
     def n_state(self) -> int:
@@ -39,6 +36,15 @@ class Estimated:
     @cached_property
     def _program(self) -> Program:
         return trace(self.stepper)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimated(Started):
+    """A step whose runs start from the most probable state, given the last `warmup` rows."""
+
+    mean: Array  # the prior on the state is mean + z @ root, with z standard normal
+    root: Array
+    noise: Array  # (outputs,): the RMS error of a run
 
     def start(self, series: Series, times: Indices) -> Array:
         return self.fit(series, times)[1]
@@ -60,9 +66,10 @@ class Estimated:
                 break
             slopes = (self._try(series, times, z + NUDGE * np.eye(n))[0] - r) / NUDGE
             slopes, r = (np.nan_to_num(x).clip(-1e100, 1e100) for x in (slopes, r))
-            left, values, right = np.linalg.svd(slopes, full_matrices=False)
-            damped = values[:, None] ** 2 + DAMPINGS[:, None] * values[:, None, :1] ** 2
-            moves = (r @ right.swapaxes(1, 2) * values[:, None] / damped) @ left.swapaxes(1, 2)
+            gram = slopes @ slopes.swapaxes(1, 2)
+            damping = DAMPINGS[:, None, None] * gram.max(axis=(1, 2))[:, None, None, None] + 1e-9
+            damped = gram[:, None] + damping * np.eye(n)
+            moves = np.linalg.solve(damped, (slopes @ r.swapaxes(1, 2))[:, None])[..., 0]
             guesses = np.concatenate([z, z - moves, z - 0.25 * moves[:, :1]], axis=1)
         winners = runs[::TRACKS] + cost.reshape(-1, TRACKS).argmin(axis=1)
         return self.mean + z[winners, 0] @ self.root, states[best][winners]
@@ -77,3 +84,34 @@ class Estimated:
         errors = (y.reshape(runs, guesses, *y.shape[1:]) - truth) / self.noise
         residuals = np.concatenate([errors.reshape(runs, guesses, -1), z], axis=2)
         return residuals, states.reshape(z.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Filtered(Started):
+    """A step whose state begins with its outputs. Runs start from an extended Kalman filter.
+
+    Unlike a single fitted start, a filter can use a warm-up that outlasts a chaotic forecast.
+    """
+
+    origin: Array  # (outputs,): the outputs at state 0
+    noise: Array  # (outputs,): of the measurements
+    drift: float  # the variance that each step adds to the state, over that of the noise
+
+    def start(self, series: Series, times: Indices) -> Array:
+        n, k, runs = self.n_state, len(self.noise), len(times)
+        y, eye = series.y - self.origin, np.eye(n)
+        state = np.pad(y[times - self.warmup], ((0, 0), (0, n - k)))
+        covariance = np.diag(np.append(self.noise**2, np.ones(n - k)))
+        for back in range(self.warmup, 1, -1):
+            points = (state[:, None] + NUDGE * np.vstack([np.zeros(n), eye])).reshape(-1, n)
+            moved = self._program.run(points, series.u, (times - back).repeat(n + 1), 1)[1]
+            state, nudged = np.split(moved.reshape(runs, n + 1, n), [1], axis=1)
+            slopes = ((nudged - state) / NUDGE).clip(-1e3, 1e3)
+            covariance = slopes.swapaxes(1, 2) @ covariance @ slopes
+            covariance = covariance + self.drift * (self.noise**2).mean() * eye
+            spread = covariance[:, :k, :k] * (1 + 1e-12 * eye[:k, :k]) + np.diag(self.noise**2)
+            gain = np.linalg.solve(spread, covariance[:, :k])
+            state = (state + (y[times - back + 1, None] - state[..., :k]) @ gain)[:, 0]
+            covariance = covariance - covariance[:, :, :k] @ gain
+            covariance = (covariance + covariance.swapaxes(1, 2)) / 2
+        return self._program.run(state, series.u, times - 1, 1)[1]

@@ -11,9 +11,9 @@ from polytangle.base import Array, Indices, InputError
 from polytangle.dynamics.series import Series
 from polytangle.estimators import records
 from polytangle.estimators.fitted import Fitted
-from polytangle.estimators.settings import Settings, whole_number
-from polytangle.estimators.workers import Progress
 from polytangle.files.layout import ID
+from polytangle.search.settings import Settings, whole_number
+from polytangle.search.workers import Progress
 
 CONTENDERS = ["model", "linear", "last value"]
 
@@ -49,7 +49,7 @@ def backtest(
     That stretch is cut into `folds` parts. For each, the settings of `model` and a linear baseline
     are fitted afresh, scaling included, to the rows before it. `model` itself does not change.
     """
-    from polytangle.estimators.search import fit_series
+    from polytangle.estimators.fitting import fit_series
 
     settings, (outputs, inputs) = model.checked(), map(records.Channels.of, "yu", (y, u))
     linear = Settings("lags", order=1, warmup=settings.warmup, horizon=settings.horizon)

@@ -59,7 +59,7 @@ def linearize(saved: Saved, y: Any, u: Any) -> Linearization:
         state = _equilibrium(program, state, u)
     values, slopes = _step(program, state, u)
     blocks = slopes[:n, :n], slopes[:n, n:], slopes[n:, :n], slopes[n:, n:]
-    return Linearization(*blocks, saved.clock.span if saved.clock else 1.0, values[n:], u.copy())
+    return Linearization(*blocks, saved.span, values[n:], u.copy())
 
 
 def _equilibrium(program: Program, guess: Array, u: Array) -> Array:

@@ -9,7 +9,7 @@ from joblib import Parallel, delayed
 from polytangle.base import InputError, PolytangleWarning
 from polytangle.estimators.forecaster import Forecaster
 from polytangle.estimators.groups import about, paired
-from polytangle.estimators.workers import Progress
+from polytangle.search.workers import Progress
 
 
 def fit_each(

@@ -8,26 +8,31 @@ import numpy as np
 import sympy
 
 from polytangle.base import InputError
+from polytangle.dynamics.flow import Flow
 from polytangle.dynamics.lags import Lags
 from polytangle.dynamics.series import Series
 from polytangle.estimators.fitted import Fitted
-from polytangle.estimators.settings import whole_number
+from polytangle.estimators.storage import Saved
 from polytangle.export import algebra
 from polytangle.export.schedule import Schedule
+from polytangle.program.program import Program
+from polytangle.program.trace import trace_function
+from polytangle.search.settings import whole_number
 
 FORMATS = ("text", "latex", "sympy")
 CANCELLATION = 1e6  # terms this much larger than their sum would lose it to rounding
 CLAMPED = "Away from the training data, clamps act. The unexpanded form shows them."
 ESCAPES = {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}"}
 Equations = dict[Any, Any]  # from a symbol to its value, in the order of computing
+Named = tuple[Program, list[Any], dict[Any, float], dict[Any, float]]  # see `_step`
 
 
-def equations(fitted: Fitted, format: str, digits: int | None, expand: bool, max_terms: int) -> Any:
+def equations(saved: Saved, format: str, digits: int | None, expand: bool, max_terms: int) -> Any:
     """See `Forecaster.equations`."""
     if format not in FORMATS:
         raise InputError(f"format={format!r} is not available. Choose from: {', '.join(FORMATS)}.")
     digits = None if digits is None else whole_number("digits", digits, 1, 17)
-    found, notes = _derive(fitted, digits, expand, whole_number("max_terms", max_terms, 1))
+    found, notes = _derive(saved, digits, expand, whole_number("max_terms", max_terms, 1))
     found = {symbol: _rounded(sympy.sympify(value), digits) for symbol, value in found.items()}
     if digits and found:
         notes.append(f"Shortened to {digits} digits, so this is not exactly the model that runs.")
@@ -42,10 +47,12 @@ def equations(fitted: Fitted, format: str, digits: int | None, expand: bool, max
 
 
 def _derive(
-    fitted: Fitted, digits: int | None, expand: bool, max_terms: int
+    saved: Saved, digits: int | None, expand: bool, max_terms: int
 ) -> tuple[Equations, list[str]]:
     """Expand a small polynomial, or else name the steps, or else only describe the model."""
-    schedule, (given, made, sizes) = Schedule.of(fitted.program), _symbols(fitted)
+    fitted, flow = saved.fitted, getattr(saved.fitted.model.dynamics, "stepper", None)
+    program, given, made, sizes = _field(saved, flow) if isinstance(flow, Flow) else _step(fitted)
+    schedule = Schedule.of(program)
     (degree, terms), products = algebra.extent(schedule), algebra.multiplications(schedule)
     many = degree > 1 and terms > max_terms
     if expand and not many:
@@ -68,7 +75,24 @@ def _derive(
     return steps | dict(zip(made, results[-len(made) :], strict=True)), notes
 
 
-def _symbols(fitted: Fitted) -> tuple[list[Any], dict[Any, float], dict[Any, float]]:
+def _field(saved: Saved, flow: Flow) -> Named:
+    """Name a flow's vector field, in the data's units. A derivative is marked with a prime."""
+    model, summary, k = saved.fitted.model, saved.fitted.summary, flow.n_outputs
+    scalings, depths = (model.y_scaling, model.u_scaling), range(flow.n_state // k)
+    mean, deviation = (
+        np.append(*(vars(s)[name] for s in scalings)) for name in ("mean", "deviation")
+    )
+    zero = np.insert(mean * (flow.origin == 0), k, np.zeros(flow.n_state - k))
+    unit = np.concatenate([*(deviation[:k] / saved.span**d for d in depths), deviation[k:]])
+    rate = unit[: flow.n_state] / saved.span
+    program = trace_function(lambda x: flow.field((x - zero) / unit) * rate, len(unit))
+    names = [name + "'" * depth for depth in range(len(depths) + 1) for name in summary.outputs]
+    given = [sympy.Symbol(name) for name in (*names[:-k], *summary.inputs)]
+    made = {sympy.Symbol(f"d{name}/dt"): size for name, size in zip(names, rate, strict=False)}
+    return program, given, made, dict(zip(given, 3 * unit + np.abs(zero), strict=True))
+
+
+def _step(fitted: Fitted) -> Named:
     """Name what a step is given, what it makes (with deviations), and each variable's size."""
     model, summary = fitted.model, fitted.summary
     names, split = summary.outputs + summary.inputs, len(summary.outputs)
@@ -79,12 +103,13 @@ def _symbols(fitted: Fitted) -> tuple[list[Any], dict[Any, float], dict[Any, flo
     made = dict(zip(table[-1, :split], model.y_scaling.deviation, strict=True))
     if lagged:  # the state is past measurements, so it can go by their names
         past = Series.of(table[:, :split], table[:, split:])
-        return [*model.start(past, np.array([model.warmup]))[0], *table[-1, split:]], made, sizes
+        given = [*model.start(past, np.array([model.warmup]))[0], *table[-1, split:]]
+        return fitted.program, given, made, sizes
     stem = "state" + "_" * max(len(name) for name in ("", *names) if name[:5] in ("", "state"))
     hidden = [f"{stem}{k + 1}" for k in range(model.n_state)]
     state = [_symbol(name, 0) for name in hidden]
     made = {_symbol(name, 1): 1.0 for name in hidden} | made
-    return [*state, *table[-1, split:]], made, sizes | dict.fromkeys(state, 1.0)
+    return fitted.program, [*state, *table[-1, split:]], made, sizes | dict.fromkeys(state, 1.0)
 
 
 def _symbol(name: str, shift: int) -> Any:
@@ -105,10 +130,10 @@ def _rounded(value: Any, digits: int | None) -> Any:
 
 def _latex(found: Equations) -> list[str]:
     def typeset(symbol: Any) -> str:
-        name, _, time = symbol.name.rpartition("[")
+        name, time = re.fullmatch(r"(?s)(.*?)(?:\[(t[-+\d]*)\])?", symbol.name).groups("")  # type: ignore[union-attr]
         name = name[1:-1] if name.startswith(("'", '"')) else name
         escaped = re.sub(r"[#$%&_{}\\^~]", lambda mark: ESCAPES.get(mark[0], f"\\{mark[0]}"), name)
-        return rf"\text{{{escaped}}}_{{{time[:-1]}}}" if name else sympy.latex(symbol)
+        return rf"\text{{{escaped}}}" + f"_{{{time}}}" * bool(time)
 
     symbols = sympy.Tuple(*found, *found.values()).free_symbols
     names = {symbol: typeset(symbol) for symbol in symbols}

@@ -10,10 +10,11 @@ from polytangle.dynamics.lags import Lags
 from polytangle.dynamics.model import Scaled
 from polytangle.dynamics.series import Series
 from polytangle.entropy.marginals import Marginals
-from polytangle.estimators.summary import Summary
+from polytangle.estimators.intervals import Calibration
 from polytangle.networks.network import Network
 from polytangle.program.program import Program
 from polytangle.program.trace import trace
+from polytangle.search.summary import Summary
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,7 @@ class Fitted:
     summary: Summary
     seen: Array  # (2, outputs + inputs): each channel's lowest and highest training value
     marginals: Marginals | None  # of a lag model's standardised variables
+    calibration: Calibration
 
     @cached_property
     def program(self) -> Program:
@@ -48,7 +50,7 @@ class Fitted:
         dynamics, summary = self.model.dynamics, self.summary
         if not isinstance(dynamics, Lags) or self.marginals is None:
             raise InputError(
-                "A hidden-state model squashes its variables, so it is no plain polynomial. "
+                f"This model is no plain polynomial of its lags ({summary.choice}). "
                 "Fit with dynamics='lags' and network='terms' or 'mps' to get one."
             )
         names = dynamics.window.names(summary.outputs, summary.inputs)

@@ -11,13 +11,14 @@ from polytangle.base import InputError, PolytangleWarning
 from polytangle.entropy.marginals import Marginals
 from polytangle.estimators import backtests, control, groups, records, running, update
 from polytangle.estimators.records import Channels, Record, read_records
-from polytangle.estimators.settings import Settings, whole_number
 from polytangle.estimators.storage import Saved, read_model, write_model
-from polytangle.estimators.summary import Summary
-from polytangle.estimators.workers import Progress
+from polytangle.estimators.times import read_times, unstamped
 from polytangle.export.files import exported
 from polytangle.files.atomic import write_atomically
 from polytangle.networks.network import Network
+from polytangle.search.settings import Settings, whole_number
+from polytangle.search.summary import Summary
+from polytangle.search.workers import Progress
 
 
 @dataclass(eq=False)
@@ -28,7 +29,7 @@ class Forecaster(Settings):
 
     Parameters
     ----------
-    dynamics : how the polynomial is wired in time: "auto", "lags", "state" or "rnn".
+    dynamics : how the polynomial is wired in time: "auto", "lags", "state", "rnn" or "flow".
     network : how the polynomial is stored: "auto", "symmetric" (either of its forms, "terms" and
         "powers"), "mps", "tree", "graded", "ring", "shared", "tied" or "mera".
     representation : the sites of a tensor network: "auto", "original" or "dual".
@@ -46,25 +47,35 @@ class Forecaster(Settings):
     summary_ : what was chosen, and its held-out error beside the baselines. Print it.
     """
 
-    def fit(self, y: Any, u: Any = None, *, progress: Progress | None = None) -> Self:
+    def fit(
+        self, y: Any, u: Any = None, *, t: Any = None, progress: Progress | None = None
+    ) -> Self:
         """Fit outputs `y` and inputs `u`, of which row t of one pairs with row t of the other.
 
         Each is a (rows,) or (rows, channels) array or a pandas object. Separate records come as a
         list of them, or as a long table. A missing value or a gap in time splits a record.
+        `t` gives the rows' times as numbers. If they are uneven, the model is a flow, and it
+        forecasts at their median step.
         """
-        from polytangle.estimators.search import fit_series  # only fitting needs SciPy
+        from polytangle.estimators.fitting import fit_series  # only fitting needs SciPy
 
         settings, outputs, inputs = self.checked(), Channels.of("y", y), Channels.of("u", u)
-        read = read_records(outputs, inputs, y, u)
-        series, _ = records.join(record.series for record in read.values())
+        read = read_records(outputs, inputs, *(x if t is None else unstamped(x) for x in (y, u)))
+        series, complete = records.join(record.series for record in read.values())
+        *_, last = read.values()
+        gaps, span = None, last.clock.span if last.clock else 1.0
+        if t is not None:
+            gaps, span = read_times(t, [len(record.series) for record in read.values()], complete)
+        if gaps is not None and settings.dynamics not in ("auto", "flow"):
+            raise InputError(f"Only a flow takes uneven times. Drop dynamics={self.dynamics!r}.")
+        chosen = settings if gaps is None else replace(settings, dynamics="flow").checked()
         if not series.y.size:
             raise InputError("No row is complete. Drop the columns that are mostly missing.")
-        fitted = fit_series(settings, series, (outputs.names, inputs.names), progress)
+        fitted = fit_series(chosen, series, (outputs.names, inputs.names), progress, gaps)
         if losses := _losses(read, fitted.model.warmup):
             _warn(f"{losses} The fit used {fitted.summary.windows:,} windows.")
-        *_, last = read.values()
         ending = records.ending(last.series, fitted.model.warmup)
-        self.saved_ = Saved(settings, fitted, outputs, inputs, ending, last.clock)
+        self.saved_ = Saved(settings, fitted, outputs, inputs, ending, last.clock, span)
         return self
 
     def update(self, y: Any, u: Any = None) -> Self:
@@ -103,6 +114,21 @@ class Forecaster(Settings):
             notes += [groups.about(key, note)] if note else []
         _warn(next(iter(notes), None))
         return groups.gathered(runs, groups.is_long(history))
+
+    def interval(
+        self, steps: int, level: float = 0.9, history: Any = None, u: Any = None,
+        u_history: Any = None,
+    ) -> tuple[Any, Any]:  # fmt: skip
+        """Return lower and upper bounds around `forecast`, which takes the same arguments.
+
+        At each step they held the truth in a share `level` of the held-out runs.
+        """
+        steps, bounds = whole_number("steps", steps, 1), ({}, {})  # type: ignore[var-annotated]
+        widths = self._saved.fitted.calibration.half_widths(steps, level)
+        for key, run in groups.split(self.forecast(steps, history, u, u_history)).items():
+            bounds[0][key], bounds[1][key] = (run + s * widths.reshape(run.shape) for s in (-1, 1))
+        lower, upper = (groups.gathered(side, groups.is_long(history)) for side in bounds)
+        return lower, upper
 
     def simulate(self, u: Any, y0: Any) -> Any:
         """Return a row for each row of `u`. The first are `y0`, and the rest run freely."""
@@ -148,7 +174,7 @@ class Forecaster(Settings):
         """
         from polytangle.estimators.equations import equations  # SymPy is slow to import
 
-        return equations(self._saved.fitted, format, digits, expand, max_terms)
+        return equations(self._saved, format, digits, expand, max_terms)
 
     def export(self, path: str | PathLike[str], history: Any = None, u_history: Any = None) -> None:
         """Write the step, and the state after `history`, to a .c, .py or .onnx file."""

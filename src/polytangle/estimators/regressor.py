@@ -10,10 +10,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from polytangle.base import Array
 from polytangle.dynamics.series import Series
 from polytangle.entropy.marginals import Marginals
+from polytangle.estimators.fitting import fit_series
 from polytangle.estimators.records import Channels, read_table
-from polytangle.estimators.search import fit_series
-from polytangle.estimators.settings import Settings
 from polytangle.networks.network import Network
+from polytangle.search.settings import Settings
 
 
 class PolynomialRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):

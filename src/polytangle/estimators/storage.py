@@ -4,26 +4,29 @@ from dataclasses import dataclass
 from os import PathLike
 
 from polytangle.base import InputError
+from polytangle.dynamics.flow import Flow
 from polytangle.dynamics.lags import Lags, Window
 from polytangle.dynamics.model import Delayed, Median, Scaled
 from polytangle.dynamics.series import Scaling, Series
-from polytangle.dynamics.starting import Estimated
+from polytangle.dynamics.starting import Estimated, Filtered
 from polytangle.dynamics.state import Projected, Recurrent
 from polytangle.entropy.marginals import Marginals
 from polytangle.estimators.clock import Clock
 from polytangle.estimators.fitted import Fitted
+from polytangle.estimators.intervals import Calibration
 from polytangle.estimators.records import Channels
-from polytangle.estimators.settings import Settings
-from polytangle.estimators.summary import Choice, Summary
 from polytangle.files import model_file
-from polytangle.networks.bounded import Bounded, Frame, Linear
+from polytangle.networks.bounded import Bounded, Frame, Linear, Vote
 from polytangle.networks.graded import Graded
 from polytangle.networks.mera import Mera
 from polytangle.networks.ring import Ring
 from polytangle.networks.sites import Sites
+from polytangle.networks.sparse import Sparse
 from polytangle.networks.symmetric import Powers, Terms
 from polytangle.networks.tied import Shared, Tied
 from polytangle.networks.tree import Tree
+from polytangle.search.settings import Settings
+from polytangle.search.summary import Choice, Summary
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +37,13 @@ class Saved:
     inputs: Channels
     ending: Series  # the last training rows, from which forecasts start by default
     clock: Clock | None
+    span: float  # the length of a step, in the data's own time
 
 
 TYPES = (
-    *(Saved, Settings, Fitted, Channels, Clock, Summary, Choice, Marginals),
-    *(Series, Scaling, Scaled, Lags, Window, Median, Delayed, Estimated, Projected, Recurrent),
+    *(Saved, Settings, Fitted, Channels, Clock, Summary, Choice, Marginals, Calibration),
+    *(Series, Scaling, Scaled, Lags, Window, Median, Delayed),
+    *(Estimated, Filtered, Projected, Recurrent, Flow, Vote, Sparse),
     *(Bounded, Frame, Linear, Terms, Powers, Sites, Tree, Graded, Ring, Shared, Tied, Mera),
 )
 

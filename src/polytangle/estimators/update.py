@@ -8,9 +8,9 @@ from polytangle.base import Array, Indices, require_memory
 from polytangle.dynamics.model import Delayed, Dynamics, Median
 from polytangle.dynamics.series import Series
 from polytangle.estimators.fitted import Fitted
-from polytangle.estimators.holdout import spread
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of, with_weights
+from polytangle.search.holdout import spread
 
 PENALTIES = 10.0 ** np.arange(0, -13, -1)  # relative to the largest curvature
 FEWEST_RUNS, MOST_ROWS, ROUNDS = 8, 20_000, 10

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from polytangle.base import Array
+import numpy as np
+
+from polytangle.base import Array, Indices
 from polytangle.networks.network import Network
 
 
@@ -18,6 +20,12 @@ class Frame:
         x = x - self.centre
         z = x * self.matrix if self.matrix.ndim == 1 else x @ self.matrix
         return z.clip(-self.limit, self.limit)
+
+    def reordered(self, order: Indices) -> "Frame":
+        """Return a diagonal frame with its coordinates in the given order."""
+        if (np.diff(order) == 1).all():
+            return self
+        return Frame(self.centre, np.diag(self.matrix)[:, order], self.limit[order])
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,3 +64,29 @@ class Bounded:
     def __call__(self, x: Array) -> Array:
         value = self.network(self.frame(x)).clip(-self.limit, self.limit)
         return self.linear(x) + self.gain * value
+
+
+@dataclass(frozen=True, eq=False)
+class Vote:
+    """The median of several functions, each of some columns. One that goes astray is outvoted."""
+
+    functions: tuple[Network, ...]
+    columns: tuple[Indices, ...]
+
+    @property
+    def n_variables(self) -> int:
+        return 1 + max(int(own.max()) for own in self.columns)
+
+    def __call__(self, x: Array) -> Array:
+        return median([f(x[:, own]) for f, own in zip(self.functions, self.columns, strict=True)])
+
+
+def median(values: list[Array]) -> Array:
+    """The median, entry by entry, by an insertion sort that has no branch and so can be traced."""
+    ranked: list[Array] = []
+    for value in values:
+        for k, other in enumerate(ranked):
+            ranked[k], value = np.minimum(other, value), np.maximum(other, value)
+        ranked.append(value)
+    middle = len(ranked) // 2
+    return (ranked[middle] + ranked[~middle]) / 2

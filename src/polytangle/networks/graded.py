@@ -37,6 +37,10 @@ class Graded(OverSites):
         entries = (core[allowed(tree, charges, node)] for node, core in enumerate(tree.weights))
         return cls(tree.sites, tuple(charges), tuple(entries))
 
+    @property
+    def bond_dim(self) -> int:
+        return self.to_tree().bond_dim
+
     def contract(self, site_vectors: list[Array]) -> Array:
         return self.to_tree().contract(site_vectors)
 

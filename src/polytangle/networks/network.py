@@ -4,6 +4,17 @@ from typing import Protocol
 
 from polytangle.base import Array
 
+# The representations in which each tensor network has a meaning. The first is the default.
+NETWORKS = {
+    "mps": ("original", "dual"),
+    "tree": ("original", "dual"),
+    "graded": ("dual",),
+    "ring": ("original", "dual"),
+    "shared": ("original", "dual"),
+    "tied": ("original",),
+    "mera": ("dual", "original"),
+}
+
 
 class Network(Protocol):
     """A polynomial from (rows, variables) to (rows, outputs), best conditioned on [-1, 1].

@@ -50,6 +50,11 @@ class OverSites(ABC):
     def n_weights(self) -> int:
         return sum(array.size for array in self.weights)
 
+    @property
+    def bond_dim(self) -> int:
+        """The largest bond. Below the root, a core of up to three legs ends in one."""
+        return max((core.shape[-1] for core in self.weights[:-1] if core.ndim <= 3), default=1)
+
     def __call__(self, x: Array) -> Array:
         return self.contract(self.sites(x))
 

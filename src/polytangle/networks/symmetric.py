@@ -14,10 +14,11 @@ from polytangle.spaces.bases import basis
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """One coefficient per term. A term is a product of Chebyshev polynomials of the variables."""
+    """One coefficient per term. A term is a product of one basis polynomial per variable."""
 
     exponents: Indices  # (terms, variables)
     weights: tuple[Array, ...] = ()
+    basis: str = "chebyshev"
 
     @property
     def n_variables(self) -> int:
@@ -34,7 +35,7 @@ class Terms:
         Each stage is (2, products): which earlier product, and which row. Terms that begin with the
         same factors share their product, and degree 0 pads the short ones.
         """
-        rows = self.exponents * self.n_variables
+        rows = self.exponents.astype(int) * self.n_variables
         rows = np.sort(rows + (rows > 0) * np.arange(self.n_variables), axis=1)
         most = np.count_nonzero(rows, axis=1).max(initial=1)
         earlier, *factors = np.pad(rows, ((0, 0), (1, 0)))[:, -max(most, 2) :].T
@@ -45,7 +46,7 @@ class Terms:
         return [*plan, np.stack([earlier, factors[-1]])]
 
     def features(self, x: Array) -> Array:
-        product = table = basis("chebyshev", x.T, int(self.exponents.max())).reshape(-1, len(x))
+        product = table = basis(self.basis, x.T, int(self.exponents.max())).reshape(-1, len(x))
         for earlier, factor in self._plan:
             product = product[earlier] * table[factor]
         return product.T

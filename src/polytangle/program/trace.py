@@ -138,9 +138,11 @@ class Stepper(Protocol):
     def step(self, state: Array, u: Array) -> tuple[Array, Array]: ...
 
 
-def trace(model: Stepper) -> Program:
-    """Record a model's step."""
-    return _record(model, lambda m, state, u: m.step(state, u), model.n_state, model.n_inputs)
+def trace(model: Stepper, trainable: bool = True) -> Program:
+    """Record a model's step. Unless it is `trainable`, its weights count as constants."""
+    if trainable:
+        return _record(model, lambda m, state, u: m.step(state, u), model.n_state, model.n_inputs)
+    return _record(None, lambda _, state, u: model.step(state, u), model.n_state, model.n_inputs)
 
 
 def trace_function(function: Callable[[Array], Array], n_variables: int) -> Program:

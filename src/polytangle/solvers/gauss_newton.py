@@ -91,7 +91,9 @@ def minimise(
         else:
             break
         point, r = point + move, trial
-        damping = max(damping * (0.2 if gain > 0.8 * promise else 0.6 if gain > promise / 3 else 2), 1e-15)
+        damping = max(
+            damping * (0.2 if gain > 0.8 * promise else 0.6 if gain > promise / 3 else 2), 1e-15
+        )
         slow = slow + 1 if gain < tolerance * cost else 0
     return Solution(point, float(r @ r / len(r)), step)
 

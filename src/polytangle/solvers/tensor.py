@@ -5,7 +5,7 @@ import numpy as np
 from polytangle.base import Array, InputError, require_memory
 from polytangle.networks import draw
 from polytangle.networks.mera import Mera
-from polytangle.networks.network import Network
+from polytangle.networks.network import NETWORKS, Network
 from polytangle.networks.sites import Sites
 from polytangle.networks.tree import balanced, chain
 from polytangle.solvers import starts
@@ -13,16 +13,6 @@ from polytangle.solvers.adapt import Search, fit_tree
 from polytangle.solvers.holdout import Holdout
 from polytangle.solvers.sweeps import State
 
-# The representations in which each network has a meaning. The first is the default.
-NETWORKS = {
-    "mps": ("original", "dual"),
-    "tree": ("original", "dual"),
-    "graded": ("dual",),
-    "ring": ("original", "dual"),
-    "shared": ("original", "dual"),
-    "tied": ("original",),
-    "mera": ("dual", "original"),
-}
 # Sweeps fit the first three. Only Gauss-Newton can fit these, so their size is limited.
 STARTS = {"ring": starts.ring, "shared": starts.shared, "tied": starts.tied, "mera": starts.mera}
 MAX_WEIGHTS = 8192

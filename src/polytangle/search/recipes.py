@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from polytangle.base import InputError
+from polytangle.base import Array, InputError
 from polytangle.dynamics.lags import Window
 from polytangle.dynamics.series import Series
-from polytangle.estimators.holdout import timescale
-from polytangle.estimators.settings import Settings
-from polytangle.solvers.tensor import NETWORKS
+from polytangle.networks.network import NETWORKS
+from polytangle.search.holdout import timescale
+from polytangle.search.settings import Settings
 
 COUNTS = (1, 2, 3, 4, 5, 7, 9, 12, 16, 24, 32, 48, 72, 120, 200)
 STRIDES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48)
@@ -30,7 +30,7 @@ class Recipe:
     n_lags: int
     n_input_lags: int
     stride: int = 1
-    base: str = "linear"  # what the network adds to: a "linear" fit, or the "last" value
+    base: str = "linear"  # what the network adds to: a "linear" fit, the "last" value, or "nothing"
     order: int | None = None
     representation: str | None = None
     sharpness: float = 8  # of powers: like exp(-sharpness / 2 * mean squared distance) near 0
@@ -40,8 +40,12 @@ class Recipe:
 class Space:
     """The recipes that suit a series and respect the user's settings."""
 
-    def __init__(self, settings: Settings, series: Series) -> None:
-        self.settings, self.series = settings, series
+    def __init__(
+        self, settings: Settings, series: Series, origin: Array, gaps: Array | None
+    ) -> None:
+        """`origin` is where each output and input of the standardised series was 0."""
+        self.origin = np.where(np.abs(origin) < 20, origin, 0)  # further off, it would cost digits
+        self.settings, self.series, self.gaps = settings, series, gaps
         self.driven = series.u.shape[1] > 0
         self.warmup = self._longest_window()
         self.timescale = timescale(series)
@@ -81,6 +85,8 @@ class Space:
         for stride, count in product(strides, (1, 2, 3, 5, 7, 12)):
             for form, base in product(self._forms(first=count * stride == 1), bases):
                 if base == bases[0] or stride == 1:
+                    if form[2] and not self.warmup:  # subtracting a linear part would raise ranks
+                        base = "nothing"
                     recipes.append(Recipe(form[0], count, count, stride, base, *form[1:]))
         return self._feasible(recipes)
 

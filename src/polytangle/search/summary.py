@@ -1,8 +1,10 @@
 """What a fit chose, and how well that did on held-out rows."""
 
 from dataclasses import dataclass
+from typing import Any, Self
 
 from polytangle.base import Array
+from polytangle.networks.sites import OverSites
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,18 @@ class Choice:
     ridge: float | None = None
     states: int | None = None
     members: int | None = None
+
+    @classmethod
+    def of(cls, dynamics: str, name: str, network: Any, **details: Any) -> Self:
+        """Describe a model around a network, which is None if the model is linear."""
+        if isinstance(network, OverSites):
+            sites, bond_dim = network.sites, network.bond_dim
+            return cls(
+                dynamics, name, sites.order, sites.representation, bond_dim=bond_dim, **details
+            )
+        return cls(
+            dynamics, name if network else "linear", network.order if network else 1, **details
+        )
 
     def __str__(self) -> str:
         shown = {name: _text(value) for name, value in vars(self).items() if value}

@@ -4,18 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from math import comb
+from typing import cast
 
 import numpy as np
 
 from polytangle.base import Array, Indices, row_blocks
 from polytangle.dynamics.lags import Lags, WindowRows
-from polytangle.estimators.holdout import spread
-from polytangle.estimators.recipes import Recipe, Space
 from polytangle.networks.bounded import Bounded, Frame, Linear
 from polytangle.networks.network import Network
 from polytangle.networks.symmetric import Powers, Terms
+from polytangle.search.holdout import spread
+from polytangle.search.recipes import Recipe, Space
 from polytangle.solvers.lapack import pivoted_cholesky
 from polytangle.solvers.least_squares import RidgePath, Rows
+from polytangle.solvers.ordering import site_order
 from polytangle.solvers.tensor import fit_tensor_network
 from polytangle.spaces.bases import exponents
 
@@ -38,11 +40,7 @@ def fit_family(space: Space, recipe: Recipe, times: Indices, size: int, work: fl
     x, y = WindowRows(space.window(recipe), space.series, times), space.series.y[times]
     if recipe.network == "linear":
         return _linear(x, y)
-    if recipe.base == "linear":
-        base = _linear(x, y).network(1e-6, 0)
-    else:
-        base = Linear((np.eye(y.shape[1], x[:1].shape[1]), np.zeros(y.shape[1])))
-    assert isinstance(base, Linear)
+    base = _base(space, recipe.base, x, y)
     residual = y - _by_blocks(base, x)
     gain = np.sqrt((residual**2).mean(axis=0)) + 1e-100
     residual = residual / gain
@@ -51,7 +49,9 @@ def fit_family(space: Space, recipe: Recipe, times: Indices, size: int, work: fl
     elif recipe.network == "powers":
         frame, family = _powers(recipe, x, residual, size, normalised=not space.settings.order)
     else:
-        frame = _frame(x, None)
+        frame = frame_of(x, None)
+        if recipe.representation == "dual":
+            frame = frame.reordered(site_order(_by_blocks(frame, x), residual))
         network = fit_tensor_network(
             recipe.network, _by_blocks(frame, x), residual,
             representation=str(recipe.representation), order=recipe.order or 1, effort=work,
@@ -71,6 +71,15 @@ def as_dynamics(space: Space, recipe: Recipe, function: Network) -> Lags:
     return Lags(space.window(recipe), function, walls, space.series.u.shape[1])
 
 
+def _base(space: Space, name: str, x: Rows, y: Array) -> Linear:
+    outputs, variables = y.shape[1], x[:1].shape[1]
+    if name == "last":
+        return Linear((np.eye(outputs, variables), np.zeros(outputs)))
+    if name == "nothing":
+        return Linear((np.zeros((outputs, variables)), space.origin[:outputs]))
+    return cast(Linear, _linear(x, y).network(1e-6, 0))
+
+
 def _linear(x: Rows, y: Array) -> Family:
     penalty = np.diag([1.0] * x[:1].shape[1] + [1e-6])  # the offset is all but free
     path = RidgePath(lambda x: np.column_stack([x, np.ones(len(x))]), x, y, penalty)
@@ -83,7 +92,7 @@ def _linear(x: Rows, y: Array) -> Family:
 
 
 def _terms(recipe: Recipe, x: Rows, y: Array, size: int) -> tuple[Frame, Family]:
-    frame = _frame(x, 1.0)
+    frame = frame_of(x, 1.0)
     n = len(frame.limit)
     higher = [p for p in range(3, HIGHEST_ORDER + 1) if comb(n + p, p) <= min(size, len(x))]
     orders = [recipe.order] if recipe.order else [2, *higher]
@@ -98,7 +107,7 @@ def _terms(recipe: Recipe, x: Rows, y: Array, size: int) -> tuple[Frame, Family]
 
 def _powers(recipe: Recipe, x: Rows, y: Array, size: int, normalised: bool) -> tuple[Frame, Family]:
     """Kernel ridge regression on the centres that pivoted Cholesky picks from a sample of rows."""
-    order, frame = recipe.order or 1, _frame(x, recipe.whitening)
+    order, frame = recipe.order or 1, frame_of(x, recipe.whitening)
     z = _by_blocks(frame, x)[spread(np.arange(len(x)), max(2 * size, 1000))]
     scale = np.sqrt(recipe.sharpness / order / (z.var(axis=0).sum() + 1e-100))
     frame = Frame(frame.centre, scale * frame.matrix, scale * frame.limit)
@@ -117,12 +126,13 @@ def _powers(recipe: Recipe, x: Rows, y: Array, size: int, normalised: bool) -> t
     return frame, Family(network, (*(n for n in (16, 40, 100, 250, 600) if 2 * n <= most), most))
 
 
-def _frame(x: Rows, whitening: float | None) -> Frame:
+def frame_of(x: Rows, whitening: float | None) -> Frame:
     """Map the rows into [-1, 1], on their principal axes unless `whitening` is None.
 
-    Below a whitening of 1, minor axes stay narrower. The clamp lies a quarter further out.
+    Below a whitening of 1, minor axes stay narrower. The clamp lies a quarter further out, and
+    more where the rows are too few to show their range.
     """
-    n = x[:1].shape[1]
+    n, slack = x[:1].shape[1], 0.25 + 5 / np.sqrt(len(x))
     blocks = list(row_blocks(len(x), n))
     mean = sum(x[rows].sum(axis=0) for rows in blocks) / len(x)
     axes = np.eye(n)
@@ -133,13 +143,13 @@ def _frame(x: Rows, whitening: float | None) -> Frame:
     low, high = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
     radius = np.where(high - low > 1e-12, (high - low) / 2, 1.0)
     if whitening is None:
-        return Frame(mean + (low + high) / 2, 1 / radius, np.full(n, 1.25))
+        return Frame(mean + (low + high) / 2, 1 / radius, np.full(n, 1 + slack))
     middle = (low + high) / 2 * (whitening == 1)
     scale = radius**-whitening
     return Frame(
         mean + axes @ middle,
         axes * scale,
-        scale * (np.abs(ends - middle).max(axis=(0, 1)) + radius / 4),
+        scale * (np.abs(ends - middle).max(axis=(0, 1)) + radius * slack),
     )
 
 

@@ -1,6 +1,5 @@
 """Choose hidden-state models: draw many small ones, grow the best, and keep several."""
 
-from collections import Counter
 from dataclasses import replace
 from functools import partial
 
@@ -9,19 +8,18 @@ import numpy as np
 from polytangle.base import InputError
 from polytangle.dynamics.model import Delayed, Dynamics, Median
 from polytangle.dynamics.realisation import dead_times, random_chain, subspace
-from polytangle.estimators.growth import as_recurrent, reformed, restored, with_another_state
-from polytangle.estimators.holdout import Contender, Holdout
-from polytangle.estimators.members import Course, Form, Member, standardised, train
-from polytangle.estimators.recipes import Space
-from polytangle.estimators.summary import Choice
-from polytangle.estimators.workers import Workers
+from polytangle.search.growth import as_recurrent, reformed, restored, with_another_state
+from polytangle.search.holdout import Contender, Holdout
+from polytangle.search.members import Course, Form, Member, standardised, train
+from polytangle.search.recipes import Space
+from polytangle.search.summary import Choice
+from polytangle.search.workers import Workers
 
 # (projections, order, interactions) of the first members
 SHAPES = ((2, 4, 1), (2, 4, 2), (3, 3, 3), (4, 3, 1), (2, 8, 1), (1, 6, 1))
 MAX_WEIGHTS = 700
 MIN_ROWS = 40
 SHORT = 3000  # rows; on fewer, large models overfit and many small ones do better
-LOG = lambda *a: None
 
 
 class StateSearch:
@@ -34,6 +32,7 @@ class StateSearch:
         self.warmup = min(space.warmup, self.settings.warmup or 50)
         self.factor = max(min(space.timescale // 24, len(self.series) // 1500), 1)
         self.rows = len(self.series) // self.factor  # as many as tell something new
+        self.short = self.rows <= SHORT
         self.budget = 5e5 * self.settings.work * np.sqrt(min(self.rows, 100_000))
         self.enough = 16_000 * min(self.factor, 4)  # rows for all but the last steps
         self.length = 2048 if space.driven else max(2 * space.timescale, 8)
@@ -45,32 +44,29 @@ class StateSearch:
                 f"A hidden state needs a warm-up and a record of more than {MIN_ROWS} rows; the "
                 f"longest has {self.series.age.max() + 1}. Use dynamics='lags'."
             )
-        rows = int(np.clip(self.rows // 16, 2000, 4000))
-        linear = self._linear_pool(rows)
-        members = linear[:1]
-        if self.settings.order != 1:
-            members = self._draw(linear)
-            members = self._grow(members, rows) if self.rows > SHORT else members
+        linear = self._linear_pool(int(np.clip(self.rows // 16, 2000, 4000)))
+        members = linear[:1] if self.settings.order == 1 else self._draw(linear)
+        members = members if self.short else self._grow(members[:5])
         members = self._leaders(self._settle(self._leaders(members), self.enough, 12))
-        members = self._settle(self._converted(members), self.enough, 20)
+        members = self._settle(self._converted(members), self.enough, 30)
         folds = [self._without(fold.held, members) for fold in self.holdout.folds]
-        return Contender(self.holdout, self.holdout.errors(folds), partial(self._finish, members))
+        return Contender(self.holdout, folds, partial(self._finish, members))
 
     def _linear_pool(self, rows: int) -> list[Member]:
         """Fit linear models, behind the inputs' dead times too if that is better."""
-        pool = self._linear(self._course(rows, self.factor))
+        prompt = self._linear(self._course(rows, self.factor))
         delays = dead_times(self.series, self.warmup - min(self.warmup // 2, 10))
-        if max(delays, default=0) > 1:
-            self.series, self.warmup = self.series.delayed(delays), self.warmup - max(delays)
-            late = self._linear(self._course(rows, self.factor))
-            if (
-                late[0].error * 0.97 ** (pool[0].model.n_state - late[0].model.n_state)
-                < 0.95 * pool[0].error
-            ):
-                self.delays = delays
-                return late
-            self.series, self.warmup = self.space.series, self.warmup + max(delays)
-        return pool
+        if max(delays, default=0) < 2:
+            return prompt
+        before = self.series, self.warmup
+        self.series, self.warmup = self.series.delayed(delays), self.warmup - max(delays)
+        late = self._linear(self._course(rows, self.factor))
+        states_saved = prompt[0].model.n_state - late[0].model.n_state
+        if late[0].error * 0.97**states_saved < 0.95 * prompt[0].error:
+            self.delays = delays
+            return late
+        self.series, self.warmup = before
+        return prompt
 
     def _linear(self, course: Course) -> list[Member]:
         starts = [subspace(course.series, n) for n in (1, 2, 3, 4, 6, 8)]
@@ -84,17 +80,13 @@ class StateSearch:
         """Add a random polynomial to many linear models, and go on with those that learn best."""
         rng, course, members, spent = self.rng, linear[0].course, [], 0.0
         assert course is not None
+        share, per_state, chains = (0.4, 0.7, 0.6) if self.short else (0.1, 1.0, 0.3)
         odds = np.array(
-            [
-                (linear[0].error / m.error) ** 4
-                * (0.7 if self.rows <= SHORT else 1) ** m.model.n_state
-                for m in linear
-            ]
+            [(linear[0].error / m.error) ** 4 * per_state**m.model.n_state for m in linear]
         )
-        share = 0.1 if self.rows > SHORT else 0.4
         while spent < share * self.budget or len(members) < len(SHAPES):
             base = linear[rng.choice(len(linear), p=odds / odds.sum())]
-            if self.space.driven and rng.random() < (0.6 if self.rows <= SHORT else 0.3):
+            if self.space.driven and rng.random() < chains:  # the best linear fit can mislead
                 chain = Member(random_chain(course.series, rng.integers(2, 5), rng), base.form)
                 chain = train(chain, course, rng.choice([0, 4]), judged=False)
                 base = standardised(chain) if np.isfinite(chain.error) else base
@@ -102,7 +94,7 @@ class StateSearch:
             form = Form(
                 projections, self.settings.order or order, interactions,
                 str(rng.choice(["state", "state", "both", "both", "output"])),
-                int(rng.choice([10, 30, 100])), int(rng.choice([2, 4])),
+                int(rng.choice([10, 30, 100])), int(rng.choice([2, 4])), rng.random() < 0.5,
             )  # fmt: skip
             members.append(reformed(base, form, rng))
             spent += 18 * _cost(members[-1], course)
@@ -110,49 +102,43 @@ class StateSearch:
         members = self._train("small state models", members[: len(members) // 3], course, 40)
         return members if self.settings.fixes_polynomial else _ranked(members + linear[:1])
 
-    def _grow(self, members: list[Member], rows: int) -> list[Member]:
-        """Replace each leader by its best child while that helps, on more and more rows."""
-        spent, most = 0.0, min(self.rows, 16_000)
-        members, failures = members[:5], Counter[Member]()
-        while spent < 0.55 * self.budget:
-            parents = [member for member in members if failures[member] < 2][:2]
-            if rows < most and (not parents or rows < most * spent / (0.35 * self.budget)):
-                course = self._course(rows := 2 * rows, self.factor)
+    def _grow(self, members: list[Member]) -> list[Member]:
+        """Replace two leaders by their best children while that helps, on more and more rows."""
+        spent, most, grown = 0.0, min(self.rows, 16_000), set[Member]()
+        while spent < 0.5 * self.budget:
+            course, parents = members[0].course, [m for m in members[:2] if m not in grown]
+            assert course is not None
+            if course.size < 0.7 * most and (
+                not parents or course.size < 3 * most * spent / self.budget
+            ):
+                course = self._course(2 * max(course.size, self.length), self.factor)
                 spent += sum(8 * _cost(member, course) for member in members)
                 members = self._train("state models on more rows", members, course, 8)[:4]
-                continue
-            if not parents:
+            elif not parents:
                 break
-            course = members[0].course
-            families = [(parent, child) for parent in parents for child in self._children(parent)]
-            task = partial(train, course=course, steps=20)
-            children = self.workers.map("larger state models", task, [c for _, c in families])
-            spent += sum(20 * _cost(child, course) for child in children)
-            for parent in parents:
-                own = [
-                    child for child, (p, _) in zip(children, families, strict=True) if p is parent
-                ]
-                best = _ranked([parent, *own])[0]
-                failures[best] = (failures[parent] + 1) * (best.error > 0.98 * parent.error)
-                members[members.index(parent)] = best
-            members = _ranked(members)
-            LOG("grow", len(families), course, members)
+            else:
+                children = self._train(
+                    "larger state models", self._children(parents[0]), course, 20
+                )
+                spent += sum(20 * _cost(child, course) for child in children)
+                best = _ranked([parents[0], *children])[0]
+                if best.error > 0.98 * parents[0].error:
+                    grown.add(best)
+                members = _ranked([best, *(m for m in members if m is not parents[0])])
         return members
 
     def _children(self, parent: Member) -> list[Member]:
-        """A few ways to enlarge a member."""
-        form, rng = parent.form, self.rng
+        """The ways to enlarge a member."""
+        form, children = parent.form, [with_another_state(parent, self.rng)]
         order = self.settings.order or form.order + max(form.order // 2, 2)
-        forms = [
-            replace(form, order=order, strength=form.strength / 3),
-            replace(form, projections=form.projections + 1),
-            replace(form, strength=form.strength * 0.1),
-            replace(form, interactions=min(form.interactions + 1, form.projections), where="both"),
-        ]
-        children = [with_another_state(parent, rng)]
-        children += [reformed(parent, f, rng) for f in forms if f != form and form.projections]
-        children = [child for child in children if child.size <= MAX_WEIGHTS]
-        return [children[k] for k in rng.permutation(len(children))[:3]]
+        joined = min(form.interactions + 1, form.projections)
+        for larger in [
+            replace(form, order=order, strength=form.strength / 5),
+            replace(form, projections=form.projections + 1, affine=False),
+            replace(form, interactions=joined, where="both", strength=form.strength / 3),
+        ] * bool(form.projections):
+            children.append(reformed(parent, larger, self.rng))
+        return [child for child in children if child.size <= MAX_WEIGHTS]
 
     def _converted(self, members: list[Member]) -> list[Member]:
         """Move the leaders into the network or the dynamics that the caller asked for."""
@@ -163,10 +149,11 @@ class StateSearch:
             convert = partial(restored, settings=settings)
         else:
             return members
-        return self.workers.map("the chosen network", convert, members[:3])
+        nonlinear = [member for member in members if member.model.network] or members
+        return self.workers.map("the chosen network", convert, nonlinear[:3])
 
     def _settle(self, members: list[Member], rows: int, steps: int) -> list[Member]:
-        """Train at the full rate as many of the members as the budget allows."""
+        """Train at the full rate on about this many rows, unless that has been done."""
         course = self._course(rows)
         if all(m.course and m.course.size >= course.size and np.isfinite(m.error) for m in members):
             return members
@@ -181,22 +168,19 @@ class StateSearch:
 
     def _finish(self, members: list[Member]) -> tuple[Dynamics, Choice]:
         members = self._leaders(self._settle(members, len(self.series), 8))
-        best, settings = members[0], self.settings
-        rnn = settings.dynamics == "rnn"
-        network = {"Terms": "terms", "Powers": "powers", "NoneType": "linear"}.get(
-            type(best.model.network).__name__, settings.tensor_network or "mps"
-        )
-        lags = tuple(range(1, np.max(settings.lags or 1) + 1)) * rnn
-        return self._combined(members), Choice(
-            "rnn" if rnn else "state", network, (settings.order or 3) if rnn else best.form.order,
-            getattr(getattr(best.model.network, "sites", None), "representation", None), lags,
-            bond_dim=getattr(best.model.network, "bond_dim", None),
-            states=best.model.n_state // max(len(lags), 1), members=len(members),
+        model, settings = members[0].model, self.settings
+        recurrent = settings.dynamics == "rnn"
+        lags = tuple(range(1, np.max(settings.lags or 1) + 1)) * recurrent
+        name = "mps" if recurrent and settings.network == "auto" else settings.network
+        name = settings.tensor_network or (name if name in ("mps", "powers") else "terms")
+        return self._combined(members), Choice.of(
+            "rnn" if recurrent else "state", name, model.network, lags=lags,
+            states=model.n_state // max(len(lags), 1), members=len(members),
         )  # fmt: skip
 
     def _leaders(self, members: list[Member]) -> list[Member]:
         """Keep those near the best. On a short record errors are unsure, so many count as near."""
-        most, near = (3, 1.2) if self.rows > SHORT else (round(16 * self.settings.work**0.4), 30)
+        most, near = (round(16 * self.settings.work**0.4), 30) if self.short else (3, 1.2)
         return [member for member in members[:most] if member.error <= near * members[0].error]
 
     def _combined(self, members: list[Member]) -> Dynamics:
@@ -211,9 +195,7 @@ class StateSearch:
         self, what: str, members: list[Member], course: Course, steps: int, judged: bool = True
     ) -> list[Member]:
         task = partial(train, course=course, steps=steps, judged=judged)
-        members = _ranked(self.workers.map(what, task, members))
-        LOG(what, len(members), course, members)
-        return members
+        return _ranked(self.workers.map(what, task, members))
 
 
 def _cost(member: Member, course: Course) -> float:

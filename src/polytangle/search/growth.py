@@ -8,13 +8,13 @@ import numpy as np
 
 from polytangle.base import Array, Indices
 from polytangle.dynamics.state import Projected, Recurrent, squash
-from polytangle.estimators.holdout import spread
-from polytangle.estimators.members import Form, Member, paths
-from polytangle.estimators.settings import SYMMETRIC, Settings
-from polytangle.networks.network import Network
+from polytangle.networks.network import NETWORKS, Network
 from polytangle.networks.symmetric import Powers, Terms
+from polytangle.search.holdout import spread
+from polytangle.search.members import Form, Member, paths
+from polytangle.search.settings import SYMMETRIC, Settings
 from polytangle.solvers.least_squares import RidgePath
-from polytangle.solvers.tensor import NETWORKS, fit_tensor_network
+from polytangle.solvers.tensor import fit_tensor_network
 from polytangle.spaces.bases import exponents
 
 
@@ -23,6 +23,7 @@ def reformed(member: Member, form: Form, rng: np.random.Generator) -> Member:
     model = member.model
     (linear, projections), n = model.weights, model.n_state
     new = rng.normal(size=(form.projections - len(projections), linear.shape[1]))
+    new[:, n:-1] *= not form.affine
     terms = _terms(form.projections, form.order, form.interactions)
     weights = np.zeros((len(linear), len(terms)))
     if (old := model.network) is not None:
@@ -57,7 +58,7 @@ def restored(member: Member, settings: Settings) -> Member:
     """Store a trained member's polynomial in the network that the settings ask for."""
     model, (h, u, _) = member.model, _samples(member, 0)
     x = squash(np.hstack([h[:, 0], u, np.ones((len(u), 1))]) @ model.weights[1].T)
-    network = _imitation(settings, member.form.order, x, model.network(x))
+    network = imitation(settings, member.form.order, x, model.network(x))
     return replace(member, model=replace(model, network=network))
 
 
@@ -69,7 +70,7 @@ def as_recurrent(member: Member, settings: Settings, lags: int) -> Member:
     inside = new / np.sqrt(1 - new**2)
     drive = np.linalg.lstsq(np.hstack([u, history, one]), inside)[0][: u.shape[1]].T
     readout = np.linalg.lstsq(np.hstack([new, u, one]), y)[0].T
-    network = _imitation(settings, settings.order or 3, history, inside - u @ drive.T)
+    network = imitation(settings, settings.order or 3, history, inside - u @ drive.T)
     starts = np.tile(scale * np.asarray(member.starts), lags)
     return Member(Recurrent((drive, readout), network), Form(strength=0.01), member.course, starts)
 
@@ -88,7 +89,7 @@ def _samples(member: Member, lags: int) -> tuple[Array, Array, Array]:
     return h[at[:, None] - np.arange(lags + 1)], series.u[cause], series.y[cause]
 
 
-def _imitation(settings: Settings, order: int, x: Array, y: Array) -> Network:
+def imitation(settings: Settings, order: int, x: Array, y: Array) -> Network:
     """Fit the network that the settings ask for, by default an MPS, to samples of a function."""
     n, one = x.shape[1], np.ones((len(x), 1))
     symmetric: Terms | Powers = Terms(exponents(n, order))

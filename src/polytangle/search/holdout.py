@@ -1,7 +1,7 @@
 """Judge models by free runs on rows that they were not fitted to."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -10,8 +10,8 @@ import numpy as np
 from polytangle.base import Array, Indices
 from polytangle.dynamics.model import Dynamics
 from polytangle.dynamics.series import Series
-from polytangle.estimators.summary import Choice
 from polytangle.program.trace import trace
+from polytangle.search.summary import Choice
 
 PARTS = 5  # the rows are cut into this many consecutive parts; the last is held out first
 STEPS = 4000  # free-run steps spent on each judgement
@@ -29,7 +29,8 @@ class Holdout:
     series: Series
     folds: tuple[Fold, ...]
     horizon: int
-    emphasis: Array  # (horizon,): the weight of the error up to each step
+    longest: int  # the longest run that every fold has room for
+    whole: bool  # whether only whole runs count, or their first steps too
 
     @classmethod
     def of(cls, series: Series, warmup: int, n_folds: int, horizon: int | None) -> Self:
@@ -37,21 +38,20 @@ class Holdout:
         usable = series.age >= warmup
         part = (np.cumsum(usable) - 1) * PARTS // usable.sum()
         masks = [usable & (part == k) for k in range(PARTS - 1, -1, -1)]
-        masks = [mask for mask in masks if mask.any()][:n_folds]
-        ahead = [_rows_ahead(series, mask) for mask in masks]
-        driven = series.u.shape[1] > 0
-        longest = min(rows.max() for rows in ahead)
-        slow = timescale(series)
+        folds = tuple(Fold(mask, np.empty(0, int)) for mask in masks if mask.any())[:n_folds]
+        longest = int(min(_rows_ahead(series, fold.held).max() for fold in folds))
+        driven, slow = series.u.shape[1] > 0, timescale(series)
         natural = max(500, 2 * slow) if driven else min(24 * slow, longest // 2, 500)
-        steps = int(max(min(horizon or natural, longest), 1))
-        count = (STEPS // steps + 2) // len(masks)
-        folds = [
-            Fold(mask, spread(np.flatnonzero(rows >= steps), min(count, 8 * mask.sum() // steps)))
-            for mask, rows in zip(masks, ahead, strict=True)
-        ]
-        step = np.arange(1, steps + 1)
-        emphasis = 1.0 * (step == steps) if horizon or driven else step**-0.5
-        return cls(series, tuple(folds), steps, emphasis / emphasis.sum())
+        steps = max(min(horizon or natural, longest), 1)
+        runs = min(STEPS // steps + 2, 8 * sum(fold.held.sum() for fold in folds) // steps)
+        return cls(series, folds, steps, longest, bool(horizon or driven)).resized(steps, runs)
+
+    def resized(self, steps: int, runs: int) -> Self:
+        """Hold out the same rows, for about this many runs of this length."""
+        room = [np.flatnonzero(_rows_ahead(self.series, f.held) >= steps) for f in self.folds]
+        starts = [spread(rows, runs // len(room)) for rows in room]
+        folds = tuple(Fold(fold.held, rows) for fold, rows in zip(self.folds, starts, strict=True))
+        return replace(self, folds=folds, horizon=steps)
 
     def errors(self, models: Sequence[Dynamics]) -> Array:
         """Run each fold's model; return (runs, steps, outputs) errors."""
@@ -75,8 +75,10 @@ class Holdout:
         """
         squares = np.cumsum((errors**2).mean(axis=2), axis=1) / np.arange(1, self.horizon + 1)
         squares = np.nan_to_num(squares, nan=1e250, posinf=1e250) + ROUNDING**2
-        pooled = squares.mean(axis=0)
-        return (np.log(squares) + np.log(pooled) + squares / pooled - 1) @ self.emphasis / 4
+        pooled, step = squares.mean(axis=0), np.arange(1, self.horizon + 1)
+        emphasis = step == self.horizon if self.whole else step**-0.5
+        logs = np.log(squares) + np.log(pooled) + squares / pooled - 1
+        return logs @ emphasis / emphasis.sum() / 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +86,12 @@ class Contender:
     """A way to model the series, with its held-out errors."""
 
     holdout: Holdout
-    errors: Array
+    models: Sequence[Dynamics]  # one for each fold
     finish: Callable[[], tuple[Dynamics, Choice]]  # returns the model, fitted to all the rows
+
+    @cached_property
+    def errors(self) -> Array:
+        return self.holdout.errors(self.models)
 
     @cached_property
     def scores(self) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from polytangle.base import InputError
-from polytangle.solvers.tensor import NETWORKS
+from polytangle.networks.network import NETWORKS
 
 EFFORTS = {"quick": 0.2, "normal": 1.0, "thorough": 4.0}
 SYMMETRIC = ("symmetric", "terms", "powers")
@@ -38,13 +38,15 @@ class Settings:
         sites = NETWORKS.get(network, () if network in SYMMETRIC else ("original", "dual"))
         if network in SYMMETRIC and self.bond_dim is not None:
             raise InputError(f"network={network!r} has no bonds. Drop bond_dim, or use 'mps'.")
-        if self.dynamics == "state" and (self.lags is not None or self.input_lags is not None):
-            raise InputError("dynamics='state' has no lags. Drop them, or use 'lags' or 'rnn'.")
+        if self.dynamics in ("state", "flow") and (
+            self.lags is not None or self.input_lags is not None
+        ):
+            raise InputError(f"dynamics={self.dynamics!r} has no lags. Drop them, or use 'lags'.")
         if self.dynamics == "rnn" and self.input_lags is not None:
             raise InputError("dynamics='rnn' sees only the present input. Drop input_lags.")
         where = f"with network={network!r}, representation"
         return Settings(
-            dynamics=_choice("dynamics", self.dynamics, ["auto", "lags", "state", "rnn"]),
+            dynamics=_choice("dynamics", self.dynamics, ["auto", "lags", "state", "rnn", "flow"]),
             network=network,
             representation=_choice(where, self.representation, ["auto", *sites]),
             order=_count("order", self.order, 1, MAX_ORDER),

@@ -10,10 +10,10 @@ from polytangle.base import Array, Indices
 from polytangle.dynamics.realisation import whitened
 from polytangle.dynamics.series import Series
 from polytangle.dynamics.starting import Estimated
-from polytangle.estimators.holdout import spread
 from polytangle.networks.symmetric import Terms
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of, with_weights
+from polytangle.search.holdout import spread
 from polytangle.solvers.gauss_newton import minimise
 from polytangle.solvers.run_error import RunError
 
@@ -73,6 +73,7 @@ class Form:
     where: str = "both"  # the polynomial acts on the "state", the "output" or "both"
     strength: float = 0.0
     steepness: int = 2  # a term's prior precision grows as its degree to this power
+    affine: bool = False  # whether the prior keeps the inputs out of the polynomial
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,11 +127,8 @@ def train(member: Member, course: Course, steps: int, judged: bool = True) -> Me
 def paths(member: Member) -> list[Array]:
     """Return the (runs, steps, state) that a trained member passes through, by run length."""
     assert member.course is not None and member.starts is not None
-    program, series, runs = (
-        trace(member.model).showing_state(),
-        member.course.series,
-        member.course.runs,
-    )
+    program, series = trace(member.model).showing_state(), member.course.series
+    runs = member.course.runs
     starts = np.split(member.starts, np.cumsum([len(rows) for rows in runs[:-1]], dtype=int))
     return [
         program.run(h, series.u, rows[:, 0], rows.shape[1])[0]
@@ -166,6 +164,9 @@ def _penalty(member: Member) -> Array:
     model, form = member.model, member.form
     penalty = np.ones(member.size)
     penalty[: model.weights[0].size] = 0.3
+    if form.affine:
+        projections = penalty[model.weights[0].size :][: model.weights[1].size]
+        projections.reshape(model.weights[1].shape)[:, model.n_state : -1] = 1e8
     if isinstance(model.network, Terms):
         by_term = model.network.exponents.sum(axis=1) ** form.steepness
         penalty[-model.network.weights[0].size :] = np.tile(by_term, len(model.network.weights[0]))

@@ -1,0 +1,48 @@
+"""A polynomial vector field (eq 2), integrated from one sample to the next."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from polytangle.base import Array
+from polytangle.networks.network import Network
+
+
+@dataclass(frozen=True, eq=False)
+class Flow:
+    """d state / dt = field(state, u), with time counted in samples and u held between them.
+
+    The state is the outputs, then any derivatives of them. The field's variables are measured from
+    `origin`, the data's own zero, since that is where physical laws have few terms.
+    """
+
+    field: Network
+    origin: Array  # (outputs + inputs,)
+    walls: Array  # (2, state)
+    n_outputs: int
+    tableau: Array  # Runge-Kutta: the weights of each stage, then of the result
+    substeps: int
+    timed: bool = False  # whether the length of each step comes as a last input
+
+    @property
+    def n_state(self) -> int:
+        return self.walls.shape[1]
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.origin) - self.n_outputs + self.timed
+
+    def step(self, state: Array, u: Array) -> tuple[Array, Array]:
+        y_origin, u_origin = np.split(self.origin, [self.n_outputs])
+        y, held = state[:, : self.n_outputs] + y_origin, u[:, : len(u_origin)] - u_origin
+        for _ in range(self.substeps):
+            slopes: list[Array] = []
+            for weights in self.tableau / self.substeps:
+                point = state
+                if slopes:
+                    change = weights[None, : len(slopes)] @ np.stack(slopes, axis=1)
+                    point = state + (change[:, 0] * u[:, -1:] if self.timed else change[:, 0])
+                if len(slopes) < len(weights):
+                    slopes.append(self.field(np.concatenate([point, held], axis=1)))
+            state = point.clip(*self.walls)
+        return state, y

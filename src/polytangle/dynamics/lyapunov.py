@@ -1,0 +1,28 @@
+"""The rates at which nearby runs part."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from polytangle.base import Array, row_blocks
+from polytangle.dynamics.model import Median, Scaled
+from polytangle.dynamics.series import Series
+from polytangle.program.trace import trace
+
+
+def exponents_along(model: Scaled, past: Series, u: Array, count: int) -> Array:
+    """Return the largest exponents per step, by QR of the Jacobians' product along a free run."""
+    if isinstance(model.dynamics, Median):  # its members run apart, each with the whole spectrum
+        model = replace(model, dynamics=model.dynamics.members[0])
+    program, state = trace(model, trainable=False), model.start(past, np.array([len(past)]))
+    n, settling = program.n_state, len(u) // 50
+    stepping = replace(program, results=np.tile(program.results[:n], 2))
+    axes = np.linalg.qr(np.random.default_rng(0).normal(size=(n, min(n, count))))[0]
+    growth = np.empty((len(u), axes.shape[1]))
+    for rows in row_blocks(len(u), 8 * n * n):
+        [path], state = program.showing_state().run(state, u[rows], np.zeros(1, int), len(u[rows]))
+        [(_, _, jacobians)] = stepping.sensitivities(path, u[rows, None])
+        for t, jacobian in enumerate(jacobians[:, 0], rows.start):
+            axes, triangle = np.linalg.qr(jacobian @ axes)
+            growth[t] = triangle.diagonal()
+    return -np.sort(-np.log(np.abs(growth[settling:]) + 1e-300).mean(axis=0))

@@ -1,0 +1,151 @@
+"""Choose a flow: find sparse fields of rising order, then fit the best through the noise."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from polytangle.base import Array, InputError
+from polytangle.dynamics.fields import FieldFit
+from polytangle.dynamics.series import Series
+from polytangle.dynamics.starting import Filtered
+from polytangle.networks.bounded import Bounded, Linear
+from polytangle.program.trace import trace
+from polytangle.program.weights import with_weights
+from polytangle.search.candidates import frame_of
+from polytangle.search.growth import imitation
+from polytangle.search.holdout import Contender, Holdout
+from polytangle.search.members import Course
+from polytangle.search.recipes import Space
+from polytangle.search.summary import Choice
+from polytangle.search.workers import Workers
+from polytangle.solvers.gauss_newton import minimise
+from polytangle.solvers.run_error import RunError
+
+ORDERS = (2, 3, 4, 6)
+DRIFTS = (1e-3, 1e-6, 3e-5, 3e-2, 1.0, 100.0)
+CLEAN = 1e-6  # defects below this need neither shooting nor a filter
+MIN_ROWS = 30
+
+
+class FlowSearch:
+    """Iterating yields the best field from regression, and then the same refined by shooting."""
+
+    def __init__(self, space: Space, workers: Workers, holdout: Holdout) -> None:
+        self.space, self.workers, self.settings = space, workers, space.settings
+        gaps = np.ones(len(space.series)) if space.gaps is None else space.gaps
+        self.series = replace(space.series, u=np.column_stack([space.series.u, gaps]))
+        self.holdout = replace(holdout, series=self.series)
+        self.training = self.series.select(~holdout.folds[0].held)
+        if (self.training.age > 0).sum() < MIN_ROWS or not space.warmup:
+            raise InputError(
+                f"A flow needs a warm-up and {2 * MIN_ROWS} rows. Use dynamics='lags'."
+            )
+
+    def __iter__(self) -> Iterator[Contender]:
+        alone = self.settings.dynamics == "flow" and self.series.y.shape[1] <= 2
+        depths = (1, 2, 3) if alone and self.space.warmup > 5 and self.space.gaps is None else (1,)
+        found = sorted((one for depth in depths for one in self._fields(depth)), key=_score)
+        yield found[0]
+        stored = self.settings.tensor_network or self.settings.network == "powers"
+        if found[0].models[0].noise.max() > CLEAN or stored:  # type: ignore[attr-defined]
+            models = [self._stored(one.models[0]) if stored else one.models[0] for one in found[:3]]
+            yield min(
+                self.workers.map("flows through the noise", self._refined, models), key=_score
+            )
+
+    def _fields(self, depth: int) -> Iterator[Contender]:
+        """Try rising orders on the outputs and `depth` - 1 derivatives of them."""
+        space, k = self.space, self.series.y.shape[1]
+        rows = self.training.select(np.arange(len(self.training)) < 6000 * self.settings.work**0.5)
+        window = int(np.clip(2 * space.timescale, 2, 16))
+        fit = FieldFit(_with_derivatives(rows, depth), space.origin, k, window)
+        seen = set[bytes]()
+        for order in [self.settings.order] if self.settings.order else ORDERS:
+            flow, defect = fit.fit(order, partial(self.workers.map, f"fields of order {order}"))
+            low, high = fit.states.min(axis=0), fit.states.max(axis=0)
+            if space.recurrent:
+                flow = replace(flow, walls=np.stack([1.5 * low - high / 2, 1.5 * high - low / 2]))
+            exact = defect.max() < CLEAN and depth == 1
+            warmup = 1 if exact or space.gaps is not None else 4000 // flow.n_state**2 + 1
+            noise = defect[:k] / np.sqrt(2) + 1e-12
+            model = Filtered(flow, min(warmup, space.warmup), space.origin[:k], noise, DRIFTS[0])
+            if (terms := flow.field.exponents.tobytes()) not in seen:  # type: ignore[attr-defined]
+                seen.add(terms)
+                yield self._enter(model)
+            if exact or flow.n_state * order > 100:
+                return
+
+    def _refined(self, model: Filtered) -> Contender:
+        """Shoot over longer and longer runs, then choose how far the filter trusts the model."""
+        best, length = self._enter(model), 0
+        kept = model
+        for longer in (3, 8):
+            model = self._shot(model, self.training, longer)
+            if not best.beats(entry := self._enter(model, longer)):
+                best, kept, length = entry, model, longer
+        return min((self._enter(replace(kept, drift=d), length) for d in DRIFTS), key=_score)
+
+    def _shot(self, model: Filtered, series: Series, length: int) -> Filtered:
+        """Fit the weights and the first state of every run of `length` timescales together."""
+        program = trace(model)
+        cost = program.n_state * (len(program.code) + program.n_weights * (program.n_state + 2))
+        steps, rows = (
+            max(length * min(self.space.timescale, 10), 3),
+            int(1e8 * self.settings.work / cost),
+        )
+        if rows < 20 * steps:
+            return model
+        k = len(model.origin)
+        states = _with_derivatives(series, model.n_state // k).y
+        states[:, :k] -= model.origin
+        segments, start = [], [program.weights]
+        for runs in Course.of(series, steps, rows, 0).runs:
+            y, _ = program.run(states[runs[:, 0]], series.u, runs[:, 0], runs.shape[1])
+            errors = np.abs(y - series.y[runs]).max(axis=(1, 2))
+            runs = runs[errors <= 8 * np.median(errors)]  # one that took a wrong turn would stick
+            segments.append((series.u[runs], series.y[runs]))
+            start.append(states[runs[:, 0]].ravel())
+        problem = RunError(program, segments)
+        point, mse, _ = minimise(problem, np.concatenate(start), 8, tolerance=1e-5)
+        noise = np.minimum(model.noise, np.sqrt(mse)) + 1e-12
+        return replace(with_weights(model, point[: program.n_weights]), noise=noise)
+
+    def _stored(self, model: Any) -> Filtered:
+        """Move the field into the network that the settings ask for."""
+        flow = model.stepper
+        states = _with_derivatives(self.training, flow.n_state // flow.n_outputs)
+        x = FieldFit(states, flow.origin, flow.n_outputs, 1).x[:: len(states) // 2000 + 1]
+        frame, slopes = frame_of(x, None), flow.field(x)
+        gain = np.abs(slopes).max(axis=0) + 1e-100
+        network = imitation(self.settings, max(flow.field.order, 1), frame(x), slopes / gain)
+        nothing = Linear((np.zeros((flow.n_state, x.shape[1])), np.zeros(flow.n_state)))
+        field = Bounded(nothing, frame, network, gain, np.full(flow.n_state, 4.0))
+        return replace(model, stepper=replace(flow, field=field))
+
+    def _enter(self, model: Filtered, length: int = 0) -> Contender:
+        models = [model] * len(self.holdout.folds)
+        return Contender(self.holdout, models, partial(self._finish, model, length))
+
+    def _finish(self, model: Filtered, length: int) -> tuple[Filtered, Choice]:
+        model = self._shot(model, self.series, length) if length else model
+        flow: Any = model.stepper
+        name = self.settings.tensor_network or self.settings.network.replace("auto", "sparse")
+        field = getattr(flow.field, "network", flow.field)
+        choice = Choice.of("flow", name, field, states=flow.n_state)
+        return replace(model, stepper=replace(flow, timed=False)), choice
+
+
+def _score(contender: Contender) -> float:
+    return contender.score + 0.15 * np.log(len(trace(contender.models[0]).weights))
+
+
+def _with_derivatives(series: Series, depth: int) -> Series:
+    """Append estimates of the outputs' first `depth` - 1 derivatives."""
+    columns: list[Array] = [series.y]
+    for _ in range(depth - 1):
+        parts = (columns[-1][record] for record in series.records())
+        columns.append(np.vstack([np.gradient(y, axis=0) if len(y) > 1 else 0 * y for y in parts]))
+    return replace(series, y=np.hstack(columns))

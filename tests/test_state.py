@@ -1,0 +1,140 @@
+"""Hidden-state models, on plants whose equations are known."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from plants import drive, quick, tank, tank_model
+from scipy.signal import lfilter
+
+import polytangle as pt
+from polytangle.dynamics.model import Delayed, Median
+from polytangle.dynamics.realisation import dead_times, random_chain, subspace
+from polytangle.dynamics.series import Series
+from polytangle.dynamics.starting import Estimated
+from polytangle.program.trace import trace
+from polytangle.program.weights import weights_of, with_weights
+from polytangle.search.growth import reformed, with_another_state
+from polytangle.search.members import Form, Member
+from polytangle.solvers.run_error import RunError
+
+pytestmark = pytest.mark.filterwarnings("ignore::polytangle.PolytangleWarning")
+
+
+def run(model, state, u):
+    return trace(model).run(state[None], u, [0], len(u))[0][0]
+
+
+def member(seed, where="both"):
+    rng = np.random.default_rng(seed)
+    series = Series.of(rng.normal(size=(60, 2)), rng.normal(size=(60, 2)))
+    linear = Member(random_chain(series, 3, rng), starts=np.zeros((1, 3)))
+    made = reformed(linear, Form(2, 3, 2, where), rng)
+    model = with_weights(made.model, weights_of(made.model) + 0.05 * rng.normal(size=made.size))
+    return Member(model, made.form, starts=made.starts), series.u, rng
+
+
+def saturating(u):
+    return lfilter([0, 0.4], [1, -0.6], np.tanh(2 * lfilter([0.5], [1, -0.7], u)))
+
+
+def rmse(model, u, y, warmup=20):
+    return np.sqrt(np.mean((model.simulate(u, y[:warmup]) - y)[warmup:] ** 2))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_gauss_newton_matches_finite_differences(seed):
+    made, u, rng = member(seed)
+    y = rng.normal(size=(60, 2))
+    segments = [(u[:40].reshape(4, 10, 2), y[:40].reshape(4, 10, 2)), (u[40:], y[40:])]
+    problem = RunError(trace(made.model), segments)
+    point = np.append(weights_of(made.model), rng.normal(size=15))
+    nudges = 1e-6 * np.eye(len(point))
+    jacobian = np.array([problem(point + h) - problem(point - h) for h in nudges]).T / 2e-6
+    gram, gradient = problem.normal_equations(point)
+    assert_allclose(gradient, jacobian.T @ problem(point), atol=1e-5)
+    assert_allclose(problem.pullback(point, problem(point)), gradient, atol=1e-9)
+    expected = np.linalg.solve(jacobian.T @ jacobian + np.eye(len(point)), gradient)
+    assert_allclose(gram.solver(np.ones(len(point)))(gradient), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("where", ["state", "output", "both"])
+def test_growth_keeps_the_runs(where):
+    made, u, rng = member(0, where)
+    grown = with_another_state(reformed(made, Form(3, 5, 3, "both"), rng), rng)
+    assert_allclose(run(grown.model, np.zeros(4), u), run(made.model, np.zeros(3), u), atol=1e-12)
+
+
+def test_the_start_is_recovered_from_the_warm_up():
+    made, u, rng = member(1)
+    state = rng.normal(size=3)
+    y = run(made.model, state, u)
+    estimator = Estimated(made.model, 10, np.zeros(3), np.eye(3), np.full(2, 1e-6))
+    [found] = estimator.start(Series.of(y, u), np.array([10]))
+    assert_allclose(run(made.model, found, u[10:]), y[10:], atol=1e-6)
+
+
+def test_median_and_delay_match_numpy():
+    (_, u, _), models = member(0), [member(seed)[0].model for seed in range(4)]
+    late = np.column_stack([np.append([0, 0], u[:-2, 0]), u[:, 1]])
+    expected = np.median([run(model, np.zeros(3), late) for model in models], axis=0)
+    assert_allclose(run(Delayed(Median(tuple(models)), (2, 0)), np.zeros(14), u), expected)
+
+
+def test_linear_starts_find_poles_and_dead_time():
+    u = drive(1000)
+    y = lfilter([0] * 9 + [1, 0.5], [1, -1.2, 0.5], u)
+    series = Series.of(y[:, None], u[:, None])
+    [delay] = dead_times(series, 30)
+    assert delay in (8, 9)
+    model = subspace(series.delayed((9,)), 2)
+    assert_allclose(np.poly(np.eye(2) + model.weights[0][:2, :2]), [1, -1.2, 0.5], atol=1e-2)
+
+
+def test_defaults_pick_a_hidden_state_for_a_noisy_saturating_plant():
+    u, fresh = 2 * drive(600), 2 * drive(300, 1)
+    y = saturating(u) + 0.03 * np.random.default_rng(2).normal(size=600)
+    model = quick(dynamics="auto", warmup=20).fit(y, u)
+    assert model.summary_.choice.dynamics == "state"
+    linear = quick(order=1, warmup=20).fit(y, u)
+    assert rmse(model, fresh, saturating(fresh)) < 0.25 * rmse(linear, fresh, saturating(fresh))
+
+
+def test_defaults_do_not_lose_to_a_linear_model_on_a_linear_plant():
+    u, fresh = drive(400), drive(400, 1)
+    y, truth = (lfilter([0, 1], [1, -1.5, 0.7], x) for x in (u, fresh))
+    y = y + 0.3 * np.random.default_rng(2).normal(size=400)
+    model, linear = quick(dynamics="auto", warmup=20), quick(order=1, warmup=20)
+    assert rmse(model.fit(y, u), fresh, truth) < 1.1 * rmse(linear.fit(y, u), fresh, truth)
+
+
+@pytest.mark.parametrize("dynamics", ["state", "rnn", "flow"])
+def test_no_output_depends_on_a_later_input(dynamics):
+    model, data = tank_model(dynamics), tank(120, seed=3)
+    u, y0 = data[["a", "b"]].to_numpy(), data["level"].to_numpy()[:80]
+    changed = u + 0.3 * (np.arange(len(u)) >= 100)[:, None]
+    before, after = model.simulate(u, y0), model.simulate(changed, y0)
+    assert (before[:100] == after[:100]).all() and (before[101:] != after[101:]).all()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"network": "mps"}, {"network": "powers"}, {"dynamics": "rnn", "lags": 2}],
+    ids=str,
+)
+def test_other_networks_and_the_literal_cell_beat_a_linear_model(settings):
+    u, fresh = 2 * drive(300), 2 * drive(200, 1)
+    model = quick(**{"dynamics": "state", "warmup": 20} | settings).fit(saturating(u), u)
+    linear = quick(order=1, warmup=20).fit(saturating(u), u)
+    assert model.summary_.choice.network == settings.get("network", "mps")
+    assert rmse(model, fresh, saturating(fresh)) < 0.5 * rmse(linear, fresh, saturating(fresh))
+
+
+def test_a_state_needs_no_input():
+    t = np.arange(440)
+    y = np.sin(0.3 * t) + 0.4 * np.sin(0.6 * t + 1)
+    assert_allclose(quick(dynamics="state").fit(y[:400]).forecast(40), y[400:], atol=0.05)
+
+
+def test_too_short_a_record_is_refused():
+    with pytest.raises(pt.InputError, match="longest has 30"):
+        quick(dynamics="state").fit(drive(30), drive(30, 1))
