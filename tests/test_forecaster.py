@@ -31,7 +31,7 @@ def linear(**settings):
 
 
 def test_exported_names():
-    assert sorted(pt.__all__) == NAMES
+    assert sorted(pt.__all__) == sorted(NAMES)
     assert all(callable(getattr(pt, name)) for name in NAMES)
 
 

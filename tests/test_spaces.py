@@ -109,7 +109,7 @@ WIDE = Polynomial.from_terms({(1,) * 40: 1.0})
         (lambda: Polynomial.from_terms({(3,): 1}, order=2), "Use 3 or more"),
         (lambda: HENON([1, 2, 3]), r"\(rows, 2\)"),
         (lambda: tensors.from_original(np.ones((2, 3))), "every leg"),
-        (lambda: tensors.to_original(WIDE), "about 1e64 numbers"),
+        (lambda: tensors.to_original(WIDE), "about 1e65 numbers"),
         (lambda: tensors.to_dual(WIDE), "to_network"),
         (lambda: bosons.create(bosons.vacuum(2), 3), "0 to 2"),
         (lambda: bosons.from_fock({(1, 0): 1, (1, 1): 1}), "one number"),

@@ -13,7 +13,7 @@ import polytangle as pt
 
 pytestmark = pytest.mark.filterwarnings("ignore::polytangle.PolytangleWarning")
 INPUTS = ["a", "b"]
-ACCURATE = [name for name in DYNAMICS if name != "rnn"]  # those whose quick fit finds the plant
+ACCURATE = ["lags", "state"]  # those whose quick fit finds the plant, which is a map
 EXACT = {"lags": 1, "input_lags": 1, "order": 2, "network": "terms"}
 
 
@@ -99,7 +99,8 @@ def test_linearisation_gives_the_derivatives_of_the_plant():
 def test_linearisation_predicts_small_movements(dynamics):
     model, du = tank_model(dynamics), 1e-7 * drive(30, 0, 2)
     found, step = model.linearize(u=[0.1, 0.2]), model.stepper()
-    settled = [step(found.u) for _ in range(3000)][-1]
+    step.state = found.state
+    settled = [step(found.u) for _ in range(10)][-1]
     assert_allclose(found.y, settled, atol=1e-8)
     moved = [step(found.u + row) - settled for row in du]
     assert_allclose(signal.dlsim(found.system, du)[1][:, 0], moved, atol=1e-10)

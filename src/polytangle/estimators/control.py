@@ -41,6 +41,7 @@ class Linearization:
     dt: float
     y: Array
     u: Array
+    state: Array  # at the operating point, as `Stepper` holds it
 
     @property
     def system(self) -> tuple[Array, Array, Array, Array, float]:
@@ -59,7 +60,7 @@ def linearize(saved: Saved, y: Any, u: Any) -> Linearization:
         state = _equilibrium(program, state, u)
     values, slopes = _step(program, state, u)
     blocks = slopes[:n, :n], slopes[:n, n:], slopes[n:, :n], slopes[n:, n:]
-    return Linearization(*blocks, saved.span, values[n:], u.copy())
+    return Linearization(*blocks, saved.span, values[n:], u.copy(), state)
 
 
 def _equilibrium(program: Program, guess: Array, u: Array) -> Array:

@@ -66,7 +66,7 @@ def _derive(
                 for symbol, share in shares.items()
             }
             return kept, [CLAMPED] * clamped
-    notes = [f"Expanded, it would have up to {terms:,} terms."] * (many and terms < inf)
+    notes = [f"Expanded, it would have up to {terms:,} terms."] * bool(many and terms < inf)
     if products > 5 * max_terms:
         size = f"{fitted.summary.n_weights:,} weights and {products:,} multiplications a step"
         remedy = "Export it, fit a lower order, or raise max_terms."

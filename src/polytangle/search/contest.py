@@ -1,5 +1,7 @@
 """Decide among the dynamics. Each gets more work only while it has a chance."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from polytangle.search import flow, state
@@ -8,9 +10,12 @@ from polytangle.search.lags import LagSearch
 from polytangle.search.recipes import Space
 from polytangle.search.workers import Workers
 
-NEARLY_EXACT = -8.0  # a log error that leaves a hidden state nothing to gain
-REACH = 0.4  # the log error that a lag model may still gain in the later levels of its search
-FLATTERY = 0.4  # what it seems to gain from being picked, out of many, on the held-out runs
+# Scores are log errors.
+AS_GOOD_AS_THE_DATA = -16.0
+NEARLY_EXACT = -8.0  # leaves no noise for shooting or a hidden state to deal with
+LAG_REACH = 0.4  # what a lag model may still gain in the later levels of its search
+FLOW_REACH = 1.5  # what a flow may still gain from shooting
+FLATTERY = 0.4  # what a lag model seems to gain from being picked, out of many, on held-out runs
 
 
 def contest(space: Space, workers: Workers) -> tuple[Contender, Contender]:
@@ -25,44 +30,44 @@ def contest(space: Space, workers: Workers) -> tuple[Contender, Contender]:
         return [linear, *lags][-1], linear
     if is_exact(linear.errors):
         return linear, linear
+    flows = _flows(space, workers, lags.holdout)
+    best, handicap = next(flows, linear), 0.0
+    if best.score < AS_GOOD_AS_THE_DATA:
+        return best, linear
     levels = iter(lags)
     lagged = next(levels, linear)
-    best, handicap = _rival(space, workers, lags.holdout, lagged)
-    if best is None or not best.beats(linear):
-        best, handicap = linear, 0.0
-    while best is linear or lagged.score * _growth(lagged) + handicap < best.score + REACH:
+    if lagged.score > NEARLY_EXACT and best.score < lagged.score + FLOW_REACH:
+        best = next(flows, best)
+    best = best if best.beats(linear) else linear
+    if _may_hide_state(space) and min(lagged.score, best.score) > NEARLY_EXACT:
+        search = state.StateSearch(space, workers, lags.holdout)
+        if (hidden := search.run()).beats(best):
+            # Oversampled lags are nearly equal: a polynomial of them fails on a new kind of input.
+            best, handicap = hidden, FLATTERY if search.factor == 1 or settings.horizon else np.inf
+    while best is linear or _promise(lagged) + handicap < best.score:
         if (further := next(levels, None)) is None:
             return lagged if lagged.beats(best, handicap) else best, linear
         lagged = further
     return best, linear
 
 
-def _growth(lagged: Contender) -> float:
-    """On clean data, more terms multiply the number of correct digits."""
-    return 1.5 if lagged.score < -5.5 else 1.0
+def _promise(lagged: Contender) -> float:
+    """The score that the later levels may reach. On clean data they multiply the good digits."""
+    return 1.5 * lagged.score if lagged.score < -5.5 else lagged.score - LAG_REACH
 
 
-def _rival(
-    space: Space, workers: Workers, holdout: Holdout, lagged: Contender
-) -> tuple[Contender | None, float]:
-    """Return the best model of another kind, and by how much a lag model must beat it."""
-    settings, series = space.settings, space.series
+def _flows(space: Space, workers: Workers, holdout: Holdout) -> Iterator[Contender]:
+    """Try a flow where several outputs may be a whole state."""
+    if _is_open(space) and space.series.y.shape[1] > 1:
+        yield from flow.FlowSearch(space, workers, holdout)
+
+
+def _may_hide_state(space: Space) -> bool:
+    return _is_open(space) and space.driven and space.warmup > 3
+
+
+def _is_open(space: Space) -> bool:
+    """Whether the settings and the length of the records allow other dynamics than lags."""
+    settings = space.settings
     free = settings.dynamics == "auto" and settings.lags is None and settings.input_lags is None
-    if (
-        not free
-        or series.age.max() < 2 * state.MIN_ROWS
-        or space.warmup < 1
-        or is_exact(lagged.errors)
-    ):
-        return None, 0.0
-    if space.driven and space.warmup > 3 and lagged.score > NEARLY_EXACT:
-        search = state.StateSearch(space, workers, holdout)
-        # Oversampled lags are nearly equal: a polynomial of them fails on any new kind of input.
-        return search.run(), FLATTERY if search.factor == 1 or settings.horizon else np.inf
-    if series.y.shape[1] == 1 and not space.driven:
-        return None, 0.0
-    flows = iter(flow.FlowSearch(space, workers, holdout))
-    probe = next(flows)
-    return next(
-        flows, probe
-    ) if probe.score < lagged.score + 1.5 and lagged.score > NEARLY_EXACT else probe, 0.0
+    return free and space.warmup > 0 and space.series.age.max() >= 2 * state.MIN_ROWS

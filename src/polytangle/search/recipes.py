@@ -121,7 +121,8 @@ class Space:
             return tensors
         if s.order == 1:
             return []
-        many = self.series.y.shape[1] + self.series.u.shape[1] >= 8
+        outputs = self.series.y.shape[1]  # a sweep's cost grows with their number
+        many = outputs <= 2 and outputs + self.series.u.shape[1] >= 8
         return [*symmetric.values(), *tensors * (s.network == "auto" and many and first)]
 
     def _feasible(self, recipes: Any) -> list[Recipe]:
