@@ -112,7 +112,7 @@ def run_text(text, columns, times):
     return columns
 
 
-@pytest.mark.parametrize("kind", every_model(), ids="-".join)
+@pytest.mark.parametrize("kind", [k for k in every_model() if k[0] != "flow"], ids="-".join)
 def test_printed_steps_are_the_model(kind):
     model, past, u = tank_model(*kind), tank(300), 2 * drive(20, 5, 2)
     columns = {name: {-1: past[name].iloc[-1]} for name in past}

@@ -28,7 +28,7 @@ def sindy(y):
 def _family(y, degree, derivative):
     """Yield a forecaster for each threshold. Time counts samples; scaling keeps a field sparse."""
     std = y.std(0)
-    for threshold in (0, 1e-4, 1e-3, 1e-2):
+    for threshold in (0, 1e-4, 1e-3, 1e-2) if y.shape[1] <= 10 else (1e-2,):  # wide fits are slow
         model = ps.SINDy(
             optimizer=ps.STLSQ(threshold=threshold, alpha=1e-6),
             feature_library=ps.PolynomialLibrary(degree),
