@@ -3,13 +3,14 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import chaos, lattices, made_plants, plants, series, speed, tensor
+from benchmarks import chaos, lattices, made_plants, measures, plants, series, speed, tensor
 from benchmarks.runner import HERE, Runner
 
 TABLES = {
     "chaos": chaos,
     "lattices": lattices,
     "made_plants": made_plants,
+    "measures": measures,
     "plants": plants,
     "series": series,
     "tensor": tensor,

@@ -32,17 +32,26 @@ def valid_steps(error):
     return np.cumprod(error <= TOLERANCE, axis=1).sum(axis=1).mean()
 
 
-def score(fit, path, regime):
+def stray(forecast, observed, truth):
+    """How far a 100,000-step run lies from the attractor, beyond what sampling alone explains."""
+    from polytangle import attractor_distance  # the peers' environment does not have it
+
+    [run] = forecast([observed[:TRAINING_ROWS]], 100_000)
+    return attractor_distance(truth, run, 7) - attractor_distance(*np.split(truth, 2), 7)
+
+
+def score(fit, path, regime, long_run=False):
     """Valid prediction time, and how many forecasts went 10 stds beyond the training range."""
     series = np.load(path)
     truth = series["y"][:, :1] if regime == "C2" else series["y"]
     noise = 0.01 * truth[:TRAINING_ROWS].std(0) if regime == "C3" else 0
     observed = truth + noise * np.random.default_rng(0).standard_normal(truth.shape)
     train = observed[:TRAINING_ROWS]
-    runs, error = errors(fit(train), observed, truth, STARTS, STEPS)
+    runs, error = errors(forecast := fit(train), observed, truth, STARTS, STEPS)
     inside = (runs >= train.min(0) - 10 * train.std(0)) & (runs <= train.max(0) + 10 * train.std(0))
     return {
         "vpt": valid_steps(error) * series["step"] * series["exponent"],
+        "strays": int(long_run and stray(forecast, observed, truth) > 0.15),
         "blow_ups": int(np.sum(~inside.all(axis=(1, 2)))),
     }
 
@@ -51,7 +60,8 @@ def measure(runner, regime, system, peers):
     """Figures of the product and of `peers`, by name."""
     key = f"chaos/{regime}/{system}"
     case = partial(score, path=runner.generated(system), regime=regime)
-    figures = {"polytangle": runner.product(key, case, "forecaster", **runner.settings)}
+    long = partial(case, long_run=True)
+    figures = {"polytangle": runner.product(key, long, "forecaster", **runner.settings)}
     return figures | {name: runner.peer(key, case, PEERS[name]) for name in peers}
 
 
@@ -73,6 +83,10 @@ def rows(runner):
                 for name in ["polytangle", *peers]
             }
             yield _row(regime, label, cells, peers if figure == "vpt" else None)
+        strays = [system for system, result in results.items() if result["polytangle"]["strays"]]
+        yield _row(
+            regime, "Long runs off the attractor", {"polytangle": " ".join(strays) or 0}, None
+        )
 
 
 def _row(regime, label, cells, peers):

@@ -15,6 +15,11 @@ def simulator(records, warmup, **settings):
     return pt.Forecaster(warmup=warmup, **settings).fit(outputs, inputs).simulate
 
 
+def model(y, **settings):
+    """Fit a series, and return the model itself."""
+    return pt.Forecaster(**settings).fit(y)
+
+
 def regressor(x, y, **settings):
     """Fit independent rows; return `predict(x)`."""
     return pt.PolynomialRegressor(**settings).fit(x, y).predict

@@ -42,7 +42,8 @@ def free_run(runner):
 
 def fits(runner):
     """Default fits, search included, on cases of the other tables."""
-    laser = runner.product(*series.case(runner), "forecaster", **runner.settings)
+    case = partial(series.score, folder=runner.measured("santafe_laser"))
+    laser = runner.product("series/santafe_laser", case, "forecaster", **runner.settings)
     yield "Fit of 1,000 rows (laser), s", laser["seconds"]
     lorenz = chaos.measure(runner, "C1", "Lorenz", peers=[])["polytangle"]
     yield "Fit of 5,000 x 3 rows (Lorenz), s", lorenz["seconds"]
