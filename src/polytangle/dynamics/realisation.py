@@ -71,7 +71,7 @@ def dead_times(series: Series, most: int) -> tuple[int, ...]:
     for k in range(m):
         own = first + k + m * np.arange(most + 1)
         ordered = np.hstack([np.delete(x, own, axis=1), x[:, own], series.y[times]])
-        squares = np.linalg.qr(ordered, "r")[x.shape[1] - len(own) :, x.shape[1] :] ** 2
+        squares = np.square(np.linalg.qr(ordered, "r"))[x.shape[1] - len(own) :, x.shape[1] :]
         left = np.cumsum(squares[::-1], axis=0)[::-1][: len(own) + 1][::-1] + 1e-20
         loss = len(times) * np.log(left / left[0]).sum(axis=1)  # of dropping the d newest lags
         allowed = 0.02 * len(times) + 3 * series.y.shape[1] * np.arange(len(loss))

@@ -56,7 +56,7 @@ class Estimated(Started):
         times, draws = times.repeat(TRACKS), np.random.default_rng(0).normal(size=(TRACKS, 12, n))
         draws[0, 0] = 0
         guesses = np.tile(draws, (len(runs) // TRACKS, 1, 1))
-        cost = np.inf
+        cost = np.full(len(runs), np.inf)
         for _ in range(12):
             residuals, states = self._try(series, times, guesses)
             costs = np.nan_to_num((residuals**2).sum(axis=2), nan=np.inf)

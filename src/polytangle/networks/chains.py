@@ -139,7 +139,7 @@ def _factor(block: Array) -> tuple[Array, Array]:
     """Split off an orthonormal basis of the leading legs that keeps every column to rounding."""
     matrix = block.reshape(-1, block.shape[-1])
     sizes = np.abs(matrix).max(axis=0)
-    basis, values, _ = svd(np.linalg.qr((matrix / np.where(sizes, sizes, 1)).T, mode="r").T)
+    basis, values, _ = svd(np.transpose(np.linalg.qr((matrix / np.where(sizes, sizes, 1)).T, "r")))
     basis = basis[:, values >= ROUNDING * values[0]] if values[0] else basis[:, :1]
     return basis.reshape(*block.shape[:-1], -1), basis.T @ matrix
 
@@ -148,7 +148,7 @@ def _carry(size: int, cores: Cores) -> Cores:
     """Run one more leg of `size` alongside the bonds, as their slower index."""
     numbers = size**2 * sum(core.size for core in cores)
     require_memory(numbers, "An MPS with the sites in this order", TOO_ENTANGLED)
-    return [np.kron(np.eye(size)[:, None], core) for core in cores]
+    return [np.asarray(np.kron(np.eye(size)[:, None], core), float) for core in cores]
 
 
 def _trim(cores: Cores) -> Cores:

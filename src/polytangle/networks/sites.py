@@ -2,11 +2,15 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from polytangle.base import Array
 from polytangle.spaces.bases import basis
+
+if TYPE_CHECKING:
+    from polytangle.networks.tree import Tree
 
 
 @dataclass(frozen=True)
@@ -61,3 +65,7 @@ class OverSites(ABC):
     @abstractmethod
     def contract(self, site_vectors: list[Array]) -> Array:
         """Map a (rows, dim) vector for each site to (rows, outputs)."""
+
+    @abstractmethod
+    def to_tree(self) -> "Tree":
+        """Return the same polynomial as a tree."""

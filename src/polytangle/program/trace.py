@@ -105,10 +105,11 @@ class Traced(NDArrayOperatorsMixin):
     def __pow__(self, exponent: Any) -> Any:
         if exponent == 0:
             return Traced(self.recorder, self.recorder.store(np.ones(self.shape)))
-        return reduce(np.multiply, [self] * exponent)
+        return reduce(lambda product, factor: product * factor, [self] * exponent)
 
     def clip(self, low: Any, high: Any) -> Any:
-        return np.minimum(np.maximum(self, low), high)
+        array: Any = self  # NumPy's types know nothing of __array_ufunc__
+        return np.minimum(np.maximum(array, low), high)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
         recorder = self.recorder

@@ -50,8 +50,9 @@ class FlowSearch:
         found = sorted((one for depth in depths for one in self._fields(depth)), key=_score)
         yield found[0]
         stored = self.settings.tensor_network or self.settings.network == "powers"
-        if found[0].models[0].noise.max() > CLEAN or stored:  # type: ignore[attr-defined]
-            models = [self._stored(one.models[0]) if stored else one.models[0] for one in found[:3]]
+        models: list[Any] = [one.models[0] for one in found[:3]]
+        if models[0].noise.max() > CLEAN or stored:
+            models = list(map(self._stored, models)) if stored else models
             yield min(
                 self.workers.map("flows through the noise", self._refined, models), key=_score
             )

@@ -78,7 +78,7 @@ class StateSearch:
 
     def _draw(self, linear: list[Member]) -> list[Member]:
         """Add a random polynomial to many linear models, and go on with those that learn best."""
-        rng, course, members, spent = self.rng, linear[0].course, [], 0.0
+        rng, course, members, spent = self.rng, linear[0].course, list[Member](), 0.0
         assert course is not None
         share, per_state, chains = (0.4, 0.7, 0.6) if self.short else (0.1, 1.0, 0.3)
         odds = np.array(
@@ -87,7 +87,7 @@ class StateSearch:
         while spent < share * self.budget or len(members) < len(SHAPES):
             base = linear[rng.choice(len(linear), p=odds / odds.sum())]
             if self.space.driven and rng.random() < chains:  # the best linear fit can mislead
-                chain = Member(random_chain(course.series, rng.integers(2, 5), rng), base.form)
+                chain = Member(random_chain(course.series, int(rng.integers(2, 5)), rng), base.form)
                 chain = train(chain, course, rng.choice([0, 4]), judged=False)
                 base = standardised(chain) if np.isfinite(chain.error) else base
             projections, order, interactions = SHAPES[len(members) % len(SHAPES)]

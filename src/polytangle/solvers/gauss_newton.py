@@ -74,7 +74,7 @@ def minimise(
     damping, slow, step = 1e-3, 0, 0
     while step < steps and slow < 3 and np.isfinite(r @ r):
         step += 1
-        ridge = np.broadcast_to(penalty * min(r @ r / len(r), max_noise), point.shape)
+        ridge = np.broadcast_to(penalty * min(float(r @ r) / len(r), max_noise), point.shape)
         gram, gradient = residuals.normal_equations(point)
         gradient = gradient + ridge * point
         cost = r @ r + ridge @ point**2
@@ -101,7 +101,7 @@ def minimise(
 def _move(
     residuals: Residuals, point: Array, r: Array, gram: Gram, extra: Array, gradient: Array
 ) -> tuple[Array, float]:
-    """Solve for a step, and bend it along the valley. Also return the least gain it should bring."""
+    """Solve for a step, and bend it along the valley. Also return the gain that it promises."""
     try:
         solve = gram.solver(extra)
     except np.linalg.LinAlgError:

@@ -29,7 +29,7 @@ def stepwise(columns: Array, target: Array, most: int, share: float) -> tuple[In
         residual = residual - direction * (direction @ residual)
     r = np.column_stack([columns[:, chosen], target])
     while chosen:
-        r = np.linalg.qr(r, "r")
+        r = np.asarray(np.linalg.qr(r, "r"))
         inverse = solve_triangular(r[:-1, :-1], np.eye(len(chosen)))
         weights = inverse @ r[:-1, -1]
         losses = weights**2 / (inverse**2).sum(axis=1)
