@@ -1,5 +1,7 @@
 """Hidden-state models, on plants whose equations are known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,6 +9,7 @@ from plants import drive, quick, tank, tank_model
 from scipy.signal import lfilter
 
 import polytangle as pt
+from polytangle.dynamics.lyapunov import exponents_along
 from polytangle.dynamics.model import Delayed, Median
 from polytangle.dynamics.realisation import dead_times, random_chain, subspace
 from polytangle.dynamics.series import Series
@@ -14,7 +17,7 @@ from polytangle.dynamics.starting import Estimated
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of, with_weights
 from polytangle.search.growth import reformed, with_another_state
-from polytangle.search.members import Form, Member
+from polytangle.search.members import Course, Form, Member, train
 from polytangle.solvers.run_error import RunError
 
 pytestmark = pytest.mark.filterwarnings("ignore::polytangle.PolytangleWarning")
@@ -138,3 +141,25 @@ def test_a_state_needs_no_input():
 def test_too_short_a_record_is_refused():
     with pytest.raises(pt.InputError, match="longest has 30"):
         quick(dynamics="state").fit(drive(30), drive(30, 1))
+
+
+def test_a_constant_output_is_fitted():
+    model = quick(dynamics="rnn", order=1).fit(np.full(50, 3.0), drive(50))
+    assert_allclose(model.forecast(3, u=drive(3)), 3)
+
+
+def test_a_spike_is_not_taken_for_divergence():
+    series = Series.of(100.0 * (np.arange(60) == 30)[:, None], drive(60, inputs=1))
+    start = Member(random_chain(series, 2, np.random.default_rng(0)))
+    assert np.isfinite(train(start, Course.of(series, 60, 60, 5), 2, judged=False).error)
+
+
+def test_an_ensemble_behind_a_delay_has_each_exponent_once():
+    u = drive(100)
+    model = quick(dynamics="state", order=1).fit(lfilter([1], [1, -0.7], u), u)
+    scaled = model.saved_.fitted.model
+    [linear] = scaled.dynamics.members
+    twins = replace(scaled, dynamics=Delayed(Median((linear, linear)), (1,)))
+    past = Series.of(*[u[:, None]] * 2)
+    exponents = exponents_along(twins, past, drive(500, inputs=1), 10)
+    assert np.isclose(exponents, np.log(0.7), atol=0.02).sum() == 1

@@ -5,15 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from polytangle.base import Array, row_blocks
-from polytangle.dynamics.model import Median, Scaled
+from polytangle.dynamics.model import Delayed, Dynamics, Median, Scaled
 from polytangle.dynamics.series import Series
 from polytangle.program.trace import trace
 
 
 def exponents_along(model: Scaled, past: Series, u: Array, count: int) -> Array:
     """Return the largest exponents per step, by QR of the Jacobians' product along a free run."""
-    if isinstance(model.dynamics, Median):  # its members run apart, each with the whole spectrum
-        model = replace(model, dynamics=model.dynamics.members[0])
+    model = replace(model, dynamics=_leader(model.dynamics))
     program, state = trace(model, trainable=False), model.start(past, np.array([len(past)]))
     n, settling = program.n_state, len(u) // 50
     stepping = replace(program, results=np.tile(program.results[:n], 2))
@@ -26,3 +25,10 @@ def exponents_along(model: Scaled, past: Series, u: Array, count: int) -> Array:
             axes, triangle = np.linalg.qr(jacobian @ axes)
             growth[t] = triangle.diagonal()
     return -np.sort(-np.log(np.abs(growth[settling:]) + 1e-300).mean(axis=0))
+
+
+def _leader(dynamics: Dynamics) -> Dynamics:
+    """The members of a median run apart, each with the whole spectrum, so one stands for all."""
+    if isinstance(dynamics, Delayed):
+        return replace(dynamics, dynamics=_leader(dynamics.dynamics))
+    return dynamics.members[0] if isinstance(dynamics, Median) else dynamics

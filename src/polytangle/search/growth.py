@@ -40,6 +40,7 @@ def reformed(member: Member, form: Form, rng: np.random.Generator) -> Member:
 
 def with_another_state(member: Member, rng: np.random.Generator) -> Member:
     """Add a state that follows the others with a lag and, as yet, affects nothing."""
+    assert member.starts is not None
     model, n = member.model, member.model.n_state
     linear, projections = (np.insert(w, n, 0, axis=1) for w in model.weights)
     row = rng.normal(size=linear.shape[1]) / np.sqrt(n)
@@ -65,11 +66,11 @@ def restored(member: Member, settings: Settings) -> Member:
 def as_recurrent(member: Member, settings: Settings, lags: int) -> Member:
     """Start eq 6 from a trained member, whose states are shrunk into the range of F."""
     h, u, y = _samples(member, lags)
-    scale, one = 0.5 / np.abs(h).max(), np.ones((len(h), 1))
+    scale, one = 0.5 / (np.abs(h).max() or 1), np.ones((len(h), 1))
     new, history = scale * h[:, 0], scale * h[:, 1:].reshape(len(h), -1)
     inside = new / np.sqrt(1 - new**2)
     drive = np.linalg.lstsq(np.hstack([u, history, one]), inside)[0][: u.shape[1]].T
-    readout = np.linalg.lstsq(np.hstack([new, u, one]), y)[0].T
+    readout = np.linalg.lstsq(np.hstack([new, u, one]), y)[0].T.astype(float)
     network = imitation(settings, settings.order or 3, history, inside - u @ drive.T)
     starts = np.tile(scale * np.asarray(member.starts), lags)
     return Member(Recurrent((drive, readout), network), Form(strength=0.01), member.course, starts)

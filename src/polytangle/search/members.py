@@ -55,6 +55,11 @@ class Course:
         return [(self.series.u[rows], self.series.y[rows]) for rows in self.runs]
 
     @cached_property
+    def power(self) -> float:
+        """The mean square of the outputs."""
+        return float(np.mean(np.concatenate([y.ravel() for _, y in self.segments]) ** 2))
+
+    @cached_property
     def cold_rows(self) -> Indices:
         """(runs, steps): a few runs that have only their warm-up to start from."""
         steps = min(max(rows.shape[1] for rows in self.runs), 500, (self.series.age.max() + 1) // 3)
@@ -107,7 +112,7 @@ def train(member: Member, course: Course, steps: int, judged: bool = True) -> Me
     on_starts = np.full(member.starts.size, member.form.strength / len(member.starts))
     start = np.append(program.weights, member.starts)
     point, mse, _ = minimise(problem, start, steps, np.append(penalty, on_starts), 3e-4, MAX_NOISE)
-    if not mse < 10:
+    if not mse < max(10, 2 * course.power):  # a spike may put the rows themselves that far off
         return replace(member, error=np.inf)
     model, starts = with_weights(member.model, point[:p]), point[p:].reshape(member.starts.shape)
     member = Member(model, member.form, course, starts, None, np.sqrt(mse))
@@ -121,7 +126,8 @@ def train(member: Member, course: Course, steps: int, judged: bool = True) -> Me
         mse += _cold_mse(estimator, course)
     else:
         mse *= np.exp(12 * p / course.size)  # a rough allowance for fitting the noise
-    return replace(member, estimator=estimator, error=np.sqrt(np.nan_to_num(mse, nan=np.inf)))
+    error = np.sqrt(np.nan_to_num(mse, nan=np.inf)) + 1e-100  # errors are compared by ratio
+    return replace(member, estimator=estimator, error=error)
 
 
 def paths(member: Member) -> list[Array]:
@@ -138,6 +144,7 @@ def paths(member: Member) -> list[Array]:
 
 def standardised(member: Member) -> Member:
     """Whiten the states of a linear member."""
+    assert member.starts is not None
     n, found = member.model.n_state, paths(member)
     h = np.concatenate([path.reshape(-1, n) for path in found])
     dh = np.concatenate([np.diff(path, axis=1).reshape(-1, n) for path in found])

@@ -84,7 +84,7 @@ class RunError:
                     grams[k] += block.T @ block
             seen += y.size
         total = grams.sum(axis=0)[:p, :p] + np.diag(ridge)
-        total[np.diag_indices(p)] *= 1 + 1e-10
+        np.fill_diagonal(total, total.diagonal() * (1 + 1e-10) + 1e-100)
         moves = [np.append(np.linalg.solve(total - g[:p, :p], g[:p, p]), 1) for g in grams]
         squares = np.abs([move @ g @ move for move, g in zip(moves, grams, strict=True)])
         return np.sqrt(squares * parts / size)
