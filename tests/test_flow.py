@@ -144,3 +144,26 @@ def test_intervals_cover_an_autoregression():
         model.interval(5000)
     with pytest.raises(pt.InputError, match="held-out runs"):
         quick(order=1).fit(y[:25]).interval(1, level=0.99)
+
+
+def test_intervals_from_a_short_record_in_every_form():
+    y = lfilter([1], [1, -0.7], np.random.default_rng(0).normal(size=40))
+    lower, upper = quick(order=1).fit(y).interval(5, history=[y, y[:30]])
+    assert np.shape(lower) == (2, 5) and 1 < np.subtract(upper, lower).min() < 8
+    long = pd.concat(pd.DataFrame({"unique_id": k, "ds": range(40), "y": y}) for k in "ab")
+    lower, upper = quick(order=1).fit(long).interval(2, history=long)
+    assert list(lower["ds"]) == [40, 41] * 2 and (lower["y"] < upper["y"]).all()
+
+
+def test_a_backtest_runs_through_uneven_times():
+    t = np.cumsum(np.random.default_rng(0).uniform(0.05, 0.2, 100))
+    y = np.column_stack([np.sin(t), np.cos(t)])
+    result = pt.backtest(quick(dynamics="auto", order=1), y, t=t, folds=1)
+    assert result.rmse()["model"].max() < 1e-8
+    assert_allclose(result.forecasts["time"].unique(), t[70:])
+
+
+def test_a_model_without_memory_has_no_exponents():
+    model = quick(lags=0, input_lags=0, order=1).fit(drive(50), drive(50))
+    with pytest.raises(pt.InputError, match="no memory"):
+        pt.lyapunov_exponents(model, drive(50))

@@ -11,6 +11,7 @@ from polytangle.base import Array, Indices, InputError
 from polytangle.dynamics.series import Series
 from polytangle.estimators import records
 from polytangle.estimators.fitted import Fitted
+from polytangle.estimators.times import read_timed, with_gaps
 from polytangle.files.layout import ID
 from polytangle.search.settings import Settings, whole_number
 from polytangle.search.workers import Progress
@@ -41,13 +42,14 @@ class Backtest:
 
 
 def backtest(
-    model: Settings, y: Any, u: Any = None, *, horizon: int | None = None, folds: int = 3,
-    test: float = 0.3, progress: Progress | None = None,
+    model: Settings, y: Any, u: Any = None, *, t: Any = None, horizon: int | None = None,
+    folds: int = 3, test: float = 0.3, progress: Progress | None = None,
 ) -> Backtest:  # fmt: skip
     """Forecast the last `test` share of the time stamps, in runs of `horizon` steps.
 
     That stretch is cut into `folds` parts. For each, the settings of `model` and a linear baseline
     are fitted afresh, scaling included, to the rows before it. `model` itself does not change.
+    With uneven times `t`, the model runs through them; the linear baseline takes rows as even.
     """
     from polytangle.estimators.fitting import fit_series
 
@@ -55,15 +57,22 @@ def backtest(
     linear = Settings("lags", order=1, warmup=settings.warmup, horizon=settings.horizon)
     linear.effort, linear.n_jobs = settings.effort, settings.n_jobs
     horizon = settings.horizon if horizon is None else whole_number("horizon", horizon, 1)
-    series, labels = _labelled(records.read_records(outputs, inputs, y, u))
+    read, _, gaps = read_timed(settings, outputs, inputs, y, u, t)
+    series, complete = records.join(record.series for record in read.values())
+    labels, gaps = _labels(read)[complete], None if gaps is None else gaps[complete]
     fold, tables = _folds(labels["time"], whole_number("folds", folds, 1, 1000), test), []
     for k in np.unique(fold[fold > 0]):
         past, names = series.select(fold < k), (outputs.names, inputs.names)
-        fits = [fit_series(s.checked(), past, names, progress) for s in (settings, linear)]
-        horizon = horizon or fits[0].summary.horizon
-        warmup = max(1, *(fitted.model.warmup for fitted in fits))
+        fit = fit_series(settings, past, names, progress, None if gaps is None else gaps[fold < k])
+        baseline = fit_series(linear, past, names, progress)
+        horizon = horizon or fit.summary.horizon
+        warmup = max(1, fit.model.warmup, baseline.model.warmup)
         rows, step = tiled(series, (fold == k) & (series.age >= warmup), horizon)
-        values = [series.y[rows], *(runs(fit, series, rows, step) for fit in fits)]
+        entrants = (
+            (fit, series) if gaps is None else with_gaps(fit, series, gaps),
+            (baseline, series),
+        )
+        values = [series.y[rows], *(runs(*entrant, rows, step) for entrant in entrants)]
         columns = zip(["truth", *CONTENDERS], [*values, series.y[rows - step]], strict=True)
         table = labels.iloc[rows.repeat(outputs.count)]
         table = table.assign(fold=k, step=step.repeat(outputs.count), output=names[0] * len(rows))
@@ -86,17 +95,16 @@ def runs(fitted: Fitted, series: Series, rows: Indices, step: Indices) -> Array:
     return y[np.cumsum(step == 1) - 1, step - 1]
 
 
-def _labelled(read: dict[Any, records.Record]) -> tuple[Series, pd.DataFrame]:
+def _labels(read: dict[Any, records.Record]) -> pd.DataFrame:
     if len({isinstance(record.stamps[0], Real) for record in read.values()}) > 1:
         raise InputError("Only some records are dated. Give dates to all of them, or to none.")
-    series, complete = records.join(record.series for record in read.values())
     labels = pd.concat(pd.DataFrame({ID: key, "time": r.stamps}) for key, r in read.items())
-    return series, labels[complete].dropna(axis=1, how="all")
+    return labels.dropna(axis=1, how="all")
 
 
 def _folds(times: pd.Series, folds: int, test: float) -> Indices:
     """Number each row's fold, or give it 0. Rows with one stamp share a fold, in every record."""
-    if not 0 < test < 1:
+    if not isinstance(test, Real) or not 0 < test < 1:
         raise InputError(f"test={test!r} is not a share of the rows. Give one such as 0.3.")
     rank, stamps = pd.factorize(times, sort=True)
     held = round(test * len(stamps))

@@ -23,7 +23,9 @@ def lyapunov_exponents(
     other for `steps` steps. Surplus lags or states add exponents that the system does not have.
     """
     saved = model._saved
-    steps = whole_number("steps", steps, 1, 10**7) if u is None else len(u)
+    if not saved.fitted.model.n_state:
+        raise InputError("This model has no memory, and so no exponents. Fit one with lags.")
+    steps = whole_number("steps", steps if u is None else len(np.atleast_1d(u)), 1, 10**7)
     drive = read_inputs(saved.inputs, u, steps, "u", "to drive the run")
     if np.isnan(drive).any():
         raise InputError("u has missing values. A run needs every input.")

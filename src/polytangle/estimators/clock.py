@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.frequencies import to_offset
 
-from polytangle.base import Indices, InputError
+from polytangle.base import Array, Indices, InputError
 
 KINDS = {pd.DatetimeIndex: "datetime", pd.PeriodIndex: "period", pd.TimedeltaIndex: "timedelta"}
 
@@ -81,6 +81,12 @@ def read_index(index: pd.Index, usual: Clock | None = None) -> tuple[Indices, Cl
     return positions, clock
 
 
+def is_uneven(index: pd.Index) -> bool:
+    """Whether the stamps are rising numbers that keep to no step."""
+    rising = index.dtype.kind in "iuf" and index.is_monotonic_increasing and index.is_unique
+    return rising and bool(np.isnan(_whole_steps(np.diff(index))).any())
+
+
 def require_consecutive(index: pd.Index, what: str, usual: Clock | None) -> None:
     if len(index) and len(gaps := np.flatnonzero(np.diff(read_index(index, usual)[0]) > 1)):
         raise _refusal(index, gaps[0] + 1, f"of {what} follows a gap. Run each part separately")
@@ -128,12 +134,18 @@ def _calendar(index: pd.Index, usual: Any) -> tuple[Indices, Any, Any]:
 
 
 def _positions(index: pd.Index, gaps: np.ndarray) -> Indices:
-    """Count whole steps between stamps, which may be rounded by up to a fifth of a step."""
+    """Count whole steps between stamps."""
+    if (uneven := np.isnan(steps := _whole_steps(gaps))).any():
+        remedy = "Resample the data evenly, fit with dynamics='flow' if the stamps are numbers"
+        raise _refusal(index, int(uneven.argmax()) + 1, f"is off the usual step. {remedy}")
+    return np.append(0, np.cumsum(steps)).astype(int)
+
+
+def _whole_steps(gaps: np.ndarray) -> Array:
+    """Round gaps to usual steps. Those that are off by more than a fifth of one become NaN."""
     ratio = gaps / np.quantile(gaps, 0.5, method="lower") if len(gaps) else gaps
-    uneven = np.flatnonzero((ratio < 0.8) | ((ratio < 4) & (np.abs(ratio - ratio.round()) > 0.2)))
-    if len(uneven):
-        raise _refusal(index, uneven[0] + 1, "is off the usual step. Resample the data evenly")
-    return np.append(0, np.cumsum(ratio.round())).astype(int)
+    uneven = (ratio < 0.8) | ((ratio < 4) & (np.abs(ratio - ratio.round()) > 0.2))
+    return np.where(uneven, np.nan, ratio.round())
 
 
 def _refusal(index: pd.Index, row: int, problem: str) -> InputError:

@@ -1,8 +1,10 @@
 """From a series to a fitted model: scale it, search, and report the winner beside the baselines."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from polytangle.base import Array
+from polytangle.base import Array, InputError
 from polytangle.dynamics.lags import Lags
 from polytangle.dynamics.model import Dynamics, Scaled
 from polytangle.dynamics.series import Scaling, Series
@@ -28,6 +30,9 @@ def fit_series(
 
     For uneven times, `gaps` holds the time from each row to the next, in typical steps.
     """
+    if not series.y.size:
+        raise InputError("No row is complete. Drop the columns that are mostly missing.")
+    settings = settings if gaps is None else replace(settings, dynamics="flow").checked()
     y_scaling, u_scaling = Scaling.of(series.y), Scaling.of(series.u)
     scaled = Series(y_scaling(series.y), u_scaling(series.u), series.age)
     space = Space(settings, scaled, np.append(y_scaling(0), u_scaling(0)), gaps)
@@ -66,10 +71,17 @@ def _marginals(model: Dynamics, series: Series, order: int) -> Marginals | None:
 
 
 def _calibration(best: Contender, space: Space, deviation: Array) -> Calibration:
-    """Make as many long held-out runs as about half a second allows."""
-    model, wanted = best.models[0], space.settings.horizon or 0
-    steps = max(min(best.holdout.longest // 2, 1000), min(best.holdout.longest, wanted), 1)
-    starting = 0 if isinstance(model, Lags) else 20 * model.warmup
-    cost = (steps + starting) * (len(trace(model).memory) + 100 * len(deviation))
-    runs = int(np.clip(4e8 * space.settings.work / cost, 40, 2000))
-    return Calibration.of(best.holdout.resized(steps, runs).errors(best.models) * deviation)
+    """Make as many runs as about half a second allows. Each counts while its rows are held out."""
+    first, series = best.models[0], best.holdout.series
+    steps = min(best.holdout.longest, max(space.settings.horizon or 0, 1000))
+    starting = 0 if isinstance(first, Lags) else 20 * first.warmup
+    cost = (steps + starting) * (len(trace(first).memory) + 100 * len(deviation))
+    folds = best.holdout.resized(1, int(np.clip(4e8 * space.settings.work / cost, 40, 2000))).folds
+    y, u = (np.pad(x, ((0, steps), (0, 0))) for x in (series.y, series.u))
+    errors, lengths = [], []
+    for model, fold in zip(best.models, folds, strict=True):
+        rows = fold.starts[:, None] + np.arange(steps)
+        run, _ = trace(model).run(model.start(series, fold.starts), u, fold.starts, steps)
+        errors.append((run - y[rows]) * deviation)
+        lengths.append(np.pad(fold.held, (0, steps))[rows].cumprod(axis=1).sum(axis=1))
+    return Calibration.of(np.concatenate(errors), np.concatenate(lengths))

@@ -12,7 +12,7 @@ from polytangle.entropy.marginals import Marginals
 from polytangle.estimators import backtests, control, groups, records, running, update
 from polytangle.estimators.records import Channels, Record, read_records
 from polytangle.estimators.storage import Saved, read_model, write_model
-from polytangle.estimators.times import read_times, unstamped
+from polytangle.estimators.times import read_timed
 from polytangle.export.files import exported
 from polytangle.files.atomic import write_atomically
 from polytangle.networks.network import Network
@@ -55,23 +55,16 @@ class Forecaster(Settings):
         Each is a (rows,) or (rows, channels) array or a pandas object. Separate records come as a
         list of them, or as a long table. A missing value or a gap in time splits a record.
         `t` gives the rows' times as numbers. If they are uneven, the model is a flow, and it
-        forecasts at their median step.
+        forecasts at their median step. With dynamics="flow", an index of numbers can be uneven too.
         """
         from polytangle.estimators.fitting import fit_series  # only fitting needs SciPy
 
         settings, outputs, inputs = self.checked(), Channels.of("y", y), Channels.of("u", u)
-        read = read_records(outputs, inputs, *(x if t is None else unstamped(x) for x in (y, u)))
+        read, span, gaps = read_timed(settings, outputs, inputs, y, u, t)
         series, complete = records.join(record.series for record in read.values())
         *_, last = read.values()
-        gaps, span = None, last.clock.span if last.clock else 1.0
-        if t is not None:
-            gaps, span = read_times(t, [len(record.series) for record in read.values()], complete)
-        if gaps is not None and settings.dynamics not in ("auto", "flow"):
-            raise InputError(f"Only a flow takes uneven times. Drop dynamics={self.dynamics!r}.")
-        chosen = settings if gaps is None else replace(settings, dynamics="flow").checked()
-        if not series.y.size:
-            raise InputError("No row is complete. Drop the columns that are mostly missing.")
-        fitted = fit_series(chosen, series, (outputs.names, inputs.names), progress, gaps)
+        gaps = None if gaps is None else gaps[complete]
+        fitted = fit_series(settings, series, (outputs.names, inputs.names), progress, gaps)
         if losses := _losses(read, fitted.model.warmup):
             _warn(f"{losses} The fit used {fitted.summary.windows:,} windows.")
         ending = records.ending(last.series, fitted.model.warmup)
@@ -107,12 +100,8 @@ class Forecaster(Settings):
         `u` holds the inputs of those rows and `u_history` those of `history`. A list of records
         gives a list of forecasts, and a long table gives a long table.
         """
-        steps, runs, notes = whole_number("steps", steps, 1, 2**62), {}, []
-        for key, parts in groups.paired(history, u_history, u).items():
-            with groups.naming(key):
-                runs[key], note = running.forecast(self._saved, steps, *parts)
-            notes += [groups.about(key, note)] if note else []
-        _warn(next(iter(notes), None))
+        runs, note = running.forecasts(self._saved, steps, history, u_history, u)
+        _warn(note)
         return groups.gathered(runs, groups.is_long(history))
 
     def interval(
@@ -123,11 +112,16 @@ class Forecaster(Settings):
 
         At each step they held the truth in a share `level` of the held-out runs.
         """
-        steps, bounds = whole_number("steps", steps, 1), ({}, {})  # type: ignore[var-annotated]
-        widths = self._saved.fitted.calibration.half_widths(steps, level)
-        for key, run in groups.split(self.forecast(steps, history, u, u_history)).items():
-            bounds[0][key], bounds[1][key] = (run + s * widths.reshape(run.shape) for s in (-1, 1))
-        lower, upper = (groups.gathered(side, groups.is_long(history)) for side in bounds)
+        widths = self._saved.fitted.calibration.half_widths(whole_number("steps", steps, 1), level)
+        runs, note = running.forecasts(self._saved, steps, history, u_history, u)
+        _warn(note)
+        lower, upper = (
+            groups.gathered(
+                {key: run + side.reshape(run.shape) for key, run in runs.items()},
+                groups.is_long(history),
+            )
+            for side in (-widths, widths)
+        )
         return lower, upper
 
     def simulate(self, u: Any, y0: Any) -> Any:

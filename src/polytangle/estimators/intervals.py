@@ -1,6 +1,8 @@
 """Prediction intervals, from the errors of free runs on held-out rows."""
 
 from dataclasses import dataclass
+from itertools import pairwise
+from math import ceil
 from numbers import Real
 from typing import Self
 
@@ -15,40 +17,39 @@ LEVELS = np.concatenate([np.linspace(0, 0.9, 19), np.linspace(0.91, 0.99, 9)])
 class Calibration:
     steps: Indices  # where the widths were measured
     widths: Array  # (levels, steps, outputs): quantiles of the absolute error
-    runs: int
+    runs: Indices  # how many lasted to each of the steps
 
     @classmethod
-    def of(cls, errors: Array) -> Self:
-        """Summarise (runs, steps, outputs) errors. Late steps are pooled with their neighbours."""
-        edges = np.unique(np.geomspace(1, errors.shape[1] + 1, 40).round().astype(int)) - 1
-        pools = np.split(np.abs(errors), edges[1:-1], axis=1)
-        widths = np.stack([np.quantile(pool, LEVELS, axis=(0, 1)) for pool in pools], axis=1)
-        # Pool wherever the widths fall, so that they only grow and keep their average.
-        count = np.arange(len(pools))
-        sums = np.cumsum(np.pad(widths, ((0, 0), (1, 0), (0, 0))), axis=1)
-        for k in count:
-            means = (sums[:, k + 1 :] - sums[:, k, None]) / (count[k:, None] - k + 1)
-            widths[:, k] = means.min(axis=1)
-        widths = np.maximum.accumulate(np.maximum.accumulate(widths, axis=1), axis=0)
+    def of(cls, errors: Array, lengths: Indices) -> Self:
+        """Summarise (runs, steps, outputs) errors, of which each run's first `lengths` count.
+
+        Late steps are pooled with their neighbours, and widths wherever they would fall.
+        """
+        from scipy.optimize import isotonic_regression
+
+        edges = np.unique(np.geomspace(1, lengths.max() + 1, 40).round().astype(int)) - 1
         steps = np.append((edges[:-2] + edges[1:-1] + 1) // 2, edges[-1])
-        return cls(steps, widths, len(errors))
+        runs = (lengths[:, None] >= steps).sum(axis=0)
+        pools = (errors[:, a:b][lengths[:, None] > np.arange(a, b)] for a, b in pairwise(edges))
+        widths = np.stack([np.quantile(np.abs(pool), LEVELS, axis=0) for pool in pools], axis=1)
+        widths = np.apply_along_axis(lambda w: isotonic_regression(w, weights=runs).x, 1, widths)
+        return cls(steps, widths, runs)
 
     def half_widths(self, steps: int, level: float) -> Array:
         """Return (steps, outputs) distances from the forecast."""
         if not isinstance(level, Real) or not 0 < level <= LEVELS[-1]:
             raise InputError(f"level={level!r} is not available. Give one above 0, up to 0.99.")
-        if self.runs * (1 - level) < 2:
+        runs, needed = self.runs, ceil(round(1 / (1 - level), 6))
+        if steps > (reach := self.steps[runs >= needed].max(initial=0)):
             raise InputError(
-                f"level={level} needs {np.ceil(2 / (1 - level)):.0f} held-out runs, but the fit had "
-                f"{self.runs}. Lower the level, or fit to more rows."
+                f"level={level} needs {needed} held-out runs, so it is calibrated for {reach} "
+                f"steps, not {steps}. Lower the level, or fit with horizon={steps} to "
+                f"{7 * (steps + needed):,} rows or more."
             )
-        if steps > self.steps[-1]:
-            raise InputError(
-                f"Intervals are calibrated for {self.steps[-1]} steps, not {steps}. Fit with "
-                f"horizon={steps}, on a record of at least {10 * steps} rows."
-            )
-        shares = np.array([np.interp(level, LEVELS, unit) for unit in np.eye(len(LEVELS))])
-        widths = np.tensordot(shares, self.widths, 1)
+        # Of n runs, a new one falls below the k-th with chance k / (n + 1).
+        ranks = np.minimum((level * (runs + 1) - 1) / np.maximum(runs - 1, 1), 1)
+        shares = np.array([np.interp(ranks, LEVELS, unit) for unit in np.eye(len(LEVELS))])
+        widths = np.maximum.accumulate((shares[..., None] * self.widths).sum(axis=0))
         return np.column_stack(
             [np.interp(np.arange(1, steps + 1), self.steps, w) for w in widths.T]
         )

@@ -9,9 +9,10 @@ import pandas as pd
 from polytangle.base import Array, InputError, require_memory
 from polytangle.dynamics.series import Series
 from polytangle.estimators.clock import require_consecutive, require_future
-from polytangle.estimators.groups import split
+from polytangle.estimators.groups import about, naming, paired, split
 from polytangle.estimators.records import Record, ending, read_inputs, read_record, read_table
 from polytangle.estimators.storage import Saved
+from polytangle.search.settings import whole_number
 
 
 def origin(saved: Saved, history: Any, u_history: Any) -> Record:
@@ -28,7 +29,19 @@ def origin(saved: Saved, history: Any, u_history: Any) -> Record:
     return Record(past, pd.RangeIndex(0), saved.clock, saved.outputs.flat)
 
 
-def forecast(saved: Saved, steps: int, history: Any, u_history: Any, u: Any) -> tuple[Any, str]:
+def forecasts(
+    saved: Saved, steps: int, history: Any, u_history: Any, u: Any
+) -> tuple[dict[Any, Any], str]:
+    """Go on from each record of `history`, by id."""
+    steps, runs, notes = whole_number("steps", steps, 1, 2**62), {}, []
+    for key, parts in paired(history, u_history, u).items():
+        with naming(key):
+            runs[key], note = _forecast(saved, steps, *parts)
+        notes += [about(key, note)] if note else []
+    return runs, next(iter(notes), "")
+
+
+def _forecast(saved: Saved, steps: int, history: Any, u_history: Any, u: Any) -> tuple[Any, str]:
     past, _, clock, flat = origin(saved, history, u_history)
     width = 4 * (saved.outputs.count + saved.inputs.count)
     require_memory(steps * width, f"A run of {steps:,} steps", "Forecast in shorter pieces.")

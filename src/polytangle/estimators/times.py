@@ -1,34 +1,70 @@
-"""Times that the caller gives beside the rows, and which may be uneven."""
+"""Records to fit, whose times may be uneven. Only a flow can follow those."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from polytangle.base import Array, InputError
-from polytangle.estimators.groups import split
-from polytangle.estimators.records import read_table
+from polytangle.dynamics.series import Scaling, Series
+from polytangle.estimators.clock import Clock, is_uneven
+from polytangle.estimators.fitted import Fitted
+from polytangle.estimators.groups import naming, paired, split
+from polytangle.estimators.records import Channels, Record, read_record, read_records, read_table
+from polytangle.search.settings import Settings
 
 
-def read_times(t: Any, lengths: list[int], kept: np.ndarray) -> tuple[Array | None, float]:
-    """Return the time from each kept row to the next in median steps, or None if it is always 1.
-
-    Also returns the median step.
-    """
-    records = [read_table(np.asarray(part), "t").values for part in split(t).values()]
-    if [times.shape for times in records] != [(length, 1) for length in lengths]:
-        raise InputError(f"t needs one number for each row of y, whose records have {lengths}.")
-    steps = [np.diff(times[:, 0]) for times in records]
-    for own in steps:
-        if len(wrong := np.flatnonzero(~(own > 0))):
-            raise InputError(f"t does not increase at row {wrong[0] + 2}. Sort the rows by time.")
-    span = float(np.median(np.concatenate(steps))) if max(lengths) > 1 else 1.0
-    gaps = np.concatenate([np.append(own / span, 1) for own in steps])[kept]
-    return None if np.allclose(gaps, 1, rtol=0, atol=1e-6) else gaps, span
+class Timed(NamedTuple):
+    records: dict[Any, Record]
+    span: float  # the usual step
+    gaps: Array | None  # from each row to the next, in usual steps; None if that is always 1
 
 
-def unstamped(data: Any) -> Any:
-    """Drop the index of pandas objects, since given times take its place."""
-    if isinstance(data, pd.Series | pd.DataFrame):
-        return data.reset_index(drop=True)
-    return list(map(unstamped, data)) if isinstance(data, list) else data
+def read_timed(
+    settings: Settings, outputs: Channels, inputs: Channels, y: Any, u: Any, t: Any
+) -> Timed:
+    """Read records at the times `t`. For a flow, an uneven index of numbers stands in for them."""
+    indexes = [x.index for x in split(y).values() if isinstance(x, pd.Series | pd.DataFrame)]
+    if t is None and not (settings.dynamics == "flow" and any(map(is_uneven, indexes))):
+        read = read_records(outputs, inputs, y, u)
+        *_, last = read.values()
+        return Timed(read, last.clock.span if last.clock else 1.0, None)
+    read = {}
+    for key, parts in paired(y, u, t).items():
+        with naming(key):
+            read[key] = _stamped(outputs, inputs, *parts)
+    steps = [np.diff(record.stamps) for record in read.values()]
+    span = float(np.median(np.concatenate(steps))) if any(map(len, steps)) else 1.0
+    gaps = np.concatenate([np.append(own / span, 1) for own in steps])
+    uneven = not np.allclose(gaps, 1, rtol=0, atol=1e-6)
+    if uneven and settings.dynamics not in ("auto", "flow"):
+        raise InputError(f"Only a flow takes uneven times. Drop dynamics={settings.dynamics!r}.")
+    for key, record in read.items():
+        read[key] = record._replace(clock=record.clock and replace(record.clock, step=span))
+    return Timed(read, span, gaps if uneven else None)
+
+
+def with_gaps(fitted: Fitted, series: Series, gaps: Array) -> tuple[Fitted, Series]:
+    """Make the length of each step the last input of a fitted flow, and of a series."""
+    started: Any = fitted.model.dynamics
+    scaling = fitted.model.u_scaling
+    model = replace(
+        fitted.model, dynamics=replace(started, stepper=replace(started.stepper, timed=True)),
+        u_scaling=Scaling(np.append(scaling.mean, 0), np.append(scaling.deviation, 1)),
+    )  # fmt: skip
+    return replace(fitted, model=model), replace(series, u=np.column_stack([series.u, gaps]))
+
+
+def _stamped(outputs: Channels, inputs: Channels, y: Any, u: Any, t: Any) -> Record:
+    """Read one record, with `t` in place of any index."""
+    t = getattr(y, "index", None) if t is None else t
+    y, u = (x.reset_index(drop=True) if hasattr(x, "reset_index") else x for x in (y, u))
+    record = read_record(outputs, inputs, y, u, ("y", "u"), None)
+    times = read_table(np.asarray(t), "t").values
+    if times.shape != (len(record.series), 1):
+        raise InputError(f"t needs one number for each of the {len(record.series)} rows of y.")
+    if len(wrong := np.flatnonzero(~(np.diff(times[:, 0]) > 0))):
+        raise InputError(f"t does not increase at row {wrong[0] + 2}. Sort the rows by time.")
+    clock = Clock("number", times.item(-1), 1, name=str(getattr(t, "name", None) or "t"))
+    return record._replace(stamps=pd.Index(times[:, 0]), clock=record.clock and clock)
