@@ -149,3 +149,22 @@ def test_ctrl_c_leaves_no_file(tmp_path):
         assert "Traceback" not in process.stderr.read()
     assert process.returncode == 130
     assert [path.name for path in tmp_path.iterdir()] == ["noise.npy"]
+
+
+def test_a_forecast_with_bounds(run):
+    pd.DataFrame({"y": drive(80)}).to_csv("noise.csv", index=False)
+    run(f"fit noise.csv --model noise.ptm {LINEAR}")
+    written = pd.read_csv(io.StringIO(run("forecast noise.ptm --steps 5 --level 0.9").out))
+    assert list(written) == ["y", "y_lower", "y_upper"]
+    assert_allclose(written.iloc[:, 1:], np.hstack(pt.load("noise.ptm").interval(5)))
+    assert "level=90" in run("forecast noise.ptm --steps 5 --level 90", 2).err
+
+
+def test_a_flow_takes_an_uneven_time_column(run):
+    t = np.cumsum(np.random.default_rng(0).uniform(0.05, 0.2, 100))
+    pd.DataFrame({"time": t, "a": np.sin(t), "b": np.cos(t)}).to_csv("ring.csv", index=False)
+    assert "dynamics='flow'" in run("fit ring.csv --model ring.ptm", 2).err
+    run("fit ring.csv --model ring.ptm --dynamics flow --order 1 --effort quick --jobs 1")
+    forecast = table(run("forecast ring.ptm --steps 5"))
+    assert_allclose(forecast.index, t[-1] + np.median(np.diff(t)) * np.arange(1, 6))
+    assert_allclose(forecast["a"], np.sin(forecast.index), atol=1e-8)

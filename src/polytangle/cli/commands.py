@@ -67,6 +67,9 @@ def forecast(
     steps: Annotated[int | None, Option(help="Rows to forecast. Default: as in --future.")] = None,
     history: History = None,
     future: Annotated[Path | None, Option(help="The inputs of the rows to forecast.")] = None,
+    level: Annotated[
+        float | None, Option(help="Add bounds that hold this share of outcomes, such as 0.9.")
+    ] = None,
     to: To = None,
     *,
     roles: Roles,
@@ -75,7 +78,7 @@ def forecast(
     """Forecast the rows that come next."""
     from polytangle.cli import using
 
-    using.forecast(model, steps, history or [], future, to, roles, layout)
+    using.forecast(model, steps, history or [], future, level, to, roles, layout)
 
 
 @app.command()

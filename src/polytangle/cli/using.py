@@ -1,6 +1,7 @@
 """The commands that use a saved model."""
 
 import sys
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,8 @@ KEPT = "The new rows show no clear gain, so the weights stay. Forecasts now foll
 
 
 def forecast(
-    path: Path, steps: int | None, history: list[Path], future: Path | None, to: Path | None,
-    roles: Roles, layout: Layout,
+    path: Path, steps: int | None, history: list[Path], future: Path | None, level: float | None,
+    to: Path | None, roles: Roles, layout: Layout,
 ) -> None:  # fmt: skip
     check_target(to, path, *history, future)
     models = _models(path)
@@ -44,9 +45,14 @@ def forecast(
         y, u_history = past.pair(key) if past else (None, None)
         u: Any = coming.pair(key)[1] if coming else None
         count = len(u) if steps is None else steps
+        given = y, u.iloc[:count] if coming else None, u_history
         with working(), naming(key):
-            run = model.forecast(count, y, u.iloc[:count] if coming else None, u_history)
-        runs[key] = pd.DataFrame(run).set_axis(summary.outputs, axis=1)
+            parts = {"": model.forecast(count, *given)}
+            if level is not None:
+                with warnings.catch_warnings(action="ignore"):  # the forecast has said it all
+                    parts["_lower"], parts["_upper"] = model.interval(count, level, *given)
+        names = [name + suffix for suffix in parts for name in summary.outputs]
+        runs[key] = pd.concat(map(pd.DataFrame, parts.values()), axis=1).set_axis(names, axis=1)
     write_records(runs, to, layout)
 
 
