@@ -6,10 +6,11 @@ import subprocess
 import sys
 from copy import copy
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from plants import every_model, tank_model
 from safetensors.numpy import save_file
 
@@ -72,3 +73,10 @@ def test_an_interrupted_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         tank_model().save(path)
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
+
+
+@pytest.mark.parametrize("version", range(1, model_file.VERSION + 1))
+def test_files_of_every_format_give_their_forecasts(version):
+    folder = Path(__file__).parent / "models" / str(version)
+    for name, expected in json.loads((folder / "forecasts.json").read_text()).items():
+        assert_allclose(pt.load(folder / name).forecast(5, u=[[0.1, 0.2]] * 5), expected, 1e-6)
