@@ -167,3 +167,9 @@ def test_a_model_without_memory_has_no_exponents():
     model = quick(lags=0, input_lags=0, order=1).fit(drive(50), drive(50))
     with pytest.raises(pt.InputError, match="no memory"):
         pt.lyapunov_exponents(model, drive(50))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_random_walks_are_no_flow(seed):
+    y = np.cumsum(np.random.default_rng(seed).normal(size=(120, 6)), axis=0)
+    assert quick(dynamics="auto").fit(y).summary_.choice.dynamics == "lags"

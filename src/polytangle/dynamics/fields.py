@@ -114,11 +114,9 @@ class FieldFit:
         return np.sort(np.argsort(-scores)[:room])
 
     def _flow(self, equations: list[Equation], rung: int) -> Flow:
-        low, high = self.x.min(axis=0), self.x.max(axis=0)
         field = Sparse(
             np.vstack([e.exponents for e in equations]), tuple(len(e.weights) for e in equations),
-            np.stack([1.5 * low - high / 2, 1.5 * high - low / 2]),
-            (np.concatenate([e.weights for e in equations]),),
+            widened(self.x), (np.concatenate([e.weights for e in equations]),),
         )  # fmt: skip
         walls = np.outer([-FAR, FAR], np.ones(len(equations)))
         return Flow(field, self.origin, walls, self.n_outputs, *INTEGRATORS[rung], timed=True)
@@ -138,3 +136,9 @@ class FieldFit:
             u = self.series.u * np.append(np.ones(flow.n_inputs - 1), length)
             ends.append(program.run(self.states[rows + k], u, rows, 1)[1])
         return (ends[1] - ends[0]).clip(-10, 10)
+
+
+def widened(x: Array) -> Array:
+    """The lowest and highest value of each column, moved out by half of its range."""
+    low, high = x.min(axis=0), x.max(axis=0)
+    return np.stack([1.5 * low - high / 2, 1.5 * high - low / 2])

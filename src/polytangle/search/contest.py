@@ -1,9 +1,11 @@
 """Decide among the dynamics. Each gets more work only while it has a chance."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
+from polytangle.base import InputError
 from polytangle.search import flow, state
 from polytangle.search.holdout import Contender, Holdout, is_exact
 from polytangle.search.lags import LagSearch
@@ -41,9 +43,11 @@ def contest(space: Space, workers: Workers) -> tuple[Contender, Contender]:
     best = best if best.beats(linear) else linear
     if _may_hide_state(space) and min(lagged.score, best.score) > NEARLY_EXACT:
         search = state.StateSearch(space, workers, lags.holdout)
-        if (hidden := search.run()).beats(best):
-            # Oversampled lags are nearly equal: a polynomial of them fails on a new kind of input.
-            best, handicap = hidden, FLATTERY if search.factor == 1 or settings.horizon else np.inf
+        with suppress(InputError):  # if they all diverge, the other kinds remain
+            if (hidden := search.run()).beats(best):
+                # Oversampled lags are nearly equal: a polynomial of them fails on new inputs.
+                best = hidden
+                handicap = FLATTERY if search.factor == 1 or settings.horizon else np.inf
     while best is linear or _promise(lagged) + handicap < best.score:
         if (further := next(levels, None)) is None:
             return lagged if lagged.beats(best, handicap) else best, linear

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from polytangle.base import Array, InputError
-from polytangle.dynamics.fields import FieldFit
+from polytangle.dynamics.fields import FieldFit, widened
 from polytangle.dynamics.series import Series
 from polytangle.dynamics.starting import Filtered
 from polytangle.networks.bounded import Bounded, Linear
@@ -38,65 +38,63 @@ class FlowSearch:
         gaps = np.ones(len(space.series)) if space.gaps is None else space.gaps
         self.series = replace(space.series, u=np.column_stack([space.series.u, gaps]))
         self.holdout = replace(holdout, series=self.series)
-        self.training = self.series.select(~holdout.folds[0].held)
-        if (self.training.age > 0).sum() < MIN_ROWS or not space.warmup:
-            raise InputError(
-                f"A flow needs a warm-up and {2 * MIN_ROWS} rows. Use dynamics='lags'."
-            )
+        self.trainings = [self.series.select(~fold.held) for fold in holdout.folds]
+        if min((rows.age > 0).sum() for rows in self.trainings) < MIN_ROWS or not space.warmup:
+            raise InputError(f"A flow needs a warm-up and {2 * MIN_ROWS} rows. Use 'lags' instead.")
 
     def __iter__(self) -> Iterator[Contender]:
         alone = self.settings.dynamics == "flow" and self.series.y.shape[1] <= 2
         depths = (1, 2, 3) if alone and self.space.warmup > 5 and self.space.gaps is None else (1,)
         found = sorted((one for depth in depths for one in self._fields(depth)), key=_score)
         yield found[0]
+        leaders: list[Any] = [one.models for one in found[:3]]
         stored = self.settings.tensor_network or self.settings.network == "powers"
-        models: list[Any] = [one.models[0] for one in found[:3]]
-        if models[0].noise.max() > CLEAN or stored:
-            models = list(map(self._stored, models)) if stored else models
-            yield min(
-                self.workers.map("flows through the noise", self._refined, models), key=_score
-            )
+        if stored:
+            leaders = [list(map(self._stored, models, self.trainings)) for models in leaders]
+        if stored or leaders[0][0].noise.max() > CLEAN:
+            yield min(self.workers.map("flows through noise", self._refined, leaders), key=_score)
 
     def _fields(self, depth: int) -> Iterator[Contender]:
         """Try rising orders on the outputs and `depth` - 1 derivatives of them."""
-        space, k = self.space, self.series.y.shape[1]
-        rows = self.training.select(np.arange(len(self.training)) < 6000 * self.settings.work**0.5)
-        window = int(np.clip(2 * space.timescale, 2, 16))
-        fit = FieldFit(_with_derivatives(rows, depth), space.origin, k, window)
         seen = set[bytes]()
         for order in [self.settings.order] if self.settings.order else ORDERS:
-            flow, defect = fit.fit(order, partial(self.workers.map, f"fields of order {order}"))
-            low, high = fit.states.min(axis=0), fit.states.max(axis=0)
-            if space.recurrent:
-                flow = replace(flow, walls=np.stack([1.5 * low - high / 2, 1.5 * high - low / 2]))
-            exact = defect.max() < CLEAN and depth == 1
-            warmup = 1 if exact or space.gaps is not None else 4000 // flow.n_state**2 + 1
-            noise = defect[:k] / np.sqrt(2) + 1e-12
-            model = Filtered(flow, min(warmup, space.warmup), space.origin[:k], noise, DRIFTS[0])
-            if (terms := flow.field.exponents.tobytes()) not in seen:  # type: ignore[attr-defined]
+            models = [self._field(training, depth, order) for training in self.trainings]
+            flow: Any = models[0].stepper
+            if (terms := flow.field.exponents.tobytes()) not in seen:
                 seen.add(terms)
-                yield self._enter(model)
-            if exact or flow.n_state * order > 100:
+                yield self._enter(models)
+            if models[0].noise.max() < CLEAN or flow.n_state * order > 100:
                 return
 
-    def _refined(self, model: Filtered) -> Contender:
+    def _field(self, training: Series, depth: int, order: int) -> Filtered:
+        space, k = self.space, training.y.shape[1]
+        rows = training.select(np.arange(len(training)) < 6000 * self.settings.work**0.5)
+        window = int(np.clip(2 * space.timescale, 2, 16))
+        fit = FieldFit(_with_derivatives(rows, depth), space.origin, k, window)
+        flow, defect = fit.fit(order, partial(self.workers.map, f"fields of order {order}"))
+        if space.recurrent:
+            flow = replace(flow, walls=widened(fit.states))
+        measured = (defect.max() < CLEAN and depth == 1) or space.gaps is not None
+        warmup = 1 if measured else min(4000 // flow.n_state**2 + 1, space.warmup)
+        noise = defect[:k] / np.sqrt(2) + 1e-12  # a defect holds the noise of two rows
+        return Filtered(flow, warmup, space.origin[:k], noise, DRIFTS[0])
+
+    def _refined(self, models: list[Filtered]) -> Contender:
         """Shoot over longer and longer runs, then choose how far the filter trusts the model."""
-        best, length = self._enter(model), 0
-        kept = model
+        best, kept, length = self._enter(models), models, 0
         for longer in (3, 8):
-            model = self._shot(model, self.training, longer)
-            if not best.beats(entry := self._enter(model, longer)):
-                best, kept, length = entry, model, longer
-        return min((self._enter(replace(kept, drift=d), length) for d in DRIFTS), key=_score)
+            models = list(map(partial(self._shot, length=longer), models, self.trainings))
+            if not best.beats(entry := self._enter(models, longer)):
+                best, kept, length = entry, models, longer
+        filters = ([replace(model, drift=drift) for model in kept] for drift in DRIFTS)
+        return min((self._enter(models, length) for models in filters), key=_score)
 
     def _shot(self, model: Filtered, series: Series, length: int) -> Filtered:
         """Fit the weights and the first state of every run of `length` timescales together."""
         program = trace(model)
         cost = program.n_state * (len(program.code) + program.n_weights * (program.n_state + 2))
-        steps, rows = (
-            max(length * min(self.space.timescale, 10), 3),
-            int(1e8 * self.settings.work / cost),
-        )
+        steps = max(length * min(self.space.timescale, 10), 3)
+        rows = int(1e8 * self.settings.work / cost)
         if rows < 20 * steps:
             return model
         k = len(model.origin)
@@ -114,10 +112,10 @@ class FlowSearch:
         noise = np.minimum(model.noise, np.sqrt(mse)) + 1e-12
         return replace(with_weights(model, point[: program.n_weights]), noise=noise)
 
-    def _stored(self, model: Any) -> Filtered:
+    def _stored(self, model: Any, training: Series) -> Filtered:
         """Move the field into the network that the settings ask for."""
         flow = model.stepper
-        states = _with_derivatives(self.training, flow.n_state // flow.n_outputs)
+        states = _with_derivatives(training, flow.n_state // flow.n_outputs)
         x = FieldFit(states, flow.origin, flow.n_outputs, 1).x[:: len(states) // 2000 + 1]
         frame, slopes = frame_of(x, None), flow.field(x)
         gain = np.abs(slopes).max(axis=0) + 1e-100
@@ -126,14 +124,15 @@ class FlowSearch:
         field = Bounded(nothing, frame, network, gain, np.full(flow.n_state, 4.0))
         return replace(model, stepper=replace(flow, field=field))
 
-    def _enter(self, model: Filtered, length: int = 0) -> Contender:
-        models = [model] * len(self.holdout.folds)
-        return Contender(self.holdout, models, partial(self._finish, model, length))
+    def _enter(self, models: list[Filtered], length: int = 0) -> Contender:
+        return Contender(self.holdout, models, partial(self._finish, models[0], length))
 
     def _finish(self, model: Filtered, length: int) -> tuple[Filtered, Choice]:
         model = self._shot(model, self.series, length) if length else model
         flow: Any = model.stepper
-        name = self.settings.tensor_network or self.settings.network.replace("auto", "sparse")
+        name = self.settings.tensor_network or (
+            "powers" if self.settings.network == "powers" else "sparse"
+        )
         field = getattr(flow.field, "network", flow.field)
         choice = Choice.of("flow", name, field, states=flow.n_state)
         return replace(model, stepper=replace(flow, timed=False)), choice

@@ -30,7 +30,8 @@ class StateSearch:
         self.settings, self.series = space.settings, space.series
         self.rng = np.random.default_rng(self.settings.random_state)
         self.warmup = min(space.warmup, self.settings.warmup or 50)
-        self.factor = max(min(space.timescale // 24, len(self.series) // 1500), 1)
+        room = min(len(self.series) // 1500, int(self.series.age.max()) // MIN_ROWS)
+        self.factor = max(min(space.timescale // 24, room), 1)
         self.rows = len(self.series) // self.factor  # as many as tell something new
         self.short = self.rows <= SHORT
         self.budget = 5e5 * self.settings.work * np.sqrt(min(self.rows, 100_000))
@@ -100,7 +101,7 @@ class StateSearch:
             spent += 18 * _cost(members[-1], course)
         members = self._train("small state models", members, course, 18, judged=False)
         members = self._train("small state models", members[: len(members) // 3], course, 40)
-        needless = not members or linear[0].error < 1.03 * members[0].error
+        needless = linear[0].error < 1.03 * members[0].error
         return linear[:1] if needless and not self.settings.fixes_polynomial else members
 
     def _grow(self, members: list[Member]) -> list[Member]:
@@ -118,9 +119,8 @@ class StateSearch:
             elif not parents:
                 break
             else:
-                children = self._train(
-                    "larger state models", self._children(parents[0]), course, 20
-                )
+                task, children = partial(train, course=course, steps=20), self._children(parents[0])
+                children = self.workers.map("larger state models", task, children)
                 spent += sum(20 * _cost(child, course) for child in children)
                 best = _ranked([parents[0], *children])[0]
                 if best.error > 0.98 * parents[0].error:
@@ -207,4 +207,6 @@ def _cost(member: Member, course: Course) -> float:
 
 def _ranked(members: list[Member]) -> list[Member]:
     finite = [member for member in members if np.isfinite(member.error)]
+    if not finite:
+        raise InputError("Every hidden-state model diverged on these data. Use dynamics='lags'.")
     return sorted(finite, key=lambda member: member.error * member.size ** (300 / member.rows))
