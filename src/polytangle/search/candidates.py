@@ -39,7 +39,7 @@ def fit_family(space: Space, recipe: Recipe, times: Indices, size: int, work: fl
     """Fit the map from a window to the outputs at `times`, with at most `size` terms or centres."""
     x, y = WindowRows(space.window(recipe), space.series, times), space.series.y[times]
     if recipe.network == "linear":
-        return _linear(x, y)
+        return _linear(x, y, persistent=recipe.base == "last")
     base = _base(space, recipe.base, x, y)
     residual = y - _by_blocks(base, x)
     gain = np.sqrt((residual**2).mean(axis=0)) + 1e-100
@@ -80,13 +80,17 @@ def _base(space: Space, name: str, x: Rows, y: Array) -> Linear:
     return cast(Linear, _linear(x, y).network(1e-6, 0))
 
 
-def _linear(x: Rows, y: Array) -> Family:
-    penalty = np.diag([1.0] * x[:1].shape[1] + [1e-6])  # the offset is all but free
-    path = RidgePath(lambda x: np.column_stack([x, np.ones(len(x))]), x, y, penalty)
+def _linear(x: Rows, y: Array, persistent: bool = False) -> Family:
+    """The ridge pulls towards the mean, or if `persistent` towards the last value."""
+    outputs, variables = y.shape[1], x[:1].shape[1]
+    prior = persistent * np.eye(outputs, variables)
+    penalty = np.diag([1.0] * variables + [1.0 if persistent else 1e-6])
+    changes = y - _by_blocks(lambda x: x @ prior.T, x)
+    path = RidgePath(lambda x: np.column_stack([x, np.ones(len(x))]), x, changes, penalty)
 
     def network(ridge: float, size: int) -> Linear:
         weights = path.solve(ridge)
-        return Linear((weights[:, :-1], weights[:, -1]))
+        return Linear((weights[:, :-1] + prior, weights[:, -1]))
 
     return Family(network)
 

@@ -75,7 +75,10 @@ class Space:
         """Linear models, from the shortest window to the longest."""
         strides = {1, max(s for s in STRIDES if s <= max(self.timescale / 4, 1))}
         counts = [(n, n) for n in COUNTS] + [(n, 4 * n) for n in COUNTS] * self.driven
-        return self._feasible(Recipe("linear", m, n, s) for s in sorted(strides) for m, n in counts)
+        recipes = [Recipe("linear", m, n, s) for s in sorted(strides) for m, n in counts]
+        if self.window(recipes[0]).lags[:1] == (1,):
+            recipes += [replace(recipe, base="last") for recipe in recipes[:5]]
+        return self._feasible(recipes)
 
     def seeds(self) -> list[Recipe]:
         """A coarse grid of nonlinear models, the likeliest first."""
