@@ -73,10 +73,13 @@ def _marginals(model: Dynamics, series: Series, order: int) -> Marginals | None:
 def _calibration(best: Contender, space: Space, deviation: Array) -> Calibration:
     """Make as many runs as about half a second allows. Each counts while its rows are held out."""
     first, series = best.models[0], best.holdout.series
-    steps = min(best.holdout.longest, max(space.settings.horizon or 0, 1000))
+    budget, size = 4e8 * space.settings.work, len(trace(first).memory) + 100 * len(deviation)
+    affordable = max(min(1000, int(budget / 40 / size)), best.holdout.horizon)
+    steps = min(best.holdout.longest, affordable)
     starting = 0 if isinstance(first, Lags) else 20 * first.warmup
-    cost = (steps + starting) * (len(trace(first).memory) + 100 * len(deviation))
-    folds = best.holdout.resized(1, int(np.clip(4e8 * space.settings.work / cost, 40, 2000))).folds
+    folds = best.holdout.resized(
+        1, int(np.clip(budget / size / (steps + starting), 40, 2000))
+    ).folds
     y, u = (np.pad(x, ((0, steps), (0, 0))) for x in (series.y, series.u))
     errors, lengths = [], []
     for model, fold in zip(best.models, folds, strict=True):
