@@ -12,6 +12,9 @@ from scipy.integrate import solve_ivp
 from scipy.signal import lfilter
 
 import polytangle as pt
+from polytangle.dynamics.lags import Lags, Window
+from polytangle.networks.bounded import Linear
+from polytangle.program.trace import trace
 from polytangle.solvers.ordering import site_order
 
 pytestmark = pytest.mark.filterwarnings("ignore::polytangle.PolytangleWarning")
@@ -173,3 +176,10 @@ def test_a_model_without_memory_has_no_exponents():
 def test_random_walks_are_forecast_to_stay_near(seed):
     y = np.cumsum(np.random.default_rng(seed).normal(size=(120, 6)), axis=0)
     assert np.abs(quick(dynamics="auto").fit(y).forecast(200) - y[-1]).max() < 30
+
+
+def test_a_run_that_hits_a_wall_goes_on_from_home():
+    doubling = Linear((np.array([[2.0]]), np.zeros(1)))
+    model = Lags(Window((1,), ()), doubling, np.array([[-5.0], [5.0]]), 0, home=np.array([0.5]))
+    [y], _ = trace(model).run(np.ones((1, 1)), np.empty((6, 0)), [0], 6)
+    assert y[:, 0].tolist() == [2, 4, 5, 1, 2, 4]

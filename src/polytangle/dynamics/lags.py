@@ -66,6 +66,7 @@ class Lags:
     function: Network
     walls: Array  # (2, outputs): the lowest and highest value that a run may take
     n_inputs: int
+    home: Array | None = None  # the state that a run goes on from, once it has hit a wall
 
     @property
     def warmup(self) -> int:
@@ -91,9 +92,14 @@ class Lags:
         past_y, past_u = state[:, :split], np.concatenate([u, state[:, split:]], axis=1)
         x = [past_y[:, (lag - 1) * n_outputs : lag * n_outputs] for lag in self.window.lags]
         x += [past_u[:, lag * n_inputs : (lag + 1) * n_inputs] for lag in self.window.input_lags]
-        y = self.function(np.concatenate(x, axis=1)).clip(*self.walls)
+        free = self.function(np.concatenate(x, axis=1))
+        y = free.clip(*self.walls)
         past_y = np.concatenate([y, past_y], axis=1)
-        return np.concatenate([past_y[:, :split], past_u[:, : self.n_state - split]], axis=1), y
+        state = np.concatenate([past_y[:, :split], past_u[:, : self.n_state - split]], axis=1)
+        if self.home is not None:
+            hit = ((free - y) ** 2 @ np.full((n_outputs, 1), 1e18)).clip(0, 1)
+            state = state + hit * (self.home - state)
+        return state, y
 
 
 def voting(models: Sequence[Lags]) -> Lags:

@@ -19,7 +19,8 @@ from polytangle.search.workers import Workers
 from polytangle.solvers.gauss_newton import minimise
 from polytangle.solvers.run_error import RunError
 
-MAX_REFINED = 400  # weights
+SMALL = 400  # weights
+CLEAN = -3.0  # a log error below which the series is taken to be deterministic
 
 
 class LagSearch:
@@ -47,8 +48,12 @@ class LagSearch:
         for level, holdout in stages if entrants else ():
             trials = _explore(space, holdout, level, entrants, self.workers)
             entrants = {trial.recipe: trial for trial in _promoted(trials)}
-            last = holdout is self.holdout
-            yield self._improved(trials) if last else self._enter(holdout, trials[:1])
+            if holdout is self.holdout:
+                near = (trial for trial in trials[:6] if trial.cost < trials[0].cost + 1)
+                leader = next((t for t in near if self._lasts(t.models[0], t)), trials[0])
+                yield self._improved([leader, *(trial for trial in trials if trial is not leader)])
+            else:
+                yield self._enter(holdout, trials[:1])
 
     def _improved(self, trials: list[Trial]) -> Contender:
         """Enter the best trial, or a vote of the best, or a refinement, if either does better."""
@@ -58,7 +63,7 @@ class LagSearch:
         rivals, voters = [], 5 if len(space.series) < 1500 else 3
         if len(trials) >= voters and not space.settings.fixes_polynomial:
             rivals.append(self._enter(holdout, trials[:voters]))
-        if len(weights_of(best.models[0])) <= MAX_REFINED:
+        if len(weights_of(best.models[0])) <= SMALL:
             jobs = zip(trials[0].models, (~fold.held for fold in holdout.folds), strict=True)
             models = self.workers.map("free runs", lambda job: _refined(holdout, *job), jobs)
             rivals.append(self._enter(holdout, [replace(trials[0], models=models, refined=True)]))
@@ -71,7 +76,7 @@ class LagSearch:
 
     def _finish(self, trials: list[Trial]) -> tuple[Lags, Choice]:
         models = self.workers.map("the winner, on all rows", self._refitted, trials)
-        model, recipe = voting(models), trials[0].recipe
+        model, recipe = self._homing(voting(models), trials[0]), trials[0].recipe
         return model, Choice.of(
             "lags", recipe.network, getattr(models[0].function, "network", None),
             lags=model.window.lags, input_lags=model.window.input_lags,
@@ -91,7 +96,23 @@ class LagSearch:
         model = _refined(holdout, model, space.series.age >= 0) if trial.refined else model
         errors = holdout.errors([model] * len(holdout.folds))
         sound = is_exact(errors) or holdout.scores(errors).mean() < trial.cost + 0.2
-        return model if sound else trial.models[0]
+        fades = not self._lasts(model, trial) and self._lasts(trial.models[0], trial)
+        return model if sound and not fades else trial.models[0]
+
+    def _homing(self, model: Lags, trial: Trial) -> Lags:
+        """Off the data a large polynomial is arbitrary, and could hold a run at the walls."""
+        large = len(weights_of(model)) > SMALL and trial.recipe.network != "linear"
+        [home] = model.start(self.space.series, self.holdout.starts[:1])
+        return replace(model, home=home) if large and self.space.recurrent else model
+
+    def _lasts(self, model: Lags, trial: Trial) -> bool:
+        """Whether a long run keeps the spread of the data. It need not if they are noisy."""
+        if not self.space.recurrent or trial.cost > CLEAN:
+            return True
+        steps, model = int(30_000 * self.space.settings.work**0.5), self._homing(model, trial)
+        state = model.start(self.space.series, self.holdout.starts[-1:])
+        [y], _ = trace(model).run(state, np.empty((steps, 0)), np.zeros(1, int), steps)
+        return bool(abs(y[steps // 2 :].std(axis=0).mean() - 1) < 0.25)
 
 
 def _refined(holdout: Holdout, model: Lags, rows: np.ndarray) -> Lags:
