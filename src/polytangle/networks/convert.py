@@ -124,11 +124,16 @@ def _from_terms(basis: str, powers: Indices, values: Array, operators: Array) ->
 
 def _framed(f: Bounded, operators: Array, outputs: slice) -> chains.Cores:
     """Expand network(frame(x)). A diagonal frame only changes each variable's operator."""
-    centre, matrix = f.frame.centre, f.frame.matrix
-    if matrix.ndim == 2:
+    centre, matrix, eye = f.frame.centre, f.frame.matrix, np.eye(operators.shape[-1])
+    shifted = operators - centre[:, None, None] * eye
+    if matrix.ndim == 1:
+        return expand(f.network, shifted * matrix[:, None, None], outputs)
+    if not isinstance(f.network, OverSites) or f.network.sites.representation == "original":
         return _sampled(lambda x: f.network((x - centre) @ matrix), operators, outputs)
-    shifted = operators - centre[:, None, None] * np.eye(operators.shape[-1])
-    return expand(f.network, shifted * matrix[:, None, None], outputs)
+    order = np.abs(matrix).argmax(axis=0)  # the frame of dual sites only reorders them
+    cores = expand(f.network, shifted[order] * matrix.sum(axis=0)[:, None, None], outputs)
+    powers, values = chains.entries(cores, NOISE / 10)
+    return chains.from_entries(powers[:, np.argsort(order)], values, np.array([eye] * len(order)))
 
 
 def _sampled(f: Callable[[Array], Array], operators: Array, outputs: slice) -> chains.Cores:

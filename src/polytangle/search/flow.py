@@ -63,7 +63,7 @@ class FlowSearch:
             if (terms := flow.field.exponents.tobytes()) not in seen:
                 seen.add(terms)
                 yield self._enter(models)
-            if models[0].noise.max() < CLEAN or flow.n_state * order > 100:
+            if models[0].noise.max() < CLEAN or flow.n_state * (order - 2) > 30:
                 return
 
     def _field(self, training: Series, depth: int, order: int) -> Filtered:
