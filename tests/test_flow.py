@@ -1,5 +1,6 @@
 """Flows, intervals and measures of chaos, against known equations and exponents."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -183,3 +184,6 @@ def test_a_run_that_hits_a_wall_goes_on_from_home():
     model = Lags(Window((1,), ()), doubling, np.array([[-5.0], [5.0]]), 0, home=np.array([0.5]))
     [y], _ = trace(model).run(np.ones((1, 1)), np.empty((6, 0)), [0], 6)
     assert y[:, 0].tolist() == [2, 4, 5, 1, 2, 4]
+    halving = replace(model, function=Linear((np.array([[0.5]]), np.zeros(1))), rest=0.01)
+    [y], _ = trace(halving).run(np.ones((1, 1)), np.empty((6, 0)), [0], 6)
+    assert y[:, 0].tolist() == [0.5, 0.25, 0.125, 0.0625, 0.25, 0.125]

@@ -67,6 +67,7 @@ class Lags:
     walls: Array  # (2, outputs): the lowest and highest value that a run may take
     n_inputs: int
     home: Array | None = None  # the state that a run goes on from, once it has hit a wall
+    rest: float = 0.0  # or once the squared change of its state is less than this
 
     @property
     def warmup(self) -> int:
@@ -95,11 +96,12 @@ class Lags:
         free = self.function(np.concatenate(x, axis=1))
         y = free.clip(*self.walls)
         past_y = np.concatenate([y, past_y], axis=1)
-        state = np.concatenate([past_y[:, :split], past_u[:, : self.n_state - split]], axis=1)
+        new = np.concatenate([past_y[:, :split], past_u[:, : self.n_state - split]], axis=1)
         if self.home is not None:
-            hit = ((free - y) ** 2 @ np.full((n_outputs, 1), 1e18)).clip(0, 1)
-            state = state + hit * (self.home - state)
-        return state, y
+            stalled = (self.rest - (new - state) ** 2 @ np.ones((self.n_state, 1))).clip(0, 1)
+            lost = (1e18 * ((free - y) ** 2 @ np.ones((n_outputs, 1)) + stalled)).clip(0, 1)
+            new = new + lost * (self.home - new)
+        return new, y
 
 
 def voting(models: Sequence[Lags]) -> Lags:

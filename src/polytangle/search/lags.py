@@ -48,12 +48,8 @@ class LagSearch:
         for level, holdout in stages if entrants else ():
             trials = _explore(space, holdout, level, entrants, self.workers)
             entrants = {trial.recipe: trial for trial in _promoted(trials)}
-            if holdout is self.holdout:
-                near = (trial for trial in trials[:6] if trial.cost < trials[0].cost + 1)
-                leader = next((t for t in near if self._lasts(t.models[0], t)), trials[0])
-                yield self._improved([leader, *(trial for trial in trials if trial is not leader)])
-            else:
-                yield self._enter(holdout, trials[:1])
+            last = holdout is self.holdout
+            yield self._improved(trials) if last else self._enter(holdout, trials[:1])
 
     def _improved(self, trials: list[Trial]) -> Contender:
         """Enter the best trial, or a vote of the best, or a refinement, if either does better."""
@@ -96,23 +92,19 @@ class LagSearch:
         model = _refined(holdout, model, space.series.age >= 0) if trial.refined else model
         errors = holdout.errors([model] * len(holdout.folds))
         sound = is_exact(errors) or holdout.scores(errors).mean() < trial.cost + 0.2
-        fades = not self._lasts(model, trial) and self._lasts(trial.models[0], trial)
-        return model if sound and not fades else trial.models[0]
+        return model if sound else trial.models[0]
 
     def _homing(self, model: Lags, trial: Trial) -> Lags:
-        """Off the data a large polynomial is arbitrary, and could hold a run at the walls."""
-        large = len(weights_of(model)) > SMALL and trial.recipe.network != "linear"
-        [home] = model.start(self.space.series, self.holdout.starts[:1])
-        return replace(model, home=home) if large and self.space.recurrent else model
-
-    def _lasts(self, model: Lags, trial: Trial) -> bool:
-        """Whether a long run keeps the spread of the data. It need not if they are noisy."""
-        if not self.space.recurrent or trial.cost > CLEAN:
-            return True
-        steps, model = int(30_000 * self.space.settings.work**0.5), self._homing(model, trial)
-        state = model.start(self.space.series, self.holdout.starts[-1:])
-        [y], _ = trace(model).run(state, np.empty((steps, 0)), np.zeros(1, int), steps)
-        return bool(abs(y[steps // 2 :].std(axis=0).mean() - 1) < 0.25)
+        """Off the data a large polynomial is arbitrary. It can hold a run at a wall, or at rest."""
+        series, large = self.space.series, len(weights_of(model)) > SMALL
+        if not large or not self.space.recurrent or trial.recipe.network == "linear":
+            return model
+        times = spread(np.flatnonzero(series.age > model.warmup), 10_000)
+        states = model.start(series, times)
+        slowest = ((states - model.start(series, times - 1)) ** 2).sum(axis=1).min()
+        first, *_, last = (part.std() for part in np.array_split(series.y, PARTS))
+        restless = trial.cost < CLEAN and last > 0.8 * first  # else coming to rest may be right
+        return replace(model, home=states[len(states) // 2], rest=float(restless * slowest / 25))
 
 
 def _refined(holdout: Holdout, model: Lags, rows: np.ndarray) -> Lags:

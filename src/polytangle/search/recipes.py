@@ -76,7 +76,7 @@ class Space:
         strides = {1, max(s for s in STRIDES if s <= max(self.timescale / 4, 1))}
         counts = [(n, n) for n in COUNTS] + [(n, 4 * n) for n in COUNTS] * self.driven
         recipes = [Recipe("linear", m, n, s) for s in sorted(strides) for m, n in counts]
-        if self.window(recipes[0]).lags[:1] == (1,):
+        if not self.driven and self.window(recipes[0]).lags[:1] == (1,):  # it may be a random walk
             recipes += [replace(recipe, base="last") for recipe in recipes[:5]]
         return self._feasible(recipes)
 
