@@ -102,7 +102,7 @@ class StateSearch:
         members = self._train("small state models", members, course, 18, judged=False)
         members = self._train("small state models", members[: len(members) // 3], course, 40)
         needless = linear[0].error < 1.03 * members[0].error
-        return linear[:1] if needless and not self.settings.fixes_polynomial else members
+        return linear if needless and not self.settings.fixes_polynomial else members
 
     def _grow(self, members: list[Member]) -> list[Member]:
         """Replace two leaders by their best children while that helps, on more and more rows."""
