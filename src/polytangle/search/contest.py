@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from polytangle.base import InputError
+from polytangle.dynamics.model import Dynamics, Median
 from polytangle.search import flow, state
 from polytangle.search.holdout import Contender, Holdout, is_exact
 from polytangle.search.lags import LagSearch
 from polytangle.search.recipes import Space
+from polytangle.search.summary import Choice
 from polytangle.search.workers import Workers
 
 # Scores are log errors.
@@ -44,15 +47,29 @@ def contest(space: Space, workers: Workers) -> tuple[Contender, Contender]:
     if _may_hide_state(space) and min(lagged.score, best.score) > NEARLY_EXACT:
         search = state.StateSearch(space, workers, lags.holdout)
         with suppress(InputError):  # if they all diverge, the other kinds remain
-            if (hidden := search.run()).beats(best):
+            hidden = search.run()
+            if hidden.beats(best):
                 # Oversampled lags are nearly equal: a polynomial of them fails on new inputs.
                 best = hidden
                 handicap = FLATTERY if search.factor == 1 or settings.horizon else np.inf
+            elif best is linear and (both := _averaged(hidden, linear)).score < linear.score - 0.02:
+                best = both  # it is half the baseline, so little is risked
     while best is linear or _promise(lagged) + handicap < best.score:
         if (further := next(levels, None)) is None:
             return lagged if lagged.beats(best, handicap) else best, linear
         lagged = further
     return best, linear
+
+
+def _averaged(first: Contender, second: Contender) -> Contender:
+    """Two kinds of model that do about as well often err in different ways."""
+
+    def finish() -> tuple[Dynamics, Choice]:
+        (one, choice), (other, _) = first.finish(), second.finish()
+        return Median((one, other)), replace(choice, dynamics="state averaged with linear lags")
+
+    pairs = zip(first.models, second.models, strict=True)
+    return Contender(first.holdout, [Median(pair) for pair in pairs], finish)
 
 
 def _promise(lagged: Contender) -> float:
