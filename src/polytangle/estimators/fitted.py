@@ -1,6 +1,6 @@
-"""Everything that a fit leaves behind, and so everything that a model file holds."""
+"""Everything that a fit leaves behind."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -18,12 +18,21 @@ from polytangle.search.summary import Summary
 
 
 @dataclass(frozen=True, eq=False)
+class HeldOut:
+    """The free runs that a fit was judged by, in the data's units."""
+
+    truth: Array  # (runs, steps, outputs)
+    runs: Array  # (contenders, runs, steps, outputs), in the order of `Summary.contenders`
+
+
+@dataclass(frozen=True, eq=False)
 class Fitted:
     model: Scaled
     summary: Summary
     seen: Array  # (2, outputs + inputs): each channel's lowest and highest training value
     marginals: Marginals | None  # of a lag model's standardised variables
     calibration: Calibration
+    held_out: HeldOut | None = field(default=None, metadata={"saved": False})  # it is the data
 
     @cached_property
     def program(self) -> Program:
@@ -51,7 +60,7 @@ class Fitted:
         if not isinstance(dynamics, Lags) or self.marginals is None:
             raise InputError(
                 f"This model is no plain polynomial of its lags ({summary.choice}). "
-                "Fit with dynamics='lags' and network='terms' or 'mps' to get one."
+                "Use diagnose, or fit with dynamics='lags' and network='terms' or 'mps'."
             )
         names = dynamics.window.names(summary.outputs, summary.inputs)
         return dynamics.function, self.marginals, names

@@ -9,7 +9,7 @@ from polytangle.dynamics.lags import Lags
 from polytangle.dynamics.model import Dynamics, Scaled
 from polytangle.dynamics.series import Scaling, Series
 from polytangle.entropy.marginals import Marginals
-from polytangle.estimators.fitted import Fitted
+from polytangle.estimators.fitted import Fitted, HeldOut
 from polytangle.estimators.intervals import Calibration
 from polytangle.networks.bounded import Vote
 from polytangle.program.trace import trace
@@ -42,7 +42,8 @@ def fit_series(
         model, choice = best.finish()
         calibration.result()
     naive, naive_errors = _naive(best.holdout, space.warmup)
-    squares = (np.stack([best.errors, linear.errors, naive_errors]) ** 2).mean(axis=1)
+    errors, truth = np.stack([best.errors, linear.errors, naive_errors]), best.holdout.truth
+    squares = (errors**2).mean(axis=1)
     summary = Summary(
         choice, len(weights_of(model)), *names, int((series.age >= model.warmup).sum()),
         best.holdout.horizon, ("model", "linear", naive),
@@ -52,15 +53,15 @@ def fit_series(
     seen = np.array([[*end(series.y, 0), *end(series.u, 0)] for end in (np.min, np.max)])
     marginals = _marginals(model, scaled, choice.order)
     return Fitted(
-        Scaled(model, y_scaling, u_scaling), summary, seen, marginals, calibration.result()
-    )
+        Scaled(model, y_scaling, u_scaling), summary, seen, marginals, calibration.result(),
+        HeldOut(y_scaling.undo(truth), y_scaling.undo(truth + errors)),
+    )  # fmt: skip
 
 
 def _naive(holdout: Holdout, warmup: int) -> tuple[str, Array]:
     """The errors of holding the last value or, where there is no past, of the mean."""
-    y, starts = holdout.series.y, holdout.starts[:, None]
-    truth = y[starts + np.arange(holdout.horizon)]
-    return ("last value", y[starts - 1] - truth) if warmup else ("mean", -truth)
+    last, truth = holdout.series.y[holdout.starts[:, None] - 1], holdout.truth
+    return ("last value", last - truth) if warmup else ("mean", -truth)
 
 
 def _marginals(model: Dynamics, series: Series, order: int) -> Marginals | None:

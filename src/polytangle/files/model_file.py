@@ -27,7 +27,8 @@ def write(path: str | PathLike[str], root: object) -> None:
         if isinstance(value, tuple):
             return list(map(encode, value))
         if is_dataclass(value):
-            parts = {field.name: encode(getattr(value, field.name)) for field in fields(value)}
+            names = [field.name for field in fields(value) if field.metadata.get("saved", True)]
+            parts = {name: encode(getattr(value, name)) for name in names}
             return {"type": type(value).__name__, "fields": parts}
         return value.item() if isinstance(value, np.generic) else value
 

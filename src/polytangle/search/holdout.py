@@ -61,7 +61,11 @@ class Holdout:
             )[0]
             for model, fold in zip(models, self.folds, strict=True)
         ]
-        return np.concatenate(runs) - self.series.y[self.starts[:, None] + np.arange(self.horizon)]
+        return np.concatenate(runs) - self.truth
+
+    @property
+    def truth(self) -> Array:
+        return self.series.y[self.starts[:, None] + np.arange(self.horizon)]
 
     @property
     def starts(self) -> Indices:
