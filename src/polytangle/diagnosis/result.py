@@ -1,0 +1,109 @@
+"""What `diagnose` found."""
+
+import shlex
+from dataclasses import dataclass
+from os import PathLike
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+
+from polytangle.base import Array
+from polytangle.entropy.measure import Entanglement
+from polytangle.estimators.forecaster import Forecaster
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis:
+    """Print it. Errors are RMS errors of one step, in standard deviations of the outputs.
+
+    Attributes
+    ----------
+    verdict : the findings in a few plain sentences.
+    kind : "noise", "linear", "nonlinear", or "undetermined" if parts of the data disagree.
+    outputs, inputs : the names of the channels.
+    lags, input_lags, order : the fewest lags, and then the lowest total degree, that are adequate.
+    errors : the held-out error of each plain polynomial tried, by (longest lag, order).
+    error : that of the adequate one.
+    sites : its variables, such as "y[t-1]", in the order that a fit over dual sites gives them.
+    output : the most entangled output, which `entanglement`, `ceiling` and `law` describe.
+    entanglement : along `sites`. It is None for noise, for one site, and where parts disagree.
+    ceiling : at each cut, the largest rank that a polynomial of this order can have.
+    law, reason : "disentangled", "area", "log", "volume" or "undetermined", and why.
+    interactions : (sites, sites) shares of the variance: of the terms that hold both variables,
+        and on the diagonal of those that hold one alone. It is None where `kind` is "noise" or
+        "undetermined".
+    sizes : about how many weights each network needs, by a name such as "mps, dual sites".
+    settings : the recommended arguments of `Forecaster`.
+    model : `Forecaster(**settings)`, fitted to the data.
+    target, reached : the error that the recommendation aims for, and that of `model`.
+    """
+
+    verdict: str
+    kind: str
+    outputs: tuple[str, ...]
+    inputs: tuple[str, ...]
+    lags: tuple[int, ...]
+    input_lags: tuple[int, ...]
+    order: int
+    errors: dict[tuple[int, int], float]
+    error: float
+    sites: tuple[str, ...]
+    output: str
+    entanglement: Entanglement | None
+    ceiling: list[int]
+    law: str
+    reason: str
+    interactions: Array | None
+    sizes: dict[str, int]
+    settings: dict[str, Any]
+    model: Forecaster
+    target: float
+    reached: float
+
+    @property
+    def ranks(self) -> list[int]:
+        """The rank at each cut, without what the fit's own uncertainty could explain."""
+        return self.entanglement.ranks if self.entanglement else []
+
+    @property
+    def pairs(self) -> list[tuple[str, str, float]]:
+        """The pairs that share 0.1% of the variance or more, with that share, largest first."""
+        shares = np.zeros((0, 0)) if self.interactions is None else np.triu(self.interactions, 1)
+        found = [
+            (self.sites[i], self.sites[j], shares[i, j].item())
+            for i, j in np.argwhere(shares >= 1e-3)
+        ]
+        return sorted(found, key=lambda pair: -pair[2])
+
+    @property
+    def code(self) -> str:
+        """The recommendation in Python."""
+        return f"pt.Forecaster({', '.join(f'{k}={v!r}' for k, v in self.settings.items())})"
+
+    def command(self, *arguments: str | PathLike[str]) -> str:
+        """The recommendation for the shell. `arguments` name the files, columns and model."""
+        words = ["polytangle", "fit", *map(str, arguments)]
+        for name, value in self.settings.items():
+            if isinstance(value, list):  # a comma tells a list from a count
+                value = ",".join(map(str, value)) + "," * (len(value) < 2)
+            words += ["--" + name.replace("random_state", "seed").replace("_", "-"), str(value)]
+        return shlex.join(words)
+
+    def __str__(self) -> str:
+        entropies = self.entanglement.entropies if self.entanglement else []
+        rows = {
+            "Sites": list(self.sites) if self.ranks else [],
+            "Entropy": [f"{entropy:.2f}" for entropy in entropies],
+            "Rank/ceiling": [f"{r}/{c}" for r, c in zip(self.ranks, self.ceiling, strict=False)],
+            "Interactions": [f"{a}*{b}:{share:.1%}" for a, b, share in self.pairs[:6]],
+            "Weights": [f"{size:,} ({name})" for name, size in self.sizes.items()],
+        }
+        table = [
+            fill(name.ljust(14) + "  ".join(cells), 100, subsequent_indent=" " * 14)
+            for name, cells in rows.items()
+            if cells
+        ]
+        return "\n".join([fill(self.verdict, 100), "", *table, "Use".ljust(14) + self.code])
+
+    __repr__ = __str__
