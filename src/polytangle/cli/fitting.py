@@ -12,6 +12,7 @@ from polytangle.cli.options import Choices, Roles
 from polytangle.estimators import backtests
 from polytangle.estimators.each import fit_each
 from polytangle.estimators.forecaster import Forecaster
+from polytangle.estimators.neural import NeuralForecaster
 from polytangle.files.layout import Layout
 
 
@@ -57,20 +58,24 @@ def backtest(
         write_csv(result.forecasts, to, layout)
 
 
-def _forecaster(choices: Choices) -> Forecaster:
-    given: dict[str, Any] = vars(choices) | {
-        "lags": _lags(choices.lags),
-        "input_lags": _lags(choices.input_lags),
-    }
-    model = Forecaster(n_jobs=given.pop("jobs"), random_state=given.pop("seed"), **given)
+def _forecaster(choices: Choices) -> Any:
+    model, usual = (NeuralForecaster if choices.cell else Forecaster)(), vars(Choices())
+    for option, value in vars(choices).items():
+        name = {"jobs": "n_jobs", "seed": "random_state"}.get(option, option)
+        if value == usual[option]:
+            continue
+        if name not in model.get_params():
+            rule = "does not go with" if choices.cell else "needs"
+            raise InputError(f"--{option.replace('_', '-')} {rule} --cell. Change one of them.")
+        setattr(model, name, _lags(value) if name.endswith("lags") else value)
     model.checked()
     return model
 
 
-def _lags(text: str | None) -> int | list[int] | None:
+def _lags(text: str) -> int | list[int]:
     try:
-        if text and "," in text:
+        if "," in text:
             return [int(part) for part in text.split(",") if part.strip()]
-        return None if text is None else int(text)
+        return int(text)
     except ValueError:
         raise InputError(f"Cannot read the lags {text!r}. Give 3, or a list like 1,2,24.") from None

@@ -19,7 +19,7 @@ class Roles:
 
 @dataclass(frozen=True)
 class Choices:
-    """The settings of a `Forecaster`."""
+    """The settings of a `Forecaster` or, with `cell`, of a `NeuralForecaster`."""
 
     effort: Annotated[str, "quick, normal or thorough."] = "normal"
     warmup: Annotated[int | None, "The most past rows that a run may need."] = None
@@ -33,6 +33,12 @@ class Choices:
     lags: Annotated[str | None, "N for 1..N, or a list such as 1,2,24."] = None
     input_lags: Annotated[str | None, "N for 0..N, or a list."] = None
     bond_dim: Annotated[int | None, "The largest bond."] = None
+    cell: Annotated[
+        str | None, "Train a PyTorch layer instead: ttlstm, ttrnn, tensorized, conv or lstm."
+    ] = None
+    hidden_size: Annotated[int | None, "The units of the cell."] = None
+    updates: Annotated[int | None, "The most gradient steps to train the cell for."] = None
+    learning_rate: Annotated[float | None, "The largest step in training the cell."] = None
     jobs: Annotated[int | None, "The most cores to use. Default: all."] = None
     seed: Annotated[int, "The random seed."] = 0
 

@@ -13,7 +13,8 @@ from polytangle.base import InputError
 from polytangle.cli.console import say, working
 from polytangle.cli.data import Data, check_target, write_records
 from polytangle.cli.options import Roles
-from polytangle.estimators.forecaster import Forecaster, load
+from polytangle.estimators.estimator import Estimator
+from polytangle.estimators.forecaster import load
 from polytangle.estimators.groups import about, naming
 from polytangle.files.layout import Layout
 
@@ -99,7 +100,7 @@ def export(path: Path, to: Path, history: list[Path], roles: Roles, layout: Layo
     say(f"Saved {to}")
 
 
-def _models(path: Path) -> dict[str | None, Forecaster]:
+def _models(path: Path) -> dict[str | None, Estimator]:
     """Load a model, or a folder of them by id."""
     files = sorted(path.glob("*.ptm"))
     return {unquote(file.stem): load(file) for file in files} if files else {None: load(path)}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,9 @@ from polytangle.estimators.times import read_timed, with_gaps
 from polytangle.files.layout import ID
 from polytangle.search.settings import Settings, whole_number
 from polytangle.search.workers import Progress
+
+if TYPE_CHECKING:
+    from polytangle.estimators.estimator import Estimator
 
 CONTENDERS = ["model", "linear", "last value"]
 
@@ -42,7 +45,7 @@ class Backtest:
 
 
 def backtest(
-    model: Settings, y: Any, u: Any = None, *, t: Any = None, horizon: int | None = None,
+    model: "Estimator", y: Any, u: Any = None, *, t: Any = None, horizon: int | None = None,
     folds: int = 3, test: float = 0.3, progress: Progress | None = None,
 ) -> Backtest:  # fmt: skip
     """Forecast the last `test` share of the time stamps, in runs of `horizon` steps.
@@ -63,7 +66,7 @@ def backtest(
     fold, tables = _folds(labels["time"], whole_number("folds", folds, 1, 1000), test), []
     for k in np.unique(fold[fold > 0]):
         past, names = series.select(fold < k), (outputs.names, inputs.names)
-        fit = fit_series(settings, past, names, progress, None if gaps is None else gaps[fold < k])
+        fit = model.fit_series(past, names, progress, None if gaps is None else gaps[fold < k])
         baseline = fit_series(linear, past, names, progress)
         horizon = horizon or fit.summary.horizon
         warmup = max(1, fit.model.warmup, baseline.model.warmup)
@@ -91,7 +94,7 @@ def runs(fitted: Fitted, series: Series, rows: Indices, step: Indices) -> Array:
     """Make all the runs that `tiled` laid out, in one batch."""
     starts, longest = rows[step == 1], int(step.max())
     u = np.pad(series.u, ((0, longest), (0, 0)))  # short runs go on into rows that are discarded
-    y, _ = fitted.program.run(fitted.model.start(series, starts), u, starts, longest)
+    y = fitted.runs(fitted.model.start(series, starts), u, starts, longest)
     return y[np.cumsum(step == 1) - 1, step - 1]
 
 

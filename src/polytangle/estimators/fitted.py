@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from polytangle.base import Array, InputError
+from polytangle.base import Array, Indices, InputError
 from polytangle.dynamics.lags import Lags
 from polytangle.dynamics.model import Scaled
 from polytangle.dynamics.series import Series
@@ -15,6 +15,8 @@ from polytangle.networks.network import Network
 from polytangle.program.program import Program
 from polytangle.program.trace import trace
 from polytangle.search.summary import Summary
+
+Names = tuple[tuple[str, ...], tuple[str, ...]]  # of the outputs, and of the inputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +40,18 @@ class Fitted:
     def program(self) -> Program:
         return trace(self.model)
 
+    def counts(self) -> tuple[int, int]:
+        """Count the outputs and the inputs, in a way that checks the shape of every array."""
+        return self.program.n_outputs, self.program.n_inputs
+
+    def runs(self, states: Array, u: Array, starts: Indices, steps: int) -> Array:
+        """Run freely from each of `states`, reading `u` from the matching row of `starts` on."""
+        return self.program.run(states, u, starts, steps)[0]
+
     def run(self, past: Series, u: Array) -> Array:
         """Run freely on from `past`, a step for each row of `u`."""
         state = self.model.start(past, np.array([len(past)]))
-        return self.program.run(state, u, np.zeros(1, int), len(u))[0][0]
+        return self.runs(state, u, np.zeros(1, int), len(u))[0]
 
     def excursion(self, y: Array, u: Array) -> tuple[int, str] | None:
         """Find the first row that is well outside the training range, and describe it."""

@@ -1,6 +1,8 @@
 """From a series to a fitted model: scale it, search, and report the winner beside the baselines."""
 
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from polytangle.dynamics.lags import Lags
 from polytangle.dynamics.model import Dynamics, Scaled
 from polytangle.dynamics.series import Scaling, Series
 from polytangle.entropy.marginals import Marginals
-from polytangle.estimators.fitted import Fitted, HeldOut
+from polytangle.estimators.fitted import Fitted, HeldOut, Names
 from polytangle.estimators.intervals import Calibration
 from polytangle.networks.bounded import Vote
 from polytangle.program.trace import trace
@@ -18,44 +20,85 @@ from polytangle.search.contest import contest
 from polytangle.search.holdout import Contender, Holdout, spread
 from polytangle.search.recipes import Space
 from polytangle.search.settings import Settings
-from polytangle.search.summary import Summary
+from polytangle.search.summary import Choice, Summary
 from polytangle.search.workers import Progress, start_workers
 
 
 def fit_series(
-    settings: Settings, series: Series, names: tuple[tuple[str, ...], tuple[str, ...]],
-    progress: Progress | None = None, gaps: Array | None = None,
+    settings: Settings, series: Series, names: Names, progress: Progress | None = None,
+    gaps: Array | None = None,
 ) -> Fitted:  # fmt: skip
     """Fit checked settings to a series whose outputs and inputs have the given names.
 
     For uneven times, `gaps` holds the time from each row to the next, in typical steps.
     """
-    if not series.y.size:
-        raise InputError("No row is complete. Drop the columns that are mostly missing.")
+    task = Task.of(series, names)
     settings = settings if gaps is None else replace(settings, dynamics="flow").checked()
-    y_scaling, u_scaling = Scaling.of(series.y), Scaling.of(series.u)
-    scaled = Series(y_scaling(series.y), u_scaling(series.u), series.age)
-    space = Space(settings, scaled, np.append(y_scaling(0), u_scaling(0)), gaps)
+    space = task.space(settings, gaps)
     with start_workers(settings.n_jobs, progress) as workers:
         best, linear = contest(space, workers)
-        calibration = workers.pool.submit(_calibration, best, space, y_scaling.deviation)
+        calibration = workers.pool.submit(_calibration, best, space, task)
         model, choice = best.finish()
         calibration.result()
-    naive, naive_errors = _naive(best.holdout, space.warmup)
-    errors, truth = np.stack([best.errors, linear.errors, naive_errors]), best.holdout.truth
-    squares = (errors**2).mean(axis=1)
-    summary = Summary(
-        choice, len(weights_of(model)), *names, int((series.age >= model.warmup).sum()),
-        best.holdout.horizon, ("model", "linear", naive),
-        one_step=np.sqrt(squares[:, 0]) * y_scaling.deviation,
-        free_run=np.sqrt(squares.mean(axis=1)) * y_scaling.deviation,
-    )  # fmt: skip
-    seen = np.array([[*end(series.y, 0), *end(series.u, 0)] for end in (np.min, np.max)])
-    marginals = _marginals(model, scaled, choice.order)
-    return Fitted(
-        Scaled(model, y_scaling, u_scaling), summary, seen, marginals, calibration.result(),
-        HeldOut(y_scaling.undo(truth), y_scaling.undo(truth + errors)),
-    )  # fmt: skip
+    errors = best.errors, linear.errors
+    fitted = task.fitted(model, choice, space, best.holdout, errors, calibration.result())
+    return replace(fitted, marginals=_marginals(model, space.series, choice.order))
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A series to fit. Models see it standardised, and results come back in its own units."""
+
+    series: Series
+    names: Names
+    y_scaling: Scaling
+    u_scaling: Scaling
+
+    @classmethod
+    def of(cls, series: Series, names: Names) -> Self:
+        if not series.y.size:
+            raise InputError("No row is complete. Drop the columns that are mostly missing.")
+        return cls(series, names, Scaling.of(series.y), Scaling.of(series.u))
+
+    def space(self, settings: Settings, gaps: Array | None = None) -> Space:
+        series = self.series
+        scaled = Series(self.y_scaling(series.y), self.u_scaling(series.u), series.age)
+        return Space(settings, scaled, np.append(self.y_scaling(0), self.u_scaling(0)), gaps)
+
+    def calibration(
+        self, models: Sequence[Any], runner: Callable[[Any], Any], holdout: Holdout, steps: int,
+        count: int,
+    ) -> Calibration:  # fmt: skip
+        """Make `count` runs by each fold's `runner(model)`, and use their held-out rows."""
+        series, errors, lengths = holdout.series, [], []
+        y, u = (np.pad(x, ((0, steps), (0, 0))) for x in (series.y, series.u))
+        for model, fold in zip(models, holdout.resized(1, count).folds, strict=True):
+            rows = fold.starts[:, None] + np.arange(steps)
+            run, _ = runner(model).run(model.start(series, fold.starts), u, fold.starts, steps)
+            errors.append((run - y[rows]) * self.y_scaling.deviation)
+            lengths.append(np.pad(fold.held, (0, steps))[rows].cumprod(axis=1).sum(axis=1))
+        return Calibration.of(np.concatenate(errors), np.concatenate(lengths))
+
+    def fitted(
+        self, model: Dynamics, choice: Choice, space: Space, holdout: Holdout,
+        rivals: tuple[Array, Array], calibration: Calibration,
+    ) -> Fitted:  # fmt: skip
+        """Report `model`. `rivals` holds its held-out errors, and those of the linear baseline."""
+        series, scaling, truth = self.series, self.y_scaling, holdout.truth
+        naive, naive_errors = _naive(holdout, space.warmup)
+        errors = np.stack([*rivals, naive_errors])
+        squares = (errors**2).mean(axis=1)
+        summary = Summary(
+            choice, len(weights_of(model)), *self.names, int((series.age >= model.warmup).sum()),
+            holdout.horizon, ("model", "linear", naive),
+            one_step=np.sqrt(squares[:, 0]) * scaling.deviation,
+            free_run=np.sqrt(squares.mean(axis=1)) * scaling.deviation,
+        )  # fmt: skip
+        seen = np.array([[*end(series.y, 0), *end(series.u, 0)] for end in (np.min, np.max)])
+        return Fitted(
+            Scaled(model, scaling, self.u_scaling), summary, seen, None, calibration,
+            HeldOut(scaling.undo(truth), scaling.undo(truth + errors)),
+        )  # fmt: skip
 
 
 def _naive(holdout: Holdout, warmup: int) -> tuple[str, Array]:
@@ -71,21 +114,12 @@ def _marginals(model: Dynamics, series: Series, order: int) -> Marginals | None:
     return Marginals.of(model.window.variables(series, times), min(order, 64))
 
 
-def _calibration(best: Contender, space: Space, deviation: Array) -> Calibration:
-    """Make as many runs as about half a second allows. Each counts while its rows are held out."""
-    first, series = best.models[0], best.holdout.series
-    budget, size = 4e8 * space.settings.work, len(trace(first).memory) + 100 * len(deviation)
+def _calibration(best: Contender, space: Space, task: Task) -> Calibration:
+    """Make as many runs as about half a second allows."""
+    first, outputs = best.models[0], space.series.y.shape[1]
+    budget, size = 4e8 * space.settings.work, len(trace(first).memory) + 100 * outputs
     affordable = max(min(1000, int(budget / 40 / size)), best.holdout.horizon)
     steps = min(best.holdout.longest, affordable)
     starting = 0 if isinstance(first, Lags) else 20 * first.warmup
-    folds = best.holdout.resized(
-        1, int(np.clip(budget / size / (steps + starting), 40, 2000))
-    ).folds
-    y, u = (np.pad(x, ((0, steps), (0, 0))) for x in (series.y, series.u))
-    errors, lengths = [], []
-    for model, fold in zip(best.models, folds, strict=True):
-        rows = fold.starts[:, None] + np.arange(steps)
-        run, _ = trace(model).run(model.start(series, fold.starts), u, fold.starts, steps)
-        errors.append((run - y[rows]) * deviation)
-        lengths.append(np.pad(fold.held, (0, steps))[rows].cumprod(axis=1).sum(axis=1))
-    return Calibration.of(np.concatenate(errors), np.concatenate(lengths))
+    count = int(np.clip(budget / size / (steps + starting), 40, 2000))
+    return task.calibration(best.models, trace, best.holdout, steps, count)

@@ -14,6 +14,7 @@ from polytangle.entropy.marginals import Marginals
 from polytangle.estimators.clock import Clock
 from polytangle.estimators.fitted import Fitted
 from polytangle.estimators.intervals import Calibration
+from polytangle.estimators.neural_model import Neural, NeuralFitted, NeuralSettings
 from polytangle.estimators.records import Channels
 from polytangle.files import model_file
 from polytangle.networks.bounded import Bounded, Frame, Linear, Vote
@@ -31,7 +32,7 @@ from polytangle.search.summary import Choice, Summary
 
 @dataclass(frozen=True, eq=False)
 class Saved:
-    settings: Settings
+    settings: Settings | NeuralSettings
     fitted: Fitted
     outputs: Channels
     inputs: Channels
@@ -45,6 +46,7 @@ TYPES = (
     *(Series, Scaling, Scaled, Lags, Window, Median, Delayed),
     *(Estimated, Filtered, Projected, Recurrent, Flow, Vote, Sparse),
     *(Bounded, Frame, Linear, Terms, Powers, Sites, Tree, Graded, Ring, Shared, Tied, Mera),
+    *(NeuralSettings, NeuralFitted, Neural),
 )
 
 
@@ -53,13 +55,12 @@ def write_model(path: str | PathLike[str], saved: Saved) -> None:
 
 
 def read_model(path: str | PathLike[str]) -> Saved:
-    """Read a model, and trace it: that checks every shape before any compiled code runs."""
+    """Read a model, and check every shape before any compiled code runs."""
     try:
         saved: Saved = model_file.read(path, TYPES)
-        program, summary = saved.fitted.program, saved.fitted.summary
-        counts = saved.outputs.count, saved.inputs.count
+        summary, counts = saved.fitted.summary, (saved.outputs.count, saved.inputs.count)
         found = {
-            (program.n_outputs, program.n_inputs),
+            saved.fitted.counts(),
             (saved.ending.y.shape[1], saved.ending.u.shape[1]),
             (len(summary.outputs), len(summary.inputs)),
             (len(saved.outputs.names), len(saved.inputs.names)),
@@ -68,6 +69,6 @@ def read_model(path: str | PathLike[str]) -> Saved:
             raise ValueError("its parts disagree on the number of channels")
     except InputError:
         raise
-    except (ValueError, TypeError, LookupError, AttributeError) as error:
+    except (ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
         raise InputError(f"{path} is inconsistent ({error}). Restore it, or fit again.") from None
     return saved

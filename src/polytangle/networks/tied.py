@@ -1,12 +1,14 @@
 """Networks that use one core in several places: the shared MPS and the tied tree (eq 91)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from polytangle.base import Array
 from polytangle.networks.sites import OverSites, Sites
-from polytangle.networks.tree import Tree, absorb, balanced, open_chain
+from polytangle.networks.tree import Tree, absorb, balanced, open_chain, same
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,26 @@ class Shared(OverSites):
 
 
 @dataclass(frozen=True, eq=False)
+class Diagonal(OverSites):
+    """A shared MPS over original sites whose core is diagonal: the symmetric TT-RNN.
+
+    It is a sum of powers. The weights are the (site, bond) diagonals and a (bond, outputs) end.
+    """
+
+    sites: Sites
+    weights: tuple[Array, ...]
+
+    def contract(self, site_vectors: list[Array]) -> Array:
+        diagonals, end = self.weights
+        return (site_vectors[0] @ diagonals) ** len(site_vectors) @ end
+
+    def to_tree(self) -> Tree:
+        diagonals, end = self.weights
+        core = np.eye(len(end))[:, None, :] * diagonals
+        return Shared(self.sites, (np.ones((1, len(end))), core, end)).to_tree()
+
+
+@dataclass(frozen=True, eq=False)
 class Tied(OverSites):
     """A balanced tree over original sites, in which nodes above equally many sites share a core.
 
@@ -44,10 +66,10 @@ class Tied(OverSites):
     sites: Sites
     weights: tuple[Array, ...]
 
-    def contract(self, site_vectors: list[Array]) -> Array:
+    def contract(self, site_vectors: list[Array], at_nodes: Callable[[Any], Any] = same) -> Array:
         values = {1: site_vectors[0]}
         for span, core in self._cores().items():
-            values[sum(span)] = absorb(core, [values[size] for size in span])
+            values[sum(span)] = at_nodes(absorb(core, [values[size] for size in span]))
         return values[len(self.sites)]
 
     def to_tree(self) -> Tree:

@@ -1,11 +1,17 @@
 """Networks without loops: trees (eq 81-83, 87-88) and the MPS (eq 15, 78-79), a tree in a line."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from polytangle.base import Array
 from polytangle.networks.sites import OverSites, Sites
+
+
+def same(x: Any) -> Any:
+    return x
 
 
 def absorb(core: Array, vectors: list[Array]) -> Array:
@@ -30,10 +36,11 @@ class Tree(OverSites):
     children: tuple[tuple[int, ...], ...]
     weights: tuple[Array, ...]
 
-    def contract(self, site_vectors: list[Array]) -> Array:
+    def contract(self, site_vectors: list[Array], at_nodes: Callable[[Any], Any] = same) -> Array:
+        """With a function `at_nodes` this is no polynomial, but the model of eq 84 and 89."""
         vectors = list(site_vectors)
         for core, children in zip(self.weights, self.children, strict=True):
-            vectors.append(absorb(core, [vectors[child] for child in children]))
+            vectors.append(at_nodes(absorb(core, [vectors[child] for child in children])))
         return vectors[-1]
 
     def to_tree(self) -> "Tree":

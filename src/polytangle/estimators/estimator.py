@@ -1,0 +1,161 @@
+"""What every forecaster does: read the caller's data, delegate, and wrap the result."""
+
+import warnings
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+
+from polytangle.base import Array, InputError, PolytangleWarning
+from polytangle.dynamics.series import Series
+from polytangle.estimators import backtests, groups, records, running
+from polytangle.estimators.fitted import Fitted, Names
+from polytangle.estimators.records import Channels, Record, read_records
+from polytangle.estimators.storage import Saved, write_model
+from polytangle.estimators.times import read_timed
+from polytangle.search.settings import whole_number
+from polytangle.search.summary import Summary
+from polytangle.search.workers import Progress
+
+
+@dataclass(eq=False)
+class Estimator(ABC):
+    """A subclass has its settings as fields, and says how to fit them."""
+
+    @abstractmethod
+    def checked(self) -> Any:
+        """Return the settings alone, or say what is wrong with them."""
+
+    @abstractmethod
+    def fit_series(
+        self, series: Series, names: Names, progress: Progress | None, gaps: Array | None
+    ) -> Fitted:
+        """Fit complete rows, and leave this object as it is. See `fitting.fit_series`."""
+
+    def fit(
+        self, y: Any, u: Any = None, *, t: Any = None, progress: Progress | None = None
+    ) -> Self:
+        """Fit outputs `y` and inputs `u`, of which row t of one pairs with row t of the other.
+
+        Each is a (rows,) or (rows, channels) array or a pandas object. Separate records come as a
+        list of them, or as a long table. A missing value or a gap in time splits a record.
+        `t` gives the rows' times as numbers. If they are uneven, the model is a flow, and it
+        forecasts at their median step. With dynamics="flow", an index of numbers can be uneven too.
+        """
+        settings, outputs, inputs = self.checked(), Channels.of("y", y), Channels.of("u", u)
+        read, span, gaps = read_timed(settings, outputs, inputs, y, u, t)
+        series, complete = records.join(record.series for record in read.values())
+        *_, last = read.values()
+        gaps = None if gaps is None else gaps[complete]
+        fitted = self.fit_series(series, (outputs.names, inputs.names), progress, gaps)
+        if lost := losses(read, fitted.model.warmup):
+            warn(f"{lost} The fit used {fitted.summary.windows:,} windows.")
+        ending = records.ending(last.series, fitted.model.warmup)
+        self.saved_ = Saved(settings, fitted, outputs, inputs, ending, last.clock, span)
+        return self
+
+    def forecast(
+        self, steps: int, history: Any = None, u: Any = None, u_history: Any = None
+    ) -> Any:
+        """Return the `steps` rows that follow `history`, by default the training data.
+
+        `u` holds the inputs of those rows and `u_history` those of `history`. A list of records
+        gives a list of forecasts, and a long table gives a long table.
+        """
+        runs, note = running.forecasts(self._saved, steps, history, u_history, u)
+        warn(note)
+        return groups.gathered(runs, groups.is_long(history))
+
+    def interval(
+        self, steps: int, level: float = 0.9, history: Any = None, u: Any = None,
+        u_history: Any = None,
+    ) -> tuple[Any, Any]:  # fmt: skip
+        """Return lower and upper bounds around `forecast`, which takes the same arguments.
+
+        At each step they held the truth in a share `level` of the held-out runs.
+        """
+        widths = self._saved.fitted.calibration.half_widths(whole_number("steps", steps, 1), level)
+        runs, note = running.forecasts(self._saved, steps, history, u_history, u)
+        warn(note)
+        lower, upper = (
+            groups.gathered(
+                {key: run + side.reshape(run.shape) for key, run in runs.items()},
+                groups.is_long(history),
+            )
+            for side in (-widths, widths)
+        )
+        return lower, upper
+
+    def simulate(self, u: Any, y0: Any) -> Any:
+        """Return a row for each row of `u`. The first are `y0`, and the rest run freely."""
+        y, note = running.simulate(self._saved, u, y0)
+        warn(note)
+        return y
+
+    def score(self, y: Any, u: Any = None) -> float:
+        """Return minus the RMS error, in training deviations, of free runs through new rows.
+
+        The runs are `horizon` steps long, or as long as the records, and start after the warm-up.
+        """
+        saved = self._saved
+        read = read_records(saved.outputs, saved.inputs, y, u, saved.clock)
+        series, _ = records.join(record.series for record in read.values())
+        chosen = series.age >= (saved.settings.warmup or self.warmup_)
+        rows, step = backtests.tiled(series, chosen, saved.settings.horizon or len(series))
+        errors = backtests.runs(saved.fitted, series, rows, step) - series.y[rows]
+        return -float(np.sqrt(((errors / saved.fitted.model.y_scaling.deviation) ** 2).mean()))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model to one file, which `load` reads."""
+        write_model(path, self._saved)
+
+    @property
+    def summary_(self) -> Summary:
+        return self._saved.fitted.summary
+
+    @property
+    def warmup_(self) -> int:
+        """The rows of history that a run needs."""
+        return self._saved.fitted.model.warmup
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def set_params(self, **settings: Any) -> Self:
+        if unknown := sorted(settings.keys() - self.get_params()):
+            raise InputError(f"No setting is named {unknown[0]}. Use {list(self.get_params())}.")
+        vars(self).update(settings)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags
+
+        return Tags(estimator_type=None, target_tags=TargetTags(required=False))
+
+    @property
+    def _saved(self) -> Saved:
+        if "saved_" not in vars(self):
+            raise InputError(f"This {type(self).__name__} has not been fitted. Call fit first.")
+        return self.saved_
+
+
+def losses(read: dict[Any, Record], warmup: int) -> str:
+    """Describe the rows that could not be used."""
+    series, complete = records.join(record.series for record in read.values())
+    counts = {
+        "Rows with missing values, which split the data": (~complete).sum(),
+        "Gaps in time, which split the data": sum(
+            (r.series.age[1:] == 0).sum() for r in read.values()
+        ),
+        f"Records too short for a warm-up of {warmup}": sum(
+            part.stop - part.start <= warmup for part in series.records()
+        ),
+    }
+    return " ".join(f"{what}: {count:,}." for what, count in counts.items() if count)
+
+
+def warn(note: str | None) -> None:
+    if note:
+        warnings.warn(note, PolytangleWarning, stacklevel=3)

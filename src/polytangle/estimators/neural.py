@@ -1,0 +1,104 @@
+"""The estimator for time series whose model is a PyTorch layer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+import numpy as np
+
+from polytangle.base import Array, InputError
+from polytangle.dynamics.series import Series
+from polytangle.estimators.estimator import Estimator
+from polytangle.estimators.fitted import Fitted, Names
+from polytangle.estimators.neural_model import Neural, NeuralFitted, NeuralSettings, refuse
+from polytangle.search.holdout import Holdout
+from polytangle.search.settings import Settings
+from polytangle.search.summary import Choice
+from polytangle.search.workers import Progress, start_workers
+
+WARMUP, HORIZON = 16, 20  # the defaults, where the records are long enough
+
+
+def _refusal(name: str) -> Callable[..., NoReturn]:
+    return lambda *given, **named: refuse(name)
+
+
+@dataclass(eq=False)
+class NeuralForecaster(NeuralSettings, Estimator):
+    """Trains a layer of `polytangle.nn` on its own outputs, and is then used as a `Forecaster` is.
+
+    The layer reads `warmup` measured rows and runs freely for `horizon` steps. Adam lowers the
+    squared error of such runs. The last fifth of the rows is held out, to stop it and to judge it.
+
+    Parameters
+    ----------
+    cell : "ttlstm", "ttrnn", "tensorized", "conv", or PyTorch's own "lstm" to compare with.
+    hidden_size : the layer's outputs, which a linear map turns into the forecast.
+    network, representation, lags, order, bond_dim : as in the layer. None leaves its default.
+    warmup, horizon : by default 16 and 20, or less on short records.
+    updates, batch_size : the most steps of Adam, and the runs in each.
+    learning_rate : the peak of a schedule that ends at 0.
+    n_jobs : PyTorch's threads during training. None leaves them as they are.
+    random_state : the seed. PyTorch's global generator is not touched.
+
+    Attributes
+    ----------
+    summary_ : the held-out error beside the baselines. Print it.
+    layer_ : the trained layer. It reads the standardised [y(t-1), u(t)].
+    """
+
+    def fit_series(
+        self, series: Series, names: Names, progress: Progress | None, gaps: Array | None
+    ) -> Fitted:
+        from polytangle.estimators.fitting import Task  # only fitting needs SciPy
+        from polytangle.search.lags import LagSearch
+
+        if gaps is not None:
+            refuse("Fitting uneven times")
+        settings, task, counts = self.checked(), Task.of(series, names), tuple(map(len, names))
+        module = settings.module(*counts)
+        warmup = settings.warmup or int(np.clip(np.median(series.age) // 2, 1, WARMUP))
+        baseline = Settings(
+            "lags", order=1, lags=warmup, input_lags=warmup if names[1] else None,
+            horizon=settings.horizon or HORIZON,
+        )  # fmt: skip
+        space = task.space(baseline.checked())
+        with start_workers(settings.n_jobs, progress) as workers:
+            linear = LagSearch(space, workers).linear()
+        holdout = replace(linear.holdout, folds=linear.holdout.folds[:1])
+        weights = module.learn(
+            np.hstack([space.series.y, space.series.u]), *_starts(holdout, warmup),
+            window=(warmup, holdout.horizon), updates=settings.updates,
+            batch_size=settings.batch_size, learning_rate=settings.learning_rate,
+            threads=settings.n_jobs, progress=workers.progress,
+        )  # fmt: skip
+        model, starts = Neural(settings, counts[0], counts[1], warmup, weights), holdout.starts
+        run, _ = model.run(
+            model.start(space.series, starts), space.series.u, starts, holdout.horizon
+        )
+        errors = run - holdout.truth, holdout.errors(linear.models[:1])
+        steps = min(holdout.longest, max(holdout.horizon, 200))
+        calibration = task.calibration([model], lambda model: model, holdout, steps, 200)
+        choice = Choice(settings.cell, states=settings.hidden_size, **module.form())
+        return NeuralFitted(**vars(task.fitted(model, choice, space, holdout, errors, calibration)))
+
+    @property
+    def layer_(self) -> Any:
+        fitted: Any = self._saved.fitted
+        return fitted.neural.module.layer
+
+    update, stepper, linearize, equations, export = map(
+        _refusal, ["update", "stepper", "linearize", "equations", "export"]
+    )
+
+
+def _starts(holdout: Holdout, warmup: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where runs may start for training, and where they start for early stopping."""
+    steps, [fold] = holdout.horizon, holdout.folds
+    ends = np.flatnonzero((holdout.series.age >= warmup + steps - 1) & ~fold.held)
+    if not len(ends):
+        raise InputError(
+            f"No record has warmup + horizon = {warmup} + {steps} rows before the held-out ones. "
+            "Lower one of them, or give longer records."
+        )
+    return ends + 1 - steps, holdout.resized(steps, 512).starts

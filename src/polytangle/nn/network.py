@@ -1,0 +1,145 @@
+"""A tensor network as a layer, from which all the other layers are built."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from polytangle.base import InputError
+from polytangle.networks.graded import Graded
+from polytangle.networks.sites import OverSites, Sites
+from polytangle.networks.tied import Tied
+from polytangle.networks.tree import Tree, same
+from polytangle.nn.initial import FORMS, initial
+from polytangle.search.settings import whole_number
+from polytangle.spaces.bases import RECURRENCES
+
+Activation = Callable[[Tensor], Tensor]
+
+
+class TensorNetwork(nn.Module):
+    """Maps (..., in_features) to (..., out_features) by a polynomial that is best on [-1, 1].
+
+    network : "mps" (eq 78-79), "tree" (81-83, 87-88), "tied" (91), "mera" (80), "shared" (an MPS
+        with one core) or "symmetric" (one diagonal core: a sum of `bond_dim` powers).
+    representation : "original" sites are `order` copies of [1, x]. "dual" sites are one for each
+        variable, with its Legendre polynomials up to degree `order`.
+    channels : the consecutive variables that share a dual site. They do not multiply each other.
+    activation : applied to the result and, in a "tree" or "tied", at every node (eq 84, 89).
+    """
+
+    def __init__(
+        self, in_features: int, out_features: int, *, order: int = 2, bond_dim: int = 4,
+        network: str = "mps", representation: str = "original", channels: int = 1,
+        activation: Activation | None = None, device: Any = None, dtype: Any = None,
+    ) -> None:  # fmt: skip
+        super().__init__()
+        require_counts(
+            in_features=in_features, out_features=out_features, order=order, bond_dim=bond_dim,
+            channels=channels,
+        )  # fmt: skip
+        require_choice("network", network, FORMS)
+        require_choice(f"With network={network!r}, representation", representation, FORMS[network])
+        if in_features % channels or (channels > 1 and representation != "dual"):
+            raise InputError(
+                f"channels={channels} needs dual sites, and must divide in_features={in_features}. "
+                "Change one of them."
+            )
+        self.in_features, self.order, self.channels = in_features, order, channels
+        self.network, self.activation = network, activation
+        sites = Sites(representation, in_features // channels, order * channels)
+        rng = np.random.default_rng(int(torch.randint(2**62, (), device="cpu")))
+        start = initial(network, sites, bond_dim, out_features, self.constant(), rng)
+        self.hold(start, device, dtype)
+
+    @classmethod
+    def from_network(cls, network: OverSites, *, device: Any = None, dtype: Any = None) -> Self:
+        """Copy a NumPy tensor network, such as one from `polytangle.to_network`."""
+        if not isinstance(network, OverSites):
+            raise InputError(f"A {type(network).__name__} has no sites. Apply to_network first.")
+        layer = cls(1, 1)
+        layer.in_features, layer.order = network.n_variables, network.sites.order
+        layer.network = type(network).__name__.lower()
+        layer.hold(network.to_tree() if isinstance(network, Graded) else network, device, dtype)
+        return layer
+
+    def to_network(self) -> OverSites:
+        """Copy the polynomial to NumPy, for `entanglement`, `to_polynomial` and the like."""
+        if self.activation or self.channels > 1:
+            raise InputError(
+                "No NumPy network has an activation, or several channels on a site. "
+                "Build the layer without them."
+            )
+        arrays = (core.detach().cpu().double().numpy().copy() for core in self.cores)
+        return replace(self.form, weights=tuple(arrays))
+
+    def hold(self, network: Any, device: Any, dtype: Any) -> None:
+        """Take the wiring of `network`, and a copy of its weights as the parameters."""
+        self.form, dtype = replace(network, weights=()), dtype or torch.get_default_dtype()
+        self.cores = nn.ParameterList(
+            torch.tensor(np.ascontiguousarray(core), device=device, dtype=dtype)
+            for core in network.weights
+        )
+        self.bond_dim = network.bond_dim
+
+    def constant(self) -> float:
+        """What a node makes of the constant 1."""
+        if not self.activation or self.network not in ("tree", "tied"):
+            return 1.0
+        return float(self.activation(torch.ones((), dtype=torch.float64, device="cpu"))) or 1.0
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.shape[-1:] != (self.in_features,):
+            raise InputError(
+                f"The input has shape {tuple(x.shape)}. Give (..., {self.in_features})."
+            )
+        y = self.function()(x.reshape(-1, self.in_features))
+        return y.reshape(*x.shape[:-1], y.shape[1])
+
+    def function(self) -> Activation:
+        """Return the map of (rows, in_features), with the cores laid out once for many calls."""
+        network, after = replace(self.form, weights=tuple(self.cores)), self.activation
+        if isinstance(network, Tree):
+            network = _sites_first(network)
+        contract: Any = network.contract
+        if after and self.network in ("tree", "tied") and isinstance(network, Tree | Tied):
+            contract, after = partial(network.contract, at_nodes=after), None
+        return lambda x: (after or same)(contract(self._site_vectors(x)))
+
+    def _site_vectors(self, x: Tensor) -> list[Tensor]:
+        sites = self.form.sites
+        if sites.representation == "original":
+            return [nn.functional.pad(x, (1, 0), value=1.0)] * len(sites)
+        values = [torch.zeros_like(x), torch.ones_like(x)]
+        for a, b in map(RECURRENCES["legendre"], range(self.order)):
+            values.append(a * x * values[-1] - b * values[-2])
+        stacked = torch.stack(values[2:], dim=2).reshape(-1, len(sites), sites.dim - 1)
+        return list(nn.functional.pad(stacked, (1, 0), value=1.0).unbind(1))
+
+    def extra_repr(self) -> str:
+        sites = self.form.sites
+        return f"{self.network} over {len(sites)} {sites.representation} sites, order={self.order}"
+
+
+def _sites_first(tree: Tree) -> Tree:
+    """Have each core meet its site before its bond. The widest array is then bond x outputs."""
+    children = list(tree.children)
+    cores: list[Any] = list(tree.weights)
+    for node, own in enumerate(tree.children):
+        if len(own) == 2 and own[1] < len(tree.sites) <= own[0]:
+            children[node], cores[node] = own[::-1], cores[node].swapaxes(0, 1).contiguous()
+    return Tree(tree.sites, tuple(children), tuple(cores))
+
+
+def require_counts(**counts: Any) -> None:
+    for name, count in counts.items():
+        whole_number(name, count, 1)
+
+
+def require_choice(name: str, value: Any, allowed: Any) -> None:
+    if value not in list(allowed):
+        raise InputError(f"{name}={value!r} is not available. Choose from: {', '.join(allowed)}.")
