@@ -27,12 +27,13 @@ class Diagnosis:
     error : that of the adequate one.
     sites : its variables, such as "y[t-1]", in the order that a fit over dual sites gives them.
     output : the most entangled output, which `entanglement`, `ceiling` and `law` describe.
-    entanglement : along `sites`. It is None for noise, for one site, and where parts disagree.
+    entanglement : along `sites`. It is None for noise, for one site, and where the data leave the
+        polynomial open.
     ceiling : at each cut, the largest rank that a polynomial of this order can have.
     law, reason : "disentangled", "area", "log", "volume" or "undetermined", and why.
     interactions : (sites, sites) shares of the variance: of the terms that hold both variables,
-        and on the diagonal of those that hold one alone. It is None where `kind` is "noise" or
-        "undetermined".
+        and on the diagonal of those that hold one alone. It is None for noise and for an open
+        polynomial.
     sizes : about how many weights each network needs, by a name such as "mps, dual sites".
     settings : the recommended arguments of `Forecaster`.
     model : `Forecaster(**settings)`, fitted to the data.

@@ -139,7 +139,7 @@ def _of_modes(state: State, subset: Subset | None, cutoff: float) -> Entanglemen
     if left <= 10 * noise:  # a constant
         return replace(result, interaction=np.zeros(len(result.spectra)))
     shares = modes.interaction(varying)
-    product = modes.is_product(varying, shares, cuts, max(cutoff, noise / left))
+    product = modes.is_product(varying, shares, cuts, max(cutoff, 5 * noise / left))
     return replace(result, interaction=shares[cuts], is_product=result.is_product or product)
 
 

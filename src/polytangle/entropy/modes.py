@@ -36,7 +36,7 @@ def is_product(varying: Cores, shares: Array, cuts: slice, cutoff: float) -> boo
         u, v = left @ cores[cut][:, 0], cores[cut] @ right
         mean = np.einsum("ls,lsr,r", v, cores[cut], u) / shares[cut]
     spectra = schmidt_values(as_tree(_plus(varying, mean)))[cuts]
-    return all((values[1:] * np.hypot(1, mean) <= 10 * cutoff).all() for values in spectra)
+    return all((values[1:] * np.hypot(1, mean) <= 2 * cutoff).all() for values in spectra)
 
 
 def amplitudes(unit: Cores, n_sites: int) -> Array:

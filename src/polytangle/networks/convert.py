@@ -75,7 +75,7 @@ def expand(f: Polynomial | Network, operators: Array, outputs: slice = ALL) -> c
     if isinstance(f, Polynomial):
         return _from_terms("monomial", f.exponents, f.coefficients[:, None], operators)
     if isinstance(f, Terms):
-        return _from_terms("chebyshev", f.exponents, f.weights[0][outputs].T, operators)
+        return _from_terms(f.basis, f.exponents, f.weights[0][outputs].T, operators)
     if isinstance(f, Linear):
         values = np.column_stack(f.weights[::-1])[outputs].T
         return _from_terms("monomial", exponents(f.n_variables, 1), values, operators)
@@ -100,8 +100,7 @@ def degree(f: Any) -> int:
     if isinstance(f, Powers) and f.normalised:
         raise InputError(
             "This model is a sum of powers divided by |[1, x]|^order, so it is no polynomial. Fit "
-            'a plain one with network="terms" or network="mps" and use that. A diagnose function '
-            "that does so for you is planned."
+            'a plain one with network="terms" or network="mps", or give the data to diagnose.'
         )
     return 1 if isinstance(f, Linear) else getattr(f, "sites", f).order
 

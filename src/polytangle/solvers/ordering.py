@@ -5,33 +5,41 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from polytangle.base import Array, Indices
+from polytangle.solvers.selection import select_terms
 
-MOST_ROWS = 20_000
+MOST_ROWS = 3000
+WEAK = (0.03, 0.2, 0.5)  # links are ignored below these shares of both variables' strongest
 
 
 def site_order(x: Array, y: Array) -> Indices:
-    """Return an order of the columns of `x`. They stay as they are unless that is much worse."""
+    """Return an order of the columns of `x`. They stay as they are unless that is much worse.
+
+    It depends neither on the units nor on the part of `y` that is linear in `x`.
+    """
     given = np.arange(x.shape[1])
-    linked = _interactions(x[:MOST_ROWS], y[:MOST_ROWS])
-    found = reverse_cuthill_mckee(csr_array(linked), symmetric_mode=True)
+    if len(given) < 4:
+        return given
+    links = _links(x[:MOST_ROWS], y[:MOST_ROWS])
+    strongest = np.minimum.outer(*[links.max(axis=0)] * 2)
 
-    def length(order: Indices) -> int:
-        """The links that cross each cut, summed over the cuts."""
-        return int(np.abs(np.subtract(*np.nonzero(linked[np.ix_(order, order)]))).sum())
+    def length(order: Indices) -> float:
+        """The strength of the links that cross each cut, summed over the cuts."""
+        return np.sum(links[np.ix_(order, order)] * np.abs(np.subtract.outer(given, given)))
 
+    graphs = (csr_array(links > weak * strongest) for weak in WEAK)
+    found = min((reverse_cuthill_mckee(graph, symmetric_mode=True) for graph in graphs), key=length)
     return found if length(found) < 0.6 * length(given) else given
 
 
-def _interactions(x: Array, y: Array) -> np.ndarray:
-    """Mark the pairs whose products, of degree 1 or 2 in each, clearly go with an output."""
-    n = x.shape[1]
-    z = np.hstack([x, (x - x.mean(axis=0)) ** 2])
-    z = (z - z.mean(axis=0)) / (z.std(axis=0) + 1e-12)
-    y = y - y.mean(axis=0)
-    y = y - z @ np.linalg.lstsq(z, y)[0]  # what single variables explain is no interaction
-    scores = np.zeros((2 * n, 2 * n))
-    for output in y.T:
-        weighted = z * output[:, None]
-        scores = np.maximum(scores, (weighted.T @ z) ** 2 / ((weighted**2).T @ z**2 + 1e-300))
-    scores = scores.reshape(2, n, 2, n).max(axis=(0, 2)) * (1 - np.eye(n))
-    return scores > np.maximum(25, 0.2 * np.minimum.outer(*[scores.max(axis=0)] * 2))
+def _links(x: Array, y: Array) -> Array:
+    """The size of the terms that each pair shares in a sparse quartic fit."""
+    x, y = _standardised(x), _standardised(y)
+    y = _standardised(y - x @ np.linalg.lstsq(x, y)[0])
+    f = select_terms(x, y, 4, 8 * x.shape[1])
+    held = f.exponents > 0
+    weights = (held.T * (f.weights[0] ** 2).sum(axis=0)) @ held * (1 - np.eye(x.shape[1]))
+    return np.sqrt(weights) * (weights > 1e-6)
+
+
+def _standardised(x: Array) -> Array:
+    return (x - x.mean(axis=0)) / np.maximum(x.std(axis=0), 1e-12)
