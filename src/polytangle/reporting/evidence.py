@@ -1,0 +1,138 @@
+"""The runs that a report judges a model by: those of its fit, or runs through new rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from polytangle.base import Array, Indices, InputError
+from polytangle.estimators import backtests, records
+from polytangle.estimators.fitted import Fitted
+from polytangle.estimators.storage import Saved
+from polytangle.search.holdout import spread
+
+FEWEST_RUNS = 20  # short data is covered by overlapping runs
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    fitted: Fitted
+    truth: Array  # (runs, steps, outputs); an independent row is a run of one step
+    runs: dict[str, Array]  # the model's, then each baseline's
+    rows: int  # how many the judgement rests on
+    is_new: bool  # whether the fit never saw them
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.fitted.summary.outputs
+
+    @property
+    def steps(self) -> int:
+        return self.truth.shape[1]
+
+    @cached_property
+    def varying(self) -> Indices:
+        """The outputs that are judged: those that are not constant, if there are any."""
+        low, high = self.fitted.seen[:, : len(self.names)]
+        moves = (high > low) | (self.truth != low).any(axis=(0, 1))
+        return np.flatnonzero(moves | ~moves.any())
+
+    @cached_property
+    def squares(self) -> dict[str, Array]:
+        """Each contender's (runs, steps, outputs) squared errors, in training deviations."""
+        unit = self.fitted.model.y_scaling.deviation
+        return {
+            name: np.nan_to_num(np.abs(run - self.truth) / unit, nan=1e100).clip(0, 1e100) ** 2
+            for name, run in self.runs.items()
+        }
+
+    @cached_property
+    def so_far(self) -> dict[str, Array]:
+        """Each contender's RMS error over the first 1, 2, ... steps, in training deviations."""
+        means = {name: x[..., self.varying].mean(axis=(0, 2)) for name, x in self.squares.items()}
+        counts = np.arange(1, self.steps + 1)
+        return {name: np.sqrt(x.cumsum() / counts).clip(1e-16) for name, x in means.items()}
+
+    @property
+    def typical(self) -> int:
+        """The run whose error is the median."""
+        errors = self.squares["model"].mean(axis=(1, 2))
+        return int(np.argsort(errors)[len(errors) // 2])
+
+    def rmse(self, name: str, steps: int | None = None) -> Array:
+        """Each output's error over the first steps, in the data's units."""
+        unit = self.fitted.model.y_scaling.deviation
+        return np.sqrt(self.squares[name][:, :steps].mean(axis=(0, 1))) * unit
+
+
+def is_regressor(model: Any) -> bool:
+    return hasattr(model, "fitted_")
+
+
+def gather(model: Any, y: Any, u: Any) -> Evidence:
+    if y is None and u is not None:
+        raise InputError("u was given without y. Give both to judge new rows, or neither.")
+    if is_regressor(model):
+        return _of_fit(model.fitted_, True) if y is None else _of_rows(model, y, u)
+    return _of_fit(model.saved_.fitted, False) if y is None else _of_series(model.saved_, y, u)
+
+
+def _of_fit(fitted: Fitted, independent: bool) -> Evidence:
+    if fitted.held_out is None:
+        raise InputError(
+            "This model was loaded from a file, which holds no data to judge it on. "
+            "Give some rows: report(model, y, u)."
+        )
+    both = np.concatenate([fitted.held_out.truth[None], fitted.held_out.runs])
+    if independent:  # the runs overlap, so each row is taken once
+        both = both.reshape(len(both), -1, 1, both.shape[-1])
+        both = both[:, np.unique(np.hstack([*both[:2, :, 0]]), axis=0, return_index=True)[1]]
+    runs = dict(zip(fitted.summary.contenders, both[1:], strict=True))
+    return _with_mean(fitted, both[0], runs, fitted.summary.windows, False)
+
+
+def _of_series(saved: Saved, y: Any, u: Any) -> Evidence:
+    """Run through new rows, as far at a time as the fit's own runs went."""
+    fitted, read = (
+        saved.fitted,
+        records.read_records(saved.outputs, saved.inputs, y, u, saved.clock),
+    )
+    series, _ = records.join(record.series for record in read.values())
+    warmup = max(saved.settings.warmup or 0, fitted.model.warmup, 1)
+    longest = int(series.age.max(initial=-1)) + 1
+    if longest <= warmup:
+        raise InputError(
+            f"y has {longest} complete rows in a row, and a run needs more than {warmup}. "
+            "Give more rows."
+        )
+    steps, usable = min(fitted.summary.horizon, longest - warmup), int((series.age >= warmup).sum())
+    room = np.flatnonzero(series.age >= warmup + steps - 1) - steps + 1
+    rows = spread(room, max(usable // steps + 1, FEWEST_RUNS))[:, None] + np.arange(steps)
+    truth, step = series.y[rows], rows - rows[:, :1] + 1
+    model = backtests.runs(fitted, series, rows.ravel(), step.ravel()).reshape(truth.shape)
+    runs = {"model": model, "last value": series.y[rows - step]}
+    return _with_mean(fitted, truth, runs, usable, True)
+
+
+def _of_rows(regressor: Any, y: Any, x: Any) -> Evidence:
+    if x is None:
+        raise InputError("A regressor is judged on features too. Give report(model, y, X).")
+    model, truth = regressor.predict(x), records.read_table(y, "y").values
+    model = model.reshape(len(model), -1)
+    if truth.shape != model.shape or np.isnan(truth).any():
+        raise InputError(
+            f"y has shape {truth.shape} and {np.isnan(truth).sum()} missing values. "
+            f"Give {model.shape} numbers, a row for each row of X."
+        )
+    return _with_mean(
+        regressor.fitted_, truth[:, None], {"model": model[:, None]}, len(truth), True
+    )
+
+
+def _with_mean(
+    fitted: Fitted, truth: Array, runs: dict[str, Array], rows: int, is_new: bool
+) -> Evidence:
+    """Add the training mean as a baseline: without it, a model of pure noise seems to win."""
+    mean = np.broadcast_to(fitted.model.y_scaling.mean, truth.shape)
+    return Evidence(fitted, truth, runs | {"mean": mean}, rows, is_new)

@@ -1,0 +1,170 @@
+"""The HTML report, its verdict and its figures."""
+
+import re
+import shutil
+from base64 import b64decode
+from dataclasses import replace
+from functools import cache
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from plants import drive, logistic, quick, respond
+
+import polytangle as pt
+from polytangle.estimators.fitted import HeldOut
+from polytangle.networks import draw
+from polytangle.networks.sites import Sites
+from polytangle.reporting import diagrams
+from polytangle.reporting.evidence import gather
+from polytangle.reporting.page import report
+from polytangle.reporting.verdict import judge
+
+HOSTILE = '<img src=x id="hit"> $^$'
+NAMES = [HOSTILE, "温度 " + "long_" * 20]
+
+
+def plant(rows, seed):
+    u = drive(rows, seed)
+    y = respond(u, lambda y, u, t: 0.5 * y[t - 1] + u[t] + 0.4 * y[t - 1] * u[t])
+    return y + 0.01 * np.random.default_rng(seed + 9).normal(size=rows), u
+
+
+@cache
+def fitted():
+    return quick(network="terms", lags=1, input_lags=0, order=2).fit(*plant(300, 0))
+
+
+@cache
+def oddly_named():
+    y, u = plant(200, 0)
+    frame = pd.DataFrame({"flat": 3.0, NAMES[0]: y, NAMES[1]: y**2})
+    return report(quick(network="terms", lags=1, input_lags=0, order=2).fit(frame, u))
+
+
+def images(page):
+    found = re.findall(r'base64,([^"]+)"', page.html)
+    return [ElementTree.fromstring(b64decode(image)) for image in found]
+
+
+def test_a_polynomial_gets_every_section(tmp_path):
+    model = quick(network="terms", lags=1, order=2).fit(logistic(300))
+    assert "y[t] = -3.9*y[t-1]**2 + 3.9*y[t-1]" in report(model).html
+
+    page = report(fitted())
+    assert page.verdict.startswith("The model beats every baseline.")
+    names = ["run", "horizon", "residuals", "phase", "network", "entropy", "spectra"]
+    assert list(page.figures) == names
+    assert all(f"<td>{error:.3g}</td>" in page.html for error in fitted().summary_.free_run[:, 0])
+    [bar] = page.figures["entropy"].axes[0].patches
+    assert bar.get_height() == pytest.approx(pt.entanglement(fitted()).entropies[0])
+    page.save(tmp_path / "page.html")
+    assert (tmp_path / "page.html").read_text("utf-8") == page.html
+    assert len(page.html) < 300_000
+
+
+@pytest.mark.parametrize(
+    ("model", "linear", "headline"),
+    [
+        (0.1, 0.5, "The model beats every baseline."),
+        ([0.1] * 5 + [3] * 15, 0.5, "The model beats every baseline, but only for 5 steps."),
+        (0.1, 0.105, "The model does no better than a linear model."),
+        (0.2, 0.1, "The model does worse than a linear model."),
+        (1.0, 0.5, "The model does no better than the mean."),
+        (np.nan, 0.5, "The model does worse than the mean."),
+    ],
+)
+def test_the_verdict_follows_the_errors(model, linear, headline):
+    saved, stand_in = fitted().saved_, pt.Forecaster()
+    scaling = saved.fitted.model.y_scaling
+    errors = np.array([np.broadcast_to(error, 20) for error in (model, linear, 2)])
+    held = HeldOut(scaling.undo(np.ones((1, 20, 1))), scaling.undo(1 + errors[:, None, :, None]))
+    stand_in.saved_ = replace(saved, fitted=replace(saved.fitted, held_out=held))
+    assert judge(gather(stand_in, None, None)).headline == headline
+
+
+def test_noise_and_constants_are_not_praised():
+    noise = quick(order=1, lags=2).fit(np.random.default_rng(0).normal(size=400))
+    assert judge(gather(noise, None, None)).headline == "The model does no better than the mean."
+    assert report(quick().fit(np.ones(20))).verdict.startswith("There is nothing to predict.")
+
+
+def test_a_loaded_model_is_judged_on_new_rows(tmp_path):
+    fitted().save(tmp_path / "plant.ptm")
+    model, (y, u) = pt.load(tmp_path / "plant.ptm"), plant(40, 1)
+    page = report(model, y, u)
+    measured, run = (line.get_ydata() for line in page.figures["run"].axes[0].lines)
+    np.testing.assert_array_equal(measured, y[1:])
+    np.testing.assert_allclose(run, model.simulate(u, y[:1])[1:])
+    assert page.verdict.startswith("The model beats the simple baselines. On new rows")
+    assert judge(gather(model, -y, u)).tone == "poor"
+    for arguments, message in [
+        ((model,), "loaded from a file"),
+        ((model, None, u), "without y"),
+        ((model, y[:1], u[:1]), "Give more rows"),
+        ((pt.Forecaster(),), "Call fit"),
+    ]:
+        with pytest.raises(pt.InputError, match=message):
+            report(*arguments)
+
+
+def test_a_regressor_is_judged_row_by_row():
+    x = drive(200, inputs=2)
+    model = pt.PolynomialRegressor(network="terms", order=2, effort="quick", n_jobs=1)
+    model.fit(x, x.prod(axis=1))
+    assert judge(gather(model, None, None)).tone == "good"
+    points = report(model, x[:9, 0], x[:9]).figures["predictions"].axes[0].lines[0].get_xydata()
+    np.testing.assert_allclose(points.T, [x[:9, 0], model.predict(x[:9])])
+    with pytest.raises(pt.InputError, match="a row for each row of X"):
+        report(model, x[:8, 0], x[:9])
+
+
+@pytest.mark.parametrize("n_sites", [2, 5, 8])
+@pytest.mark.parametrize("name", ["mps", "tree", "ring", "mera"])
+def test_a_drawing_has_a_dot_for_each_tensor_and_a_leg_for_each_site(name, n_sites):
+    network = getattr(draw, name)(Sites("dual", n_sites, 2), 3, 1, np.random.default_rng(0))
+    diagram = diagrams.of_network(network)
+    assert len(diagram.nodes) == len(network.weights)
+    legs = [x % n_sites for (x, height), _, _ in diagram.bonds if height == 0]
+    assert sorted(legs) == list(range(n_sites))
+
+
+def test_names_stay_text_in_the_page_and_its_figures():
+    page = oddly_named()
+    assert HOSTILE not in page.html
+    labels = [text for image in images(page) for text in image.itertext()]
+    assert any(text.startswith("<img src") and text.endswith("$^$") for text in labels)
+    assert any(text.startswith("温度") for text in labels)
+    assert len(page.figures["run"].axes) == 2  # the constant column has no panel
+
+
+def test_matplotlib_is_left_as_it_was():
+    with matplotlib.rc_context({"text.usetex": True, "font.size": 30}):
+        figure = oddly_named().figures["horizon"]
+        assert "steps ahead" in figure._repr_svg_()
+        assert matplotlib.rcParams["font.size"] == 30
+    assert figure.canvas.manager is None  # pyplot does not hold it
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+def test_in_a_browser(tmp_path):
+    playwright = pytest.importorskip("playwright.sync_api")
+    oddly_named().save(path := tmp_path / "page.html")
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+        tab, requests = browser.new_page(viewport={"width": 360, "height": 700}), []
+        tab.on("request", lambda request: requests.append(request.url))
+        tab.goto(path.as_uri())
+        assert tab.evaluate("document.documentElement.scrollWidth") <= 360
+        assert HOSTILE in tab.inner_text("header") and not tab.locator("#hit, script").count()
+        widths = tab.evaluate("[...document.images].map(image => image.naturalWidth)")
+        assert len(widths) == len(oddly_named().figures)
+        assert all(300 < width < 400 for width in widths)  # each decodes, in its phone layout
+        assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+
+        tab.goto("about:blank")
+        tab.set_content("<h1>Notebook</h1>" + oddly_named()._repr_html_())
+        assert tab.evaluate("document.styleSheets.length") == 0
+        assert "The model" in tab.frame_locator("iframe").locator("h1").inner_text()
