@@ -5,15 +5,17 @@ import shutil
 from base64 import b64decode
 from dataclasses import replace
 from functools import cache
+from html import unescape
 from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
-from plants import drive, logistic, quick, respond
+from plants import drive, quick, respond
 
 import polytangle as pt
+from polytangle.diagnosis.diagnose import diagnose
 from polytangle.estimators.fitted import HeldOut
 from polytangle.networks import draw
 from polytangle.networks.sites import Sites
@@ -50,9 +52,6 @@ def images(page):
 
 
 def test_a_polynomial_gets_every_section(tmp_path):
-    model = quick(network="terms", lags=1, order=2).fit(logistic(300))
-    assert "y[t] = -3.9*y[t-1]**2 + 3.9*y[t-1]" in report(model).html
-
     page = report(fitted())
     assert page.verdict.startswith("The model beats every baseline.")
     names = ["run", "horizon", "residuals", "phase", "network", "entropy", "spectra"]
@@ -60,6 +59,7 @@ def test_a_polynomial_gets_every_section(tmp_path):
     assert all(f"<td>{error:.3g}</td>" in page.html for error in fitted().summary_.free_run[:, 0])
     [bar] = page.figures["entropy"].axes[0].patches
     assert bar.get_height() == pytest.approx(pt.entanglement(fitted()).entropies[0])
+    assert fitted().equations(digits=4).splitlines()[0] in page.html
     page.save(tmp_path / "page.html")
     assert (tmp_path / "page.html").read_text("utf-8") == page.html
     assert len(page.html) < 300_000
@@ -68,12 +68,12 @@ def test_a_polynomial_gets_every_section(tmp_path):
 @pytest.mark.parametrize(
     ("model", "linear", "headline"),
     [
-        (0.1, 0.5, "The model beats every baseline."),
-        ([0.1] * 5 + [3] * 15, 0.5, "The model beats every baseline, but only for 5 steps."),
-        (0.1, 0.105, "The model does no better than a linear model."),
-        (0.2, 0.1, "The model does worse than a linear model."),
-        (1.0, 0.5, "The model does no better than the mean."),
-        (np.nan, 0.5, "The model does worse than the mean."),
+        (0.1, 0.5, "beats every baseline."),
+        ([0.1] * 5 + [3] * 15, 0.5, "beats every baseline, but only in runs of up to 5 steps."),
+        (0.1, 0.105, "does no better than a linear model."),
+        (0.2, 0.1, "does worse than a linear model."),
+        (1.0, 0.5, "does no better than the mean."),
+        (np.nan, 0.5, "does worse than the mean."),
     ],
 )
 def test_the_verdict_follows_the_errors(model, linear, headline):
@@ -82,7 +82,7 @@ def test_the_verdict_follows_the_errors(model, linear, headline):
     errors = np.array([np.broadcast_to(error, 20) for error in (model, linear, 2)])
     held = HeldOut(scaling.undo(np.ones((1, 20, 1))), scaling.undo(1 + errors[:, None, :, None]))
     stand_in.saved_ = replace(saved, fitted=replace(saved.fitted, held_out=held))
-    assert judge(gather(stand_in, None, None)).headline == headline
+    assert judge(gather(stand_in, None, None)).headline == f"The model {headline}"
 
 
 def test_noise_and_constants_are_not_praised():
@@ -108,6 +108,17 @@ def test_a_loaded_model_is_judged_on_new_rows(tmp_path):
     ]:
         with pytest.raises(pt.InputError, match=message):
             report(*arguments)
+
+
+def test_a_diagnosis_shows_its_findings_and_its_advice():
+    y, u = plant(400, 0)
+    page = report(found := diagnose(y, u, lags=2, input_lags=1, order=2, n_jobs=1))
+    assert page.verdict == f"The dynamics are nonlinear. {found.verdict}"
+    assert found.code in unescape(page.html) and "--output y --input u" in page.html
+    bars = [bar.get_height() for bar in page.figures["ranks"].axes[0].patches]
+    assert bars == [*found.ceiling, *found.ranks]
+    shares = page.figures["interactions"].axes[0].images[0].get_array()
+    np.testing.assert_allclose(shares, found.interactions, atol=1e-4)
 
 
 def test_a_regressor_is_judged_row_by_row():

@@ -17,7 +17,7 @@ from polytangle.reporting.verdict import judge
 
 VERDICTS = {
     "noise": Verdict("poor", "The series looks like noise.", ""),
-    "linear": Verdict("good", "A linear model is enough.", ""),
+    "linear": Verdict("good", "A linear model is enough for the next step.", ""),
     "nonlinear": Verdict("good", "The dynamics are nonlinear.", ""),
     "undetermined": Verdict("mixed", "The data do not determine the structure.", ""),
 }
@@ -29,10 +29,10 @@ def content(found: Diagnosis, y: Any, u: Any) -> Content:
     caption = f"{trial.headline} {trial.reasons}"
     tried = "The held-out error of one step, for each polynomial tried. The ring marks the choice."
     sections = [
-        _recommendation(found),
+        *([] if found.kind == "noise" else [_recommendation(found)]),
         Section("search", "Lags and order", tried, _search(found)),
         _findings(found),
-        *_structure(found),
+        *(_structure(found) if found.order > 1 else []),
         *structure.network(evidence.fitted),
         *_sizes(found),
         replace(run, title=f"{run.title} of the recommended model", caption=caption),
@@ -55,9 +55,9 @@ def _findings(found: Diagnosis) -> Section:
         "lags": listed(found.lags),
         "input_lags": listed(found.input_lags) * bool(found.inputs),
         "order": str(found.order),
-        "its error": f"{found.error:.3g}",
+        "error": f"{found.error:.3g}",
         "target error": f"{found.target:.3g}",
-        "recommended model's": f"{found.reached:.3g}",
+        "error reached": f"{found.reached:.3g}",
         "scaling law": f"{found.law}: {found.reason}",
     }
     caption = "The smallest adequate polynomial. Errors are of one step, in standard deviations."
@@ -87,7 +87,7 @@ def _sizes(found: Diagnosis) -> list[Section]:
 
 def _search(found: Diagnosis) -> Plot:
     figure, lags = Plot.of(), sorted({lag for lag, _ in found.errors})
-    axes, colours = figure.subplots(), colormaps["viridis"](np.linspace(0.9, 0.1, len(lags)))
+    axes, colours = figure.subplots(), colormaps["viridis"](np.linspace(0.2, 0.85, len(lags)))
     for lag, colour in zip(lags, colours, strict=True):
         orders = sorted(order for own, order in found.errors if own == lag)
         errors = [max(found.errors[lag, order], 1e-16) for order in orders]
@@ -95,7 +95,8 @@ def _search(found: Diagnosis) -> Plot:
     axes.plot(found.order, max(found.error, 1e-16), "o", color=INK, fillstyle="none", markersize=12)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.set(xlabel="order", ylabel="RMS error / standard deviation")
-    axes.margins(0.08)
+    axes.set_ylim(max(min(found.errors.values()), 1e-16) / 3, 3 * max(1, *found.errors.values()))
+    axes.margins(x=0.08)
     figure.legend(title="longest lag", loc="outside right upper", ncols=1 + len(lags) // 13)
     return figure
 

@@ -16,6 +16,7 @@ from polytangle.estimators.fitted import Fitted
 from polytangle.networks.bounded import Bounded
 from polytangle.networks.convert import degree
 from polytangle.networks.mera import Mera
+from polytangle.networks.ring import Ring
 from polytangle.networks.sites import OverSites
 from polytangle.networks.sparse import Sparse
 from polytangle.networks.symmetric import Powers, Terms
@@ -55,7 +56,8 @@ def network(fitted: Fitted) -> list[Section]:
     if isinstance(first, OverSites):
         diagram, sites = diagrams.of_network(first), _sites(fitted, first)
         caption = "Each dot is a tensor, and each number is the size of a bond."
-        caption += " The orange ones disentangle, and the two ends join." * isinstance(first, Mera)
+        caption += " The two ends join." * isinstance(first, Mera | Ring)
+        caption += " The orange tensors are disentanglers." * isinstance(first, Mera)
     else:
         diagram, sites = diagrams.tree([tuple(range(first.order))], []), ["s"] * first.order
         caption = "One symmetric tensor holds the polynomial, with a leg for each degree."

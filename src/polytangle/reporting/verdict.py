@@ -32,7 +32,7 @@ def judge(evidence: Evidence) -> Verdict:
         return Verdict("mixed", _loss(own[:lead], linear), _reasons(evidence, own, linear, lead))
     reasons = _reasons(evidence, own, rivals, steps)
     if steps < len(own):
-        return Verdict("mixed", f"{claim}, but only for {_steps(steps)}.", reasons)
+        return Verdict("mixed", f"{claim}, but only in runs of up to {_steps(steps)}.", reasons)
     return Verdict("good", f"{claim}.", reasons)
 
 
@@ -65,7 +65,7 @@ def _reasons(evidence: Evidence, own: Array, rivals: dict[str, Array], steps: in
         )
         sentences += [f"It has no clear lead on {which}."]
     if evidence.rows < FEW_ROWS:
-        sentences += [f"With only {evidence.rows} rows, this is a rough guide."]
+        sentences += [f"With under {FEW_ROWS} rows, this is a rough guide."]
     elif len(evidence.truth) == 1:
         sentences += ["That is from a single run."]
     return " ".join(sentences)
