@@ -88,23 +88,15 @@ def draw(diagram: Diagram, sites: Sequence[str], output: str) -> Plot:
     wrapped = [segments + np.array([shift, 0]) for shift in (-n_sites, 0, n_sites)]
     lines = [*np.concatenate(wrapped), np.array([(x, y), (x, y + 0.6)])]
     axes.add_collection(LineCollection(lines, colors=GREY, linewidths=min(1.2, 40 / n_sites)))
-    size = 170 if len(diagram.nodes) < 13 else max(2000 / len(diagram.nodes), 2)
+    size = 170 if len(diagram.nodes) < 13 else max(1200 / len(diagram.nodes), 2)
     xs, ys = np.array([*diagram.nodes]).T
     axes.scatter(xs, ys, size, [*diagram.nodes.values()], zorder=3, linewidths=0)
     box = {"facecolor": "white", "edgecolor": "none", "pad": 0.8}
     for (a, b), (_, _, bond) in zip(segments, diagram.bonds, strict=True):
         if bond and n_sites <= 24 and min(a[0], b[0]) >= 0:
-            axes.text(
-                (a[0] + b[0]) / 2,
-                (a[1] + b[1]) / 2,
-                str(bond),
-                ha="center",
-                va="center",
-                size=8,
-                bbox=box,
-            )
-    side = "right" if x > 0.75 * (n_sites - 1) else "center"
-    axes.text(x + 0.2 * (side == "right"), y + 0.7, label(output), ha=side, color=INK)
+            height = (a[1] + b[1]) / 2 + 0.22 * (a[1] == b[1])  # above a level bond
+            axes.text((a[0] + b[0]) / 2, height, str(bond), ha="center", va="center", bbox=box)
+    axes.text(x, y + 0.7, label(output), ha="center", color=INK)
     name_sites(axes, sites)
     axes.tick_params(length=0, labelcolor=INK)
     axes.set(ylim=(0, y + 1.1), yticks=[], frame_on=False)
