@@ -1,6 +1,5 @@
 """Flows, intervals and measures of chaos, against known equations and exponents."""
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -14,6 +13,9 @@ from scipy.signal import lfilter
 
 import polytangle as pt
 from polytangle.dynamics.lags import Lags, Window
+from polytangle.dynamics.model import Scaled
+from polytangle.dynamics.series import Scaling, Series
+from polytangle.dynamics.tether import Tether
 from polytangle.networks.bounded import Linear
 from polytangle.program.trace import trace
 from polytangle.solvers.ordering import site_order
@@ -179,11 +181,17 @@ def test_random_walks_are_forecast_to_stay_near(seed):
     assert np.abs(quick(dynamics="auto").fit(y).forecast(200) - y[-1]).max() < 30
 
 
-def test_a_run_that_hits_a_wall_goes_on_from_home():
-    doubling = Linear((np.array([[2.0]]), np.zeros(1)))
-    model = Lags(Window((1,), ()), doubling, np.array([[-5.0], [5.0]]), 0, home=np.array([0.5]))
-    [y], _ = trace(model).run(np.ones((1, 1)), np.empty((6, 0)), [0], 6)
-    assert y[:, 0].tolist() == [2, 4, 5, 1, 2, 4]
-    halving = replace(model, function=Linear((np.array([[0.5]]), np.zeros(1))), rest=0.01)
-    [y], _ = trace(halving).run(np.ones((1, 1)), np.empty((6, 0)), [0], 6)
-    assert y[:, 0].tolist() == [0.5, 0.25, 0.125, 0.0625, 0.25, 0.125]
+@pytest.mark.parametrize(
+    "stray", [lambda y: 2 * y, lambda y: 0.5 * y, lambda y: 1.6 - y], ids=["wall", "rest", "cycle"]
+)
+def test_a_run_that_strays_goes_on_from_home(stray):
+    y, unit = np.sin(np.arange(1000.0))[:, None], Scaling(np.zeros(1), np.ones(1))
+    series = Series.of(y, y[:, :0])
+    function = Linear((np.array([[stray(1) - stray(0)]]), np.array([stray(0.0)])))
+    lags = Lags(Window((1,), ()), function, np.array([[-1.5], [1.5]]), 0)
+    tether = Tether.of(lags, series, 50, restless=True)
+    model = Scaled(lags, unit, Scaling(np.zeros(0), np.ones(0)), tether)
+    start = model.start(series, np.array([900]))
+    [run], _ = trace(model).run(start, np.empty((400, 0)), [0], 400)
+    assert run[0] == pytest.approx(np.clip(stray(y[899]), -1.5, 1.5))
+    assert np.isclose(run[1:], np.clip(stray(tether.home[0]), -1.5, 1.5)).any()

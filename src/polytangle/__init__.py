@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from polytangle.base import InputError as InputError
     from polytangle.base import PolytangleWarning as PolytangleWarning
+    from polytangle.diagnosis.diagnose import diagnose as diagnose
     from polytangle.entropy.laws import classify as classify
     from polytangle.entropy.measure import density_matrix as density_matrix
     from polytangle.entropy.measure import entanglement as entanglement
@@ -16,16 +17,21 @@ if TYPE_CHECKING:
     from polytangle.estimators.each import fit_each as fit_each
     from polytangle.estimators.forecaster import Forecaster as Forecaster
     from polytangle.estimators.forecaster import load as load
+    from polytangle.estimators.neural import NeuralForecaster as NeuralForecaster
     from polytangle.estimators.regressor import PolynomialRegressor as PolynomialRegressor
     from polytangle.files.tables import read as read
     from polytangle.networks.canonical import truncate as truncate
     from polytangle.networks.convert import to_network as to_network
     from polytangle.networks.convert import to_polynomial as to_polynomial
+    from polytangle.reporting.page import report as report
     from polytangle.spaces.polynomial import Polynomial as Polynomial
 
 # Each name is imported on first use, so that the command line starts at once.
 _HOMES = {
     "Forecaster": "estimators.forecaster",
+    "NeuralForecaster": "estimators.neural",
+    "diagnose": "diagnosis.diagnose",
+    "report": "reporting.page",
     "load": "estimators.forecaster",
     "read": "files.tables",
     "backtest": "estimators.backtests",

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 Indices = NDArray[np.integer]
 
+FAR = 1e100  # a clamp this wide only stops an unstable run short of overflow
 MAX_NUMBERS = 2**28  # the largest single array that is ever built: 2 GiB of float64
 BLOCK_NUMBERS = 2**21  # the size of a block of rows: 16 MiB
 

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 from scipy.integrate import DOP853
 
-from polytangle.base import Array, Indices
+from polytangle.base import FAR, Array, Indices
 from polytangle.dynamics.flow import Flow
 from polytangle.dynamics.series import Series
 from polytangle.networks.sparse import Sparse
@@ -28,7 +28,6 @@ RK4 = np.vstack([np.diag([0.5, 0.5, 1], -1), np.array([1, 2, 2, 1]) / 6])
 ORDER_8 = np.vstack([DOP853.A, DOP853.B])
 INTEGRATORS = ((RK4, 1), (RK4, 2), (ORDER_8, 1), (ORDER_8, 2), (ORDER_8, 4), (ORDER_8, 8))
 LIBRARY, MOST_TERMS, ROUNDS = 350, 60, 12
-FAR = 1e100
 
 
 class Equation(NamedTuple):

@@ -66,8 +66,6 @@ class Lags:
     function: Network
     walls: Array  # (2, outputs): the lowest and highest value that a run may take
     n_inputs: int
-    home: Array | None = None  # the state that a run goes on from, once it has hit a wall
-    rest: float = 0.0  # or once the squared change of its state is less than this
 
     @property
     def warmup(self) -> int:
@@ -93,14 +91,9 @@ class Lags:
         past_y, past_u = state[:, :split], np.concatenate([u, state[:, split:]], axis=1)
         x = [past_y[:, (lag - 1) * n_outputs : lag * n_outputs] for lag in self.window.lags]
         x += [past_u[:, lag * n_inputs : (lag + 1) * n_inputs] for lag in self.window.input_lags]
-        free = self.function(np.concatenate(x, axis=1))
-        y = free.clip(*self.walls)
+        y = self.function(np.concatenate(x, axis=1)).clip(*self.walls)
         past_y = np.concatenate([y, past_y], axis=1)
         new = np.concatenate([past_y[:, :split], past_u[:, : self.n_state - split]], axis=1)
-        if self.home is not None:
-            stalled = (self.rest - (new - state) ** 2 @ np.ones((self.n_state, 1))).clip(0, 1)
-            lost = (1e18 * ((free - y) ** 2 @ np.ones((n_outputs, 1)) + stalled)).clip(0, 1)
-            new = new + lost * (self.home - new)
         return new, y
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from polytangle.base import Array, Indices
 from polytangle.dynamics.series import Scaling, Series
+from polytangle.dynamics.tether import Tether
 from polytangle.networks.bounded import median
 from polytangle.program.trace import Stepper
 
@@ -29,10 +30,11 @@ class Scaled:
     dynamics: Dynamics
     y_scaling: Scaling
     u_scaling: Scaling
+    tether: Tether | None = None
 
     @property
     def n_state(self) -> int:
-        return self.dynamics.n_state
+        return len(self.tether.home) if self.tether else self.dynamics.n_state
 
     @property
     def n_inputs(self) -> int:
@@ -44,11 +46,12 @@ class Scaled:
 
     def start(self, series: Series, times: Indices) -> Array:
         scaled = Series(self.y_scaling(series.y), self.u_scaling(series.u), series.age)
-        return self.dynamics.start(scaled, times)
+        states = self.dynamics.start(scaled, times)
+        return self.tether.start(states, scaled.y[times - 1]) if self.tether else states
 
     def step(self, state: Array, u: Array) -> tuple[Array, Array]:
-        state, y = self.dynamics.step(state, self.u_scaling(u))
-        return state, self.y_scaling.undo(y)
+        new, y = self.dynamics.step(state[:, : self.dynamics.n_state], self.u_scaling(u))
+        return self.tether.follow(state, new, y) if self.tether else new, self.y_scaling.undo(y)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """A model inside a control loop: one step at a time, and its linear approximation."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from polytangle.dynamics.series import Series
 from polytangle.estimators.records import LARGEST, Channels
 from polytangle.estimators.storage import Saved
 from polytangle.program.program import Program
+from polytangle.program.trace import trace
 
 FIRST = np.zeros(1, int)
 
@@ -51,7 +52,8 @@ class Linearization:
 
 def linearize(saved: Saved, y: Any, u: Any) -> Linearization:
     """See `Forecaster.linearize`."""
-    model, program, n = saved.fitted.model, saved.fitted.program, saved.fitted.program.n_state
+    model = replace(saved.fitted.model, tether=None)
+    program, n = trace(model), model.n_state
     u = model.u_scaling.mean if u is None else _row(saved.inputs, u)
     level = model.y_scaling.mean if y is None else _row(saved.outputs, y)
     steady = Series.of(*(np.tile(x, (model.warmup + 1, 1)) for x in (level, u)))
@@ -60,6 +62,8 @@ def linearize(saved: Saved, y: Any, u: Any) -> Linearization:
         state = _equilibrium(program, state, u)
     values, slopes = _step(program, state, u)
     blocks = slopes[:n, :n], slopes[:n, n:], slopes[n:, :n], slopes[n:, n:]
+    if tether := saved.fitted.model.tether:
+        [state] = tether.start(state[None], model.y_scaling(values[None, n:]))
     return Linearization(*blocks, saved.span, values[n:], u.copy(), state)
 
 

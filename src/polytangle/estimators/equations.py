@@ -1,6 +1,7 @@
 """A fitted model as equations, in the names and units of the measurements."""
 
 import re
+from dataclasses import replace
 from math import inf
 from typing import Any
 
@@ -16,7 +17,7 @@ from polytangle.estimators.storage import Saved
 from polytangle.export import algebra
 from polytangle.export.schedule import Schedule
 from polytangle.program.program import Program
-from polytangle.program.trace import trace_function
+from polytangle.program.trace import trace, trace_function
 from polytangle.search.settings import whole_number
 
 FORMATS = ("text", "latex", "sympy")
@@ -94,7 +95,7 @@ def _field(saved: Saved, flow: Flow) -> Named:
 
 def _step(fitted: Fitted) -> Named:
     """Name what a step is given, what it makes (with deviations), and each variable's size."""
-    model, summary = fitted.model, fitted.summary
+    model, summary = replace(fitted.model, tether=None), fitted.summary
     names, split = summary.outputs + summary.inputs, len(summary.outputs)
     lagged = isinstance(model.dynamics, Lags)
     lags = range(-model.warmup * lagged, 1)
@@ -104,12 +105,12 @@ def _step(fitted: Fitted) -> Named:
     if lagged:  # the state is past measurements, so it can go by their names
         past = Series.of(table[:, :split], table[:, split:])
         given = [*model.start(past, np.array([model.warmup]))[0], *table[-1, split:]]
-        return fitted.program, given, made, sizes
+        return trace(model), given, made, sizes
     stem = "state" + "_" * max(len(name) for name in ("", *names) if name[:5] in ("", "state"))
     hidden = [f"{stem}{k + 1}" for k in range(model.n_state)]
     state = [_symbol(name, 0) for name in hidden]
     made = {_symbol(name, 1): 1.0 for name in hidden} | made
-    return fitted.program, [*state, *table[-1, split:]], made, sizes | dict.fromkeys(state, 1.0)
+    return trace(model), [*state, *table[-1, split:]], made, sizes | dict.fromkeys(state, 1.0)
 
 
 def _symbol(name: str, shift: int) -> Any:

@@ -10,18 +10,22 @@ from polytangle.base import Array, InputError
 from polytangle.dynamics.lags import Lags
 from polytangle.dynamics.model import Dynamics, Scaled
 from polytangle.dynamics.series import Scaling, Series
+from polytangle.dynamics.tether import Tether
 from polytangle.entropy.marginals import Marginals
 from polytangle.estimators.fitted import Fitted, HeldOut, Names
 from polytangle.estimators.intervals import Calibration
-from polytangle.networks.bounded import Vote
+from polytangle.networks.bounded import Linear, Vote
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of
 from polytangle.search.contest import contest
-from polytangle.search.holdout import Contender, Holdout, spread
+from polytangle.search.holdout import PARTS, Contender, Holdout, spread
+from polytangle.search.lags import SMALL
 from polytangle.search.recipes import Space
 from polytangle.search.settings import Settings
 from polytangle.search.summary import Choice, Summary
 from polytangle.search.workers import Progress, start_workers
+
+CLEAN = -3.0  # a log error below which the series is taken to be deterministic
 
 
 def fit_series(
@@ -42,7 +46,8 @@ def fit_series(
         calibration.result()
     errors = best.errors, linear.errors
     fitted = task.fitted(model, choice, space, best.holdout, errors, calibration.result())
-    return replace(fitted, marginals=_marginals(model, space.series, choice.order))
+    tethered = replace(fitted.model, tether=_tether(model, space, best.score))
+    return replace(fitted, model=tethered, marginals=_marginals(model, space.series, choice.order))
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +110,18 @@ def _naive(holdout: Holdout, warmup: int) -> tuple[str, Array]:
     """The errors of holding the last value or, where there is no past, of the mean."""
     last, truth = holdout.series.y[holdout.starts[:, None] - 1], holdout.truth
     return ("last value", last - truth) if warmup else ("mean", -truth)
+
+
+def _tether(model: Dynamics, space: Space, score: float) -> Tether | None:
+    """A small model may hold beyond its data. A large one cannot, so it is kept near them."""
+    if not isinstance(model, Lags) or isinstance(model.function, Linear):
+        return None
+    if len(weights_of(model)) <= SMALL or not space.recurrent:
+        return None
+    series = space.series
+    first, *_, last = (part.std() for part in np.array_split(series.y, PARTS))
+    restless = score < CLEAN and last > 0.8 * first  # else coming to rest may be right
+    return Tether.of(model, series, max(16 * space.timescale, 50), restless)
 
 
 def _marginals(model: Dynamics, series: Series, order: int) -> Marginals | None:

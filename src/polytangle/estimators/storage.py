@@ -10,6 +10,7 @@ from polytangle.dynamics.model import Delayed, Median, Scaled
 from polytangle.dynamics.series import Scaling, Series
 from polytangle.dynamics.starting import Estimated, Filtered
 from polytangle.dynamics.state import Projected, Recurrent
+from polytangle.dynamics.tether import Tether
 from polytangle.entropy.marginals import Marginals
 from polytangle.estimators.clock import Clock
 from polytangle.estimators.fitted import Fitted
@@ -43,7 +44,7 @@ class Saved:
 
 TYPES = (
     *(Saved, Settings, Fitted, Channels, Clock, Summary, Choice, Marginals, Calibration),
-    *(Series, Scaling, Scaled, Lags, Window, Median, Delayed),
+    *(Series, Scaling, Scaled, Tether, Lags, Window, Median, Delayed),
     *(Estimated, Filtered, Projected, Recurrent, Flow, Vote, Sparse),
     *(Bounded, Frame, Linear, Terms, Powers, Sites, Tree, Graded, Ring, Shared, Tied, Mera),
     *(NeuralSettings, NeuralFitted, Neural),

@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 
-from polytangle.base import Array, Indices, row_blocks
+from polytangle.base import FAR, Array, Indices, row_blocks
 from polytangle.dynamics.lags import Lags, WindowRows
 from polytangle.networks.bounded import Bounded, Frame, Linear
 from polytangle.networks.network import Network
@@ -23,7 +23,6 @@ from polytangle.spaces.bases import exponents
 
 RIDGES = (1e-15, 1e-13, 1e-11, *10.0 ** np.arange(-10, -4), *10.0 ** np.arange(-4, 0.6, 0.5))
 HIGHEST_ORDER = 20  # of terms, unless the user sets it
-FAR = 1e100  # stops an unstable run short of overflow
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ def as_dynamics(space: Space, recipe: Recipe, function: Network) -> Lags:
     return Lags(space.window(recipe), function, walls, space.series.u.shape[1])
 
 
-def _base(space: Space, name: str, x: Rows, y: Array) -> Linear:
+def _base(space: Space, name: str, x: WindowRows, y: Array) -> Linear:
     outputs, variables = y.shape[1], x[:1].shape[1]
     if name == "last":
         return Linear((np.eye(outputs, variables), np.zeros(outputs)))
@@ -80,11 +79,16 @@ def _base(space: Space, name: str, x: Rows, y: Array) -> Linear:
     return cast(Linear, _linear(x, y).network(1e-6, 0))
 
 
-def _linear(x: Rows, y: Array, persistent: bool = False) -> Family:
-    """The ridge pulls towards the mean, or if `persistent` towards the last value."""
-    outputs, variables = y.shape[1], x[:1].shape[1]
+def _linear(x: WindowRows, y: Array, persistent: bool = False) -> Family:
+    """The ridge pulls towards the mean, or if `persistent` towards the last value.
+
+    A plant's response dies away, so there it pulls harder on each older lag.
+    """
+    outputs, inputs, variables = y.shape[1], x.series.u.shape[1], x[:1].shape[1]
     prior = persistent * np.eye(outputs, variables)
-    penalty = np.diag([1.0] * variables + [1.0 if persistent else 1e-6])
+    parts = (x.window.lags, outputs), (x.window.input_lags, inputs)
+    ages = np.concatenate([np.arange(len(lags)).repeat(count) for lags, count in parts])
+    penalty = np.diag(np.append(1 + ages * bool(inputs), 1.0 if persistent else 1e-6))
     changes = y - _by_blocks(lambda x: x @ prior.T, x)
     path = RidgePath(lambda x: np.column_stack([x, np.ones(len(x))]), x, changes, penalty)
 

@@ -20,6 +20,7 @@ AS_GOOD_AS_THE_DATA = -16.0
 NEARLY_EXACT = -8.0  # leaves no noise for shooting or a hidden state to deal with
 LAG_REACH = 0.4  # what a lag model may still gain in the later levels of its search
 FLOW_REACH = 1.5  # what a flow may still gain from shooting
+CLEARLY = 0.25  # a smaller lead over the linear model is hedged
 FLATTERY = 0.4  # what a lag model seems to gain from being picked, out of many, on held-out runs
 
 
@@ -43,33 +44,40 @@ def contest(space: Space, workers: Workers) -> tuple[Contender, Contender]:
     lagged = next(levels, linear)
     if lagged.score > NEARLY_EXACT and best.score < lagged.score + FLOW_REACH:
         best = next(flows, best)
-    best = best if best.beats(linear) else linear
+    hidden, margin = None, CLEARLY * _may_hide_state(space)
+    best = best if best.beats(linear, margin) else linear
     if _may_hide_state(space) and min(lagged.score, best.score) > NEARLY_EXACT:
         search = state.StateSearch(space, workers, lags.holdout)
         with suppress(InputError):  # if they all diverge, the other kinds remain
-            hidden = search.run()
-            if hidden.beats(best):
+            if (hidden := search.run()).beats(best) and hidden.beats(linear, margin):
                 # Oversampled lags are nearly equal: a polynomial of them fails on new inputs.
                 best = hidden
                 handicap = FLATTERY if search.factor == 1 or settings.horizon else np.inf
-            elif best is linear and (both := _averaged(hidden, linear)).score < linear.score - 0.02:
-                best = both  # it is half the baseline, so little is risked
     while best is linear or _promise(lagged) + handicap < best.score:
         if (further := next(levels, None)) is None:
-            return lagged if lagged.beats(best, handicap) else best, linear
+            best = lagged if lagged.beats(best, handicap) else best
+            break
         lagged = further
+    if hidden and not best.beats(linear, margin):
+        best = _hedged(linear, hidden, lags.long_linear(), lagged)
     return best, linear
 
 
-def _averaged(first: Contender, second: Contender) -> Contender:
-    """Two kinds of model that do about as well often err in different ways."""
+def _hedged(linear: Contender, *kinds: Contender) -> Contender:
+    """Where disturbances blur a plant's held-out runs, take the median of models of each kind.
+
+    A hidden state follows the inputs with few weights, and a long linear window follows a drift.
+    A polynomial of lags may gain a little, and is outvoted when it goes astray.
+    """
 
     def finish() -> tuple[Dynamics, Choice]:
-        (one, choice), (other, _) = first.finish(), second.finish()
-        return Median((one, other)), replace(choice, dynamics="state averaged with linear lags")
+        models, (choice, *_) = zip(*(kind.finish() for kind in kinds), strict=True)
+        return Median(models), replace(choice, dynamics="the median of state and lags")
 
-    pairs = zip(first.models, second.models, strict=True)
-    return Contender(first.holdout, [Median(pair) for pair in pairs], finish)
+    folds = zip(*(kind.models for kind in kinds), strict=True)
+    median = Contender(linear.holdout, list(map(Median, folds)), finish)
+    alike = np.linalg.norm(median.errors - linear.errors) < 0.15 * np.linalg.norm(linear.errors)
+    return linear if alike or linear.beats(median, CLEARLY / 2) else median
 
 
 def _promise(lagged: Contender) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from polytangle.solvers.gauss_newton import minimise
 from polytangle.solvers.run_error import RunError
 
 SMALL = 400  # weights
-CLEAN = -3.0  # a log error below which the series is taken to be deterministic
 
 
 class LagSearch:
@@ -36,9 +35,19 @@ class LagSearch:
         self.holdout = self.holdouts[-1]
 
     def linear(self) -> Contender:
+        return self._improved([min(self._linear_trials, key=lambda trial: trial.cost)])
+
+    def long_linear(self) -> Contender:
+        """Of the linear models near the best, the one that remembers the most outputs."""
+        least = min(trial.cost for trial in self._linear_trials)
+        near = [trial for trial in self._linear_trials if trial.cost < least + 0.2]
+        longest = max(near, key=lambda trial: (trial.recipe.n_lags, trial.models[0].n_state))
+        return self._enter(self.holdout, [longest])
+
+    @cached_property
+    def _linear_trials(self) -> list[Trial]:
         judge = partial(try_recipe, self.space, self.holdout, self.levels[-1])
-        trials = self.workers.map("linear models", judge, self.space.linear())
-        return self._improved([min(trials, key=lambda trial: trial.cost)])
+        return self.workers.map("linear models", judge, self.space.linear())
 
     def __iter__(self) -> Iterator[Contender]:
         space, stages = self.space, list(zip(self.levels, self.holdouts, strict=True))
@@ -72,7 +81,7 @@ class LagSearch:
 
     def _finish(self, trials: list[Trial]) -> tuple[Lags, Choice]:
         models = self.workers.map("the winner, on all rows", self._refitted, trials)
-        model, recipe = self._homing(voting(models), trials[0]), trials[0].recipe
+        model, recipe = voting(models), trials[0].recipe
         return model, Choice.of(
             "lags", recipe.network, getattr(models[0].function, "network", None),
             lags=model.window.lags, input_lags=model.window.input_lags,
@@ -93,18 +102,6 @@ class LagSearch:
         errors = holdout.errors([model] * len(holdout.folds))
         sound = is_exact(errors) or holdout.scores(errors).mean() < trial.cost + 0.2
         return model if sound else trial.models[0]
-
-    def _homing(self, model: Lags, trial: Trial) -> Lags:
-        """Off the data a large polynomial is arbitrary. It can hold a run at a wall, or at rest."""
-        series, large = self.space.series, len(weights_of(model)) > SMALL
-        if not large or not self.space.recurrent or trial.recipe.network == "linear":
-            return model
-        times = spread(np.flatnonzero(series.age > model.warmup), 10_000)
-        states = model.start(series, times)
-        slowest = ((states - model.start(series, times - 1)) ** 2).sum(axis=1).min()
-        first, *_, last = (part.std() for part in np.array_split(series.y, PARTS))
-        restless = trial.cost < CLEAN and last > 0.8 * first  # else coming to rest may be right
-        return replace(model, home=states[len(states) // 2], rest=float(restless * slowest / 25))
 
 
 def _refined(holdout: Holdout, model: Lags, rows: np.ndarray) -> Lags:

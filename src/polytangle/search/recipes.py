@@ -72,9 +72,10 @@ class Space:
         return window if self.warmup else Window((), (0,))
 
     def linear(self) -> list[Recipe]:
-        """Linear models, from the shortest window to the longest."""
+        """Linear models, with windows up to the whole warm-up."""
         strides = {1, max(s for s in STRIDES if s <= max(self.timescale / 4, 1))}
-        counts = [(n, n) for n in COUNTS] + [(n, 4 * n) for n in COUNTS] * self.driven
+        counts = [(n, n) for n in COUNTS]
+        counts += [(self.warmup, self.warmup), *((n, 4 * n) for n in COUNTS)] * self.driven
         recipes = [Recipe("linear", m, n, s) for s in sorted(strides) for m, n in counts]
         if not self.driven and self.window(recipes[0]).lags[:1] == (1,):  # it may be a random walk
             recipes += [replace(recipe, base="last") for recipe in recipes[:5]]

@@ -101,8 +101,9 @@ class StateSearch:
             spent += 18 * _cost(members[-1], course)
         members = self._train("small state models", members, course, 18, judged=False)
         members = self._train("small state models", members[: len(members) // 3], course, 40)
-        needless = linear[0].error < 1.03 * members[0].error
-        return linear if needless and not self.settings.fixes_polynomial else members
+        if linear[0].error > 1.03 * members[0].error or self.settings.fixes_polynomial:
+            return members
+        return [member for member in linear if member.error <= 1.2 * min(m.error for m in linear)]
 
     def _grow(self, members: list[Member]) -> list[Member]:
         """Replace two leaders by their best children while that helps, on more and more rows."""

@@ -1,0 +1,70 @@
+"""Keep a long run on the attractor. Off the data, a large polynomial has attractors of its own."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from polytangle.base import FAR, Array
+from polytangle.dynamics.lags import Lags
+from polytangle.dynamics.series import Series
+from polytangle.program.trace import trace
+
+
+@dataclass(frozen=True, eq=False)
+class Tether:
+    """Watches three signs of each output: its value, its running mean and its running activity.
+
+    Once a sign is far outside what training showed, the run has lost the truth, and goes on from a
+    training state. The signs follow the dynamics' own state.
+    """
+
+    home: Array  # a state, and then its signs
+    bounds: Array  # (2, signs)
+    rate: float  # the weight of each step in the running signs
+
+    @classmethod
+    def of(cls, lags: Lags, series: Series, memory: int, restless: bool) -> Self:
+        """Learn the bounds, and take as home the state whose run keeps within them longest.
+
+        The running signs look back `memory` steps. Unless `restless`, a run may come to rest.
+        """
+        y, k, rate = series.y, series.y.shape[1], 1 / memory
+        usual = np.append(
+            y.mean(axis=0), (np.diff(y, axis=0)[series.age[1:] > 0] ** 2).mean(axis=0)
+        )
+        seen = _signs(y, usual, rate)
+        low, high = seen.min(axis=0), seen.max(axis=0)
+        margin = np.repeat([0.24, 0.5, 0.5], k) * (high - low) + 1e-3
+        bounds = np.stack([low - margin, high + margin])
+        bounds[0, 2 * k :] = low[2 * k :] / 3
+        if not restless:
+            bounds[:, k:] = [[-FAR], [FAR]]
+        rows = np.flatnonzero(series.age >= lags.warmup)
+        times = rows[:: len(rows) // 8 + 1]
+        states = lags.start(series, times)
+        runs, _ = trace(lags).run(states, np.empty((3000, 0)), 0 * times, 3000)
+        signs = np.array([_signs(run, usual, rate) for run in runs])
+        best = (signs == signs.clip(*bounds)).all(axis=2).cumprod(axis=1).sum(axis=1).argmax()
+        return cls(np.concatenate([states[best], y[times[best] - 1], usual]), bounds, rate)
+
+    def start(self, states: Array, last: Array) -> Array:
+        """Append the signs to states whose last outputs were `last`."""
+        return np.hstack([states, last, np.tile(self.home[-2 * last.shape[1] :], (len(last), 1))])
+
+    def follow(self, before: Array, state: Array, y: Array) -> Array:
+        """Return what follows `before`, given that the dynamics went on to `state` and `y`."""
+        k = y.shape[1]
+        last, running = before[:, -3 * k : -2 * k], before[:, -2 * k :]
+        running = running + self.rate * (np.concatenate([y, (y - last) ** 2], axis=1) - running)
+        signs = np.concatenate([y, running], axis=1)
+        lost = (1e30 * (signs - signs.clip(*self.bounds)) ** 2 @ np.ones((3 * k, 1))).clip(0, 1)
+        after = np.concatenate([state, signs], axis=1)
+        return after + lost * (self.home - after)
+
+
+def _signs(y: Array, usual: Array, rate: float) -> Array:
+    from scipy.signal import lfilter
+
+    new = np.hstack([y[1:], np.diff(y, axis=0) ** 2]) - usual
+    return np.hstack([y[1:], usual + lfilter([rate], [1, rate - 1], new, axis=0)])
