@@ -28,7 +28,7 @@ class NeuralForecaster(NeuralSettings, Estimator):
     """Trains a layer of `polytangle.nn` on its own outputs, and is then used as a `Forecaster` is.
 
     The layer reads `warmup` measured rows and runs freely for `horizon` steps. Adam lowers the
-    squared error of such runs. The last fifth of the rows is held out, to stop it and to judge it.
+    RMS error of such runs. The last fifth of the rows is held out, to stop it and to judge it.
 
     Parameters
     ----------

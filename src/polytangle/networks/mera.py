@@ -53,7 +53,7 @@ class Mera(OverSites):
 
     def contract(self, site_vectors: list[Array]) -> Array:
         """Carry each row upwards as a periodic MPS with cores (row, left, right, site)."""
-        rows, top = len(site_vectors[0]), self.weights[-1]
+        rows, top = site_vectors[0].shape[0], self.weights[-1]
         ring = [vector[:, None, None, :] for vector in site_vectors]
         for gates, isometries in self._layers():
             pairs = [_join(ring[k - 1], ring[k]) for k in range(2, len(ring), 2)]

@@ -42,4 +42,4 @@ class Ring(OverSites):
 def _matrices(core: Array, vector: Array) -> Array:
     """Contract the site leg, leaving (row, left, the rest)."""
     flat = vector @ core.swapaxes(0, 1).reshape(vector.shape[1], -1)
-    return flat.reshape(len(vector), len(core), -1)
+    return flat.reshape(vector.shape[0], len(core), -1)

@@ -19,7 +19,7 @@ def absorb(core: Array, vectors: list[Array]) -> Array:
     first, *others = vectors
     result = first @ core.reshape(first.shape[1], -1)
     for vector in others:
-        result = (vector[:, None, :] @ result.reshape(len(vector), vector.shape[1], -1))[:, 0]
+        result = (vector[:, None, :] @ result.reshape(*vector.shape, -1))[:, 0]
     return result
 
 
@@ -67,6 +67,22 @@ def balanced(n_sites: int) -> tuple[tuple[int, ...], ...]:
         children += pairs
         layer = [*range(first, first + len(pairs)), *layer[2 * len(pairs) :]]
     return tuple(children) or ((0,),)
+
+
+def split_sites(tree: Tree, channels: int) -> Tree:
+    """Give each variable its own dual site, where `channels` of them lay end to end on each."""
+    order, n = tree.sites.order // channels, len(tree.sites) * channels
+    children: list[tuple[int, ...]] = []
+    cores = []
+    for site in range(n):  # a chain gathers the variables of each former site
+        size = 1 + site % channels * order
+        core = np.zeros((size, 1 + order, size + order))
+        core[:, 0, :size], core[0, 1:, size:] = np.eye(size), np.eye(order)
+        children.append((n + site - 1, site) if size > 1 else (site,))
+        cores.append(core if size > 1 else core[0])
+    moved = [*range(n + channels - 1, 2 * n, channels), *range(2 * n, 2 * n + len(tree.children))]
+    children += [tuple(moved[child] for child in own) for own in tree.children]
+    return Tree(Sites("dual", n, order), tuple(children), (*cores, *tree.weights))
 
 
 def random_tree(

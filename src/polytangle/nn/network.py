@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,13 +11,13 @@ from torch import Tensor, nn
 from polytangle.base import InputError
 from polytangle.networks.graded import Graded
 from polytangle.networks.sites import OverSites, Sites
-from polytangle.networks.tied import Tied
-from polytangle.networks.tree import Tree, same
+from polytangle.networks.tree import Tree, same, split_sites
 from polytangle.nn.initial import FORMS, initial
 from polytangle.search.settings import whole_number
 from polytangle.spaces.bases import RECURRENCES
 
 Activation = Callable[[Tensor], Tensor]
+TREES = ("tree", "tied")  # these have their activation at every node
 
 
 class TensorNetwork(nn.Module):
@@ -69,13 +68,11 @@ class TensorNetwork(nn.Module):
 
     def to_network(self) -> OverSites:
         """Copy the polynomial to NumPy, for `entanglement`, `to_polynomial` and the like."""
-        if self.activation or self.channels > 1:
-            raise InputError(
-                "No NumPy network has an activation, or several channels on a site. "
-                "Build the layer without them."
-            )
+        if self.activation:
+            raise InputError("With an activation the layer is no polynomial. Build it without one.")
         arrays = (core.detach().cpu().double().numpy().copy() for core in self.cores)
-        return replace(self.form, weights=tuple(arrays))
+        network = replace(self.form, weights=tuple(arrays))
+        return split_sites(network.to_tree(), self.channels) if self.channels > 1 else network
 
     def hold(self, network: Any, device: Any, dtype: Any) -> None:
         """Take the wiring of `network`, and a copy of its weights as the parameters."""
@@ -88,9 +85,11 @@ class TensorNetwork(nn.Module):
 
     def constant(self) -> float:
         """What a node makes of the constant 1."""
-        if not self.activation or self.network not in ("tree", "tied"):
+        if not self.activation or self.network not in TREES:
             return 1.0
-        return float(self.activation(torch.ones((), dtype=torch.float64, device="cpu"))) or 1.0
+        if value := float(self.activation(torch.ones((), dtype=torch.float64, device="cpu"))):
+            return value
+        raise InputError("The activation is 0 at 1, so a tree loses its constant. Choose another.")
 
     def forward(self, x: Tensor) -> Tensor:
         if x.shape[-1:] != (self.in_features,):
@@ -102,13 +101,12 @@ class TensorNetwork(nn.Module):
 
     def function(self) -> Activation:
         """Return the map of (rows, in_features), with the cores laid out once for many calls."""
-        network, after = replace(self.form, weights=tuple(self.cores)), self.activation
-        if isinstance(network, Tree):
-            network = _sites_first(network)
-        contract: Any = network.contract
-        if after and self.network in ("tree", "tied") and isinstance(network, Tree | Tied):
-            contract, after = partial(network.contract, at_nodes=after), None
-        return lambda x: (after or same)(contract(self._site_vectors(x)))
+        activation = self.activation or same
+        network: Any = replace(self.form, weights=tuple(self.cores))
+        network = _sites_first(network) if isinstance(network, Tree) else network
+        if self.network in TREES:
+            return lambda x: network.contract(self._site_vectors(x), activation)
+        return lambda x: activation(network.contract(self._site_vectors(x)))
 
     def _site_vectors(self, x: Tensor) -> list[Tensor]:
         sites = self.form.sites
@@ -125,7 +123,7 @@ class TensorNetwork(nn.Module):
         return f"{self.network} over {len(sites)} {sites.representation} sites, order={self.order}"
 
 
-def _sites_first(tree: Tree) -> Tree:
+def _sites_first(tree: Tree) -> Any:
     """Have each core meet its site before its bond. The widest array is then bond x outputs."""
     children = list(tree.children)
     cores: list[Any] = list(tree.weights)

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from polytangle.base import InputError
 from polytangle.nn.network import Activation, TensorNetwork, require_counts
 
+Pair = tuple[Tensor, Tensor]
+
 
 class Recurrent(nn.Module):
     """The loops over layers and time. A subclass gives the sizes and the `step`.
@@ -39,9 +41,7 @@ class Recurrent(nn.Module):
         size = self.hidden_size
         return TensorNetwork(self.lags * size, self.gates * size, **network, **place)
 
-    def step(
-        self, function: Any, drive: Tensor, history: Tensor, c: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def step(self, function: Any, drive: Tensor, history: Tensor, c: Tensor) -> Pair:
         """Return the next h and c. `history` is [h(t-1), ..., h(t-lags)]."""
         raise NotImplementedError
 
@@ -65,7 +65,7 @@ class Recurrent(nn.Module):
         x, h, c = (a.reshape(len(a), *batch, size) for a in (x, torch.stack(hs), torch.stack(cs)))
         return x.transpose(0, 1) if swap else x, (h, c) if self.gates > 1 else h
 
-    def _state(self, hx: Any, x: Tensor) -> tuple[Tensor, Tensor]:
+    def _state(self, hx: Any, x: Tensor) -> Pair:
         """Return h as (layer, lag, batch, unit) and c as (layer, batch, unit)."""
         n, size = self.num_layers, self.hidden_size
         short, full = ((rows, *x.shape[1:-1], size) for rows in (n, n * self.lags))
@@ -91,9 +91,7 @@ class TTRNN(Recurrent):
 
     gates = 1
 
-    def step(
-        self, function: Any, drive: Tensor, history: Tensor, c: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def step(self, function: Any, drive: Tensor, history: Tensor, c: Tensor) -> Pair:
         return torch.tanh(drive + function(history)), c
 
 
@@ -102,9 +100,7 @@ class TTLSTM(Recurrent):
 
     gates = 4
 
-    def step(
-        self, function: Any, drive: Tensor, history: Tensor, c: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def step(self, function: Any, drive: Tensor, history: Tensor, c: Tensor) -> Pair:
         gate, c = _gated(drive + function(history), c)
         return gate * torch.tanh(c), c
 
@@ -124,9 +120,7 @@ class TensorizedLSTM(Recurrent):
     def build(self, place: dict[str, Any], **network: Any) -> Any:
         return _Tensorized(self.hidden_size, self.lags, place, **network)
 
-    def step(
-        self, function: Any, drive: Tensor, history: Tensor, c: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def step(self, function: Any, drive: Tensor, history: Tensor, c: Tensor) -> Pair:
         recurrent, through = function
         gate, c = _gated(drive + recurrent(history), c)
         return gate * torch.tanh(through(torch.tanh(c))), c
@@ -155,7 +149,7 @@ class _Tensorized(nn.Module):
         return self.recurrent, through
 
 
-def _gated(gates: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
+def _gated(gates: Tensor, c: Tensor) -> Pair:
     """Return the output gate and the next cell state."""
     enter, forget, new, leave = gates.chunk(4, dim=1)
     return leave.sigmoid(), forget.sigmoid() * c + enter.sigmoid() * new.tanh()

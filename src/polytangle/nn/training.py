@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from math import ceil
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from polytangle.base import Array, Indices, InputError
 from polytangle.nn.convolution import TensorConv
 from polytangle.nn.network import TensorNetwork, require_choice
 from polytangle.nn.recurrent import TTLSTM, TTRNN, TensorizedLSTM
+from polytangle.search.workers import Progress
 
 CELLS: dict[str, Callable[..., nn.Module]] = {
     "ttlstm": TTLSTM,
@@ -20,13 +22,13 @@ CELLS: dict[str, Callable[..., nn.Module]] = {
     "conv": lambda *sizes, **options: TensorConv(*sizes, activation=torch.tanh, **options),
     "lstm": nn.LSTM,
 }
-CHECKS, PATIENCE = 20, 8  # on held-out runs: in all, and in a row without a gain
+CHECKS, PATIENCE = 20, 10  # on held-out runs: in all, and in a row without a gain
 
 
 class EncoderDecoder(nn.Module):
     """y(t) = persistence * y(t-1) + readout(layer(y(t-1), u(t))), on standardised channels.
 
-    The layer's outputs are bounded and the persistence lies in [-1, 1], so no run blows up.
+    The layer's outputs are bounded and the persistence lies in [0, 1), so no run blows up.
     """
 
     persistence: Tensor
@@ -61,51 +63,51 @@ class EncoderDecoder(nn.Module):
     @torch.no_grad()
     def run(self, past: Array, u: Array) -> Array:
         """As `forward`, for arrays with the runs first."""
-        y = self(*(self.persistence.new_tensor(x).transpose(0, 1) for x in (past, u)))
-        return y.transpose(0, 1).double().numpy()
+        given = (self.persistence.new_tensor(x.clip(-1e3, 1e3)) for x in (past, u))  # for float32
+        return self(*(x.transpose(0, 1) for x in given)).transpose(0, 1).cpu().double().numpy()
 
     def learn(
         self, rows: Array, starts: Indices, held: Indices, *, window: tuple[int, int], updates: int,
-        batch_size: int, learning_rate: float, threads: int | None,
-        progress: Callable[[str, int, int], None],
+        batch_size: int, learning_rate: float, threads: int | None, progress: Progress,
     ) -> tuple[Array, ...]:  # fmt: skip
         """Train on runs from `starts`, and return the weights that did best on those from `held`.
 
         `rows` holds the outputs, then the inputs. `window` is the warm-up and the steps of a run.
+        The runs grow to that length, as long ones teach little to a model that soon strays.
         """
-        data, n, (warmup, steps) = self.persistence.new_tensor(rows), len(self.persistence), window
-        self.persistence = (
-            1 - (data[starts] - data[starts - 1])[:, :n].square().mean(0) / 2
-        ).clamp(0, 1 - 1e-6)
-
-        def loss(times: Indices) -> Tensor:
-            past, future = data[np.arange(-warmup, steps)[:, None] + times].split([warmup, steps])
-            return nn.functional.mse_loss(self(past, future[..., n:]), future[..., :n])
-
-        adam = torch.optim.Adam(self.parameters(), learning_rate, betas=(0.9, 0.99), fused=True)
+        data, (warmup, steps) = self.persistence.new_tensor(rows), window
+        changes = (data[starts] - data[starts - 1])[:, : len(self.persistence)]
+        self.persistence = (1 - changes.square().mean(0) / 2).clamp(0, 1 - 1e-6)
+        adam = torch.optim.Adam(self.parameters(), betas=(0.9, 0.99), fused=True)
         best, lowest, stale = self.weights(), np.inf, 0
         with _threads(threads), torch.enable_grad():
             for done in range(updates):
                 progress("the layer", done, updates)
-                share = (done + 0.5) / updates
+                share, batch = (done + 0.5) / updates, self.rng.choice(starts, batch_size)
                 adam.param_groups[0]["lr"] = learning_rate * min(20 * share, 1 - share)
                 adam.zero_grad()
-                loss(self.rng.choice(starts, batch_size)).sqrt().backward()
+                self.loss(data, batch, warmup, ceil(steps**share)).backward()
                 if nn.utils.clip_grad_norm_(self.parameters(), 1.0).isfinite():
                     adam.step()
                 if (done + 1) * CHECKS // updates > done * CHECKS // updates:
-                    with torch.no_grad():
-                        error, stale = float(loss(held)), stale + 1
+                    error, stale = float(torch.no_grad()(self.loss)(data, held, *window)), stale + 1
                     if error < lowest:
                         best, lowest, stale = self.weights(), error, 0
                     if stale == PATIENCE:
                         break
         if lowest == np.inf:
-            raise InputError(f"Training overflowed at learning_rate={learning_rate}. Lower it.")
+            raise InputError("Training overflowed. Lower the order or the learning_rate.")
         return best
 
+    def loss(self, data: Tensor, starts: Indices, warmup: int, steps: int) -> Tensor:
+        """The mean over runs of their RMS error. Unlike a mean square, no stray run rules it."""
+        past, future = data[np.arange(-warmup, steps)[:, None] + starts].split([warmup, steps])
+        n = len(self.persistence)
+        errors = self(past, future[..., n:]) - future[..., :n]
+        return torch.linalg.vector_norm(errors, dim=(0, 2)).mean() / (n * steps) ** 0.5
+
     def weights(self) -> tuple[Array, ...]:
-        return tuple(tensor.numpy().copy() for tensor in self.state_dict().values())
+        return tuple(tensor.cpu().numpy().copy() for tensor in self.state_dict().values())
 
     def holding(self, weights: tuple[Array, ...]) -> Self:
         self.load_state_dict(dict(zip(self.state_dict(), map(torch.tensor, weights), strict=True)))
@@ -115,12 +117,11 @@ class EncoderDecoder(nn.Module):
         """Describe the layer, in the fields of a summary's `Choice`."""
         for part in self.modules():
             if isinstance(part, TensorNetwork):
-                layer: Any = self.layer
-                sites = part.form.sites
+                sites, lags = part.form.sites, vars(self.layer)["lags"]
+                order = len(sites) if isinstance(self.layer, TensorizedLSTM) else part.order
                 return {
-                    "network": part.network, "representation": sites.representation,
-                    "order": len(sites) if isinstance(layer, TensorizedLSTM) else part.order,
-                    "lags": tuple(range(1, layer.lags + 1)), "bond_dim": part.bond_dim,
+                    "network": part.network, "order": order, "representation": sites.representation,
+                    "lags": tuple(range(1, lags + 1)), "bond_dim": part.bond_dim,
                 }  # fmt: skip
         return {"network": "", "order": 0}
 
