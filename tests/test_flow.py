@@ -195,3 +195,26 @@ def test_a_run_that_strays_goes_on_from_home(stray):
     [run], _ = trace(model).run(start, np.empty((400, 0)), [0], 400)
     assert run[0] == pytest.approx(np.clip(stray(y[899]), -1.5, 1.5))
     assert np.isclose(run[1:], np.clip(stray(tether.home[0]), -1.5, 1.5)).any()
+
+
+def ring(time, x):
+    return (np.roll(x, -1) - np.roll(x, 2)) * np.roll(x, 1) - x + 8
+
+
+def test_every_variable_may_drive_every_other_linearly():
+    coupling = 0.2 * np.random.default_rng(0).normal(size=(16, 16))
+    y = sampled(
+        lambda t, x: ring(t, x) + (coupling - coupling.T) @ x, coupling[0], 2 * TIMES[:1520]
+    )
+    assert_allclose(quick(dynamics="auto").fit(y[:1500]).forecast(20), y[1500:], atol=1e-7)
+
+
+def test_an_mps_carries_an_output_that_joins_all_the_variables():
+    def field(time, x):
+        return ring(time, x) + 3 * np.prod(0.77 + 0.1 * x) * np.eye(12)[0]
+
+    y = sampled(field, np.arange(12.0), 2 * TIMES)
+    model = quick(dynamics="flow").fit(y)
+    assert model.summary_.choice.network == "sparse and mps"
+    ours, linear, _ = model.summary_.one_step[:, 0]
+    assert ours < 0.25 * linear  # few terms alone do no better than the linear model

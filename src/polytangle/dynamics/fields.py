@@ -7,7 +7,7 @@ true integrator leaves. A defect is the gap between half a step forward and half
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from math import comb
 from typing import Any, NamedTuple
 
@@ -18,16 +18,20 @@ from scipy.integrate import DOP853
 from polytangle.base import FAR, Array, Indices
 from polytangle.dynamics.flow import Flow
 from polytangle.dynamics.series import Series
+from polytangle.networks.network import Network
 from polytangle.networks.sparse import Sparse
 from polytangle.networks.symmetric import Terms
 from polytangle.program.trace import trace
 from polytangle.solvers.sparse import stepwise
 from polytangle.spaces.bases import exponents
+from polytangle.spaces.polynomial import distinct_rows
 
 RK4 = np.vstack([np.diag([0.5, 0.5, 1], -1), np.array([1, 2, 2, 1]) / 6])
 ORDER_8 = np.vstack([DOP853.A, DOP853.B])
 INTEGRATORS = ((RK4, 1), (RK4, 2), (ORDER_8, 1), (ORDER_8, 2), (ORDER_8, 4), (ORDER_8, 8))
-LIBRARY, MOST_TERMS, ROUNDS = 350, 60, 12
+LIBRARY, LINEAR, MOST_TERMS, ROUNDS = 350, 24, 60, 12
+Parallel = Callable[..., list[Any]]  # like `map`
+Fitter = Callable[[Array, Array], Network]
 
 
 class Equation(NamedTuple):
@@ -35,6 +39,15 @@ class Equation(NamedTuple):
     weights: Array
     fitted: Array  # its integral over each window
     unexplained: Array
+    patch: Network | None = None  # added to the terms
+
+
+class Field(NamedTuple):
+    equations: list[Equation]
+    rung: int  # of `INTEGRATORS`
+    flow: Flow  # it is timed
+    midpoints: Array  # the state halfway through each step
+    defect: Array
 
 
 class FieldFit:
@@ -57,65 +70,96 @@ class FieldFit:
         half = self.average @ sparse.diags_array(series.u[self.before, -1] / 2)
         self.integral = sparse.hstack([half, half], format="csr")
 
-    def fit(self, order: int, parallel: Callable[..., list[Any]]) -> tuple[Flow, Array]:
-        """Return a timed flow of at most this order, and the RMS defect of each state."""
-        defect = self.states[self.before + 1] - self.states[self.before]
+    def sparse(self, order: int, parallel: Parallel) -> Field:
+        """Find a field of at most this order."""
+        steps = self.states[self.before + 1] - self.states[self.before]
         none = np.zeros((1, self.x.shape[1]), np.int8)
-        equations = [Equation(none, np.zeros(1), 0 * e, e) for e in (self.average @ defect).T]
-        results: list[tuple[float, Flow, Array]] = []
-        rung, left = 0, self.average @ defect
-        for _ in range(ROUNDS):
-            solve = partial(self._equation, order, equations, left)
-            equations = parallel(solve, range(len(equations)))
+        equations = [Equation(none, np.zeros(1), 0 * e, e) for e in (self.average @ steps).T]
+        start = Field(equations, 0, self._flow(equations, 0), steps, steps)
+        return self._corrected(start, partial(self._equation, order), parallel, ROUNDS)
+
+    def patched(self, field: Field, outputs: Indices, fit: Fitter, parallel: Parallel) -> Field:
+        """Give some outputs a network of their own, which `fit` fits to slopes at midpoints."""
+
+        def solve(now: Field, k: int) -> Equation:
+            if k not in outputs:
+                return self._equation(field.flow.field.order, now, k)  # type: ignore[attr-defined]
+            x = np.hstack([now.midpoints, self.x[: len(self.before), len(now.equations) :]])
+            slope = now.flow.field(x)[:, k] + now.defect[:, k] / self.series.u[self.before, -1]
+            patch, old = fit(x, slope[:, None]), now.equations[k]
+            left = self.average @ (slope - patch(x)[:, 0])
+            return Equation(0 * old.exponents[:1], np.zeros(1), 0 * left, left, patch)
+
+        return self._corrected(field, solve, parallel, 4)
+
+    def _corrected(
+        self, field: Field, solve: Callable[[Field, int], Equation], parallel: Parallel, rounds: int
+    ) -> Field:
+        """Solve for each equation again and again, while the defects shrink."""
+        fields, sizes = [], []
+        for _ in range(rounds):
+            equations, rung = parallel(partial(solve, field), range(field.flow.n_state)), field.rung
             noise = np.sqrt(np.mean([e.unexplained**2 for e in equations]))
-            allowed = (
-                np.clip(1e-9, noise / 1000, noise / 10) + 1e-14
-            )  # errors add up; noise cancels
+            allowed = np.clip(1e-9, noise / 1000, noise / 10) + 1e-14  # errors add; noise cancels
             while rung + 1 < len(INTEGRATORS) and self._error(equations, rung) > allowed:
                 rung += 1
             flow = self._flow(equations, rung)
-            left = self.average @ (defect := self._defect(flow, self.before))
-            results.append((float(np.sqrt((left**2).mean())), flow, defect.std(axis=0)))
-            if len(results) > 2 and not results[-1][0] < 0.8 * results[-2][0]:
+            fields.append(field := Field(equations, rung, flow, *self._defect(flow)))
+            squares = ((self.average @ field.defect) ** 2).mean(axis=0) + 1e-300
+            sizes.append(np.sqrt([squares.mean(), np.exp(np.log(squares).mean())]))
+            if len(sizes) > 2 and not (sizes[-1] < 0.8 * sizes[-2]).any():
                 break
-        least = min(size for size, _, _ in results)
-        return [(flow, noise) for size, flow, noise in results if not size > 1.2 * least][-1]
+        overall = np.array(sizes)[:, 0]
+        return fields[np.flatnonzero(~(overall > 1.2 * overall.min()))[-1]]
 
-    def _equation(self, order: int, equations: list[Equation], left: Array, k: int) -> Equation:
-        """Choose the terms of state k from the monomials of the variables that it depends on."""
-        old, n = equations[k], self.x.shape[1]
-        if k + self.n_outputs < len(equations):  # its derivative is another state
-            chosen, own = np.array([k + self.n_outputs]), np.ones((1, 1), int)
-        else:
-            chosen = self._variables(old, order)
-            own = exponents(len(chosen), order)
-        library = self.integral @ Terms(own, (), "monomial").features(self.x[:, chosen])
-        target = old.fitted + left[:, k]
-        kept, weights = stepwise(library, target, MOST_TERMS, max(30 / len(target), 0.01))
-        spread = np.zeros((len(kept), n), np.int8)
-        spread[:, chosen] = own[kept]
-        fitted = library[:, kept] @ weights
-        return Equation(spread, weights, fitted, target - fitted)
-
-    def _variables(self, old: Equation, order: int) -> Indices:
-        """The variables in use, then those that with one of them best explain what is left."""
-        n = self.x.shape[1]
+    def _equation(self, order: int, field: Field, k: int) -> Equation:
+        """Choose the terms of state k anew. Among many variables, go on from its present ones."""
+        old, n = field.equations[k], self.x.shape[1]
         room = max(
             size for size in range(1, 13) if size == 1 or comb(size + order, order) <= LIBRARY
         )
-        if n <= room:
-            return np.arange(n)
-        z = (self.x - self.x.mean(axis=0)) / (self.x.std(axis=0) + 1e-100)
+        if k + self.n_outputs < len(field.equations):  # its derivative is another state
+            terms, given = np.eye(1, n, k + self.n_outputs, np.int8), 0
+        elif n <= room:
+            terms, given = exponents(n, order), 0
+        else:
+            terms, given = self._offer(old, order, room), len(old.exponents)
+        seen = np.flatnonzero(terms.any(axis=0))
+        library = self.integral @ Terms(terms[:, seen], (), "monomial").features(self.x[:, seen])
+        target = old.fitted + self.average @ field.defect[:, k]
+        share = max(30 / len(target), 0.01)
+        kept, weights = stepwise(library, target, MOST_TERMS + n * (n > room), share, given)
+        fitted = library[:, kept] @ weights
+        return Equation(terms[kept], weights, fitted, target - fitted)
+
+    def _offer(self, old: Equation, order: int, room: int) -> Indices:
+        """The old terms, the linear terms that go with what is left, and all in `room` variables.
+
+        Those are the variables most in use, and those that with one of them best explain the rest.
+        """
+        z, n = self._standardised, self.x.shape[1]
         used = np.abs(old.weights) @ old.exponents
-        partners = np.column_stack([np.ones(len(z)), z[:, used > 0]])
-        scores = np.abs(z.T @ (partners * (old.unexplained @ self.integral)[:, None])).max(axis=1)
-        scores[np.argsort(-used)[: min(np.count_nonzero(used), room - 2)]] = np.inf
-        return np.sort(np.argsort(-scores)[:room])
+        leading = np.argsort(-used)[: min(np.count_nonzero(used), room - 2)]
+        partners = np.column_stack([np.ones(len(z)), z[:, leading]])
+        scores = np.abs(z.T @ (partners * (old.unexplained @ self.integral)[:, None]))
+        linear, scores = np.argsort(-scores[:, 0])[:LINEAR], scores.max(axis=1)
+        scores[leading] = np.inf
+        eye, own = np.eye(n, dtype=np.int8), exponents(room, order).astype(np.int8)
+        terms = np.vstack(
+            [old.exponents, own @ eye[np.sort(np.argsort(-scores)[:room])], eye[linear]]
+        )
+        return terms[np.sort(distinct_rows(terms)[0])]
+
+    @cached_property
+    def _standardised(self) -> Array:
+        return (self.x - self.x.mean(axis=0)) / (self.x.std(axis=0) + 1e-100)
 
     def _flow(self, equations: list[Equation], rung: int) -> Flow:
+        patches = {k: e.patch for k, e in enumerate(equations) if e.patch}
         field = Sparse(
             np.vstack([e.exponents for e in equations]), tuple(len(e.weights) for e in equations),
             widened(self.x), (np.concatenate([e.weights for e in equations]),),
+            tuple(patches), tuple(patches.values()),
         )  # fmt: skip
         walls = np.outer([-FAR, FAR], np.ones(len(equations)))
         return Flow(field, self.origin, walls, self.n_outputs, *INTEGRATORS[rung], timed=True)
@@ -129,12 +173,15 @@ class FieldFit:
         )
         return float(np.sqrt(((coarse - fine) ** 2).mean()))
 
-    def _defect(self, flow: Flow, rows: Indices) -> Array:
-        program, ends = trace(replace(flow, substeps=-(-flow.substeps // 2))), []
+    def _defect(self, flow: Flow) -> tuple[Array, Array]:
+        """Return the midpoints and the defects."""
+        program, rows, ends = trace(replace(flow, substeps=-(-flow.substeps // 2))), self.before, []
         for k, length in enumerate((0.5, -0.5)):
             u = self.series.u * np.append(np.ones(flow.n_inputs - 1), length)
             ends.append(program.run(self.states[rows + k], u, rows, 1)[1])
-        return (ends[1] - ends[0]).clip(-10, 10)
+        return ((ends[0] + ends[1]) / 2).clip(*widened(self.states)), (ends[1] - ends[0]).clip(
+            -10, 10
+        )
 
 
 def widened(x: Array) -> Array:

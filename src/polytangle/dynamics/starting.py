@@ -1,13 +1,11 @@
 """Estimate a state that is not measured, from the rows that come before a run."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from polytangle.base import Array, Indices
 from polytangle.dynamics.series import Series
-from polytangle.program.program import Program
 from polytangle.program.trace import Stepper, trace
 
 TRACKS = 3  # separate descents for each run, since a nonlinear output may fit several states
@@ -32,10 +30,6 @@ class Started:
 
     def step(self, state: Array, u: Array) -> tuple[Array, Array]:
         return self.stepper.step(state, u)
-
-    @cached_property
-    def _program(self) -> Program:
-        return trace(self.stepper)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +73,7 @@ class Estimated(Started):
         runs, guesses, n = z.shape
         first = times - self.warmup
         starts = self.mean + z.reshape(-1, n) @ self.root
-        y, states = self._program.run(starts, series.u, first.repeat(guesses), self.warmup)
+        y, states = trace(self).run(starts, series.u, first.repeat(guesses), self.warmup)
         truth = series.y[first[:, None, None] + np.arange(self.warmup)]
         errors = (y.reshape(runs, guesses, *y.shape[1:]) - truth) / self.noise
         residuals = np.concatenate([errors.reshape(runs, guesses, -1), z], axis=2)
@@ -104,7 +98,7 @@ class Filtered(Started):
         covariance = np.diag(np.append(self.noise**2, np.ones(n - k)))
         for back in range(self.warmup, 1, -1):
             points = (state[:, None] + NUDGE * np.vstack([np.zeros(n), eye])).reshape(-1, n)
-            moved = self._program.run(points, series.u, (times - back).repeat(n + 1), 1)[1]
+            moved = trace(self).run(points, series.u, (times - back).repeat(n + 1), 1)[1]
             state, nudged = np.split(moved.reshape(runs, n + 1, n), [1], axis=1)
             slopes = ((nudged - state) / NUDGE).clip(-1e3, 1e3)
             covariance = slopes.swapaxes(1, 2) @ covariance @ slopes
@@ -114,4 +108,4 @@ class Filtered(Started):
             state = (state + (y[times - back + 1, None] - state[..., :k]) @ gain)[:, 0]
             covariance = covariance - covariance[:, :, :k] @ gain
             covariance = (covariance + covariance.swapaxes(1, 2)) / 2
-        return self._program.run(state, series.u, times - 1, 1)[1]
+        return trace(self).run(state, series.u, times - 1, 1)[1]

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from polytangle.base import Array, Indices
+from polytangle.networks.network import Network
 from polytangle.networks.symmetric import Terms
 
 
@@ -14,13 +15,16 @@ from polytangle.networks.symmetric import Terms
 class Sparse:
     """Output k is the weighted sum of its `counts[k]` terms. The outputs' terms lie end to end.
 
-    As in `Bounded`, the nonlinear terms see the variables clamped to a box.
+    As in `Bounded`, the nonlinear terms see the variables clamped to a box. An output that no few
+    terms describe has a network of its own added.
     """
 
     exponents: Indices  # (terms, variables)
     counts: tuple[int, ...]
     box: Array  # (2, variables)
     weights: tuple[Array, ...]
+    patched: tuple[int, ...] = ()
+    patches: tuple[Network, ...] = ()
 
     @property
     def n_variables(self) -> int:
@@ -38,4 +42,7 @@ class Sparse:
     def __call__(self, x: Array) -> Array:
         values = self._terms.features(np.concatenate([x, x.clip(*self.box)], axis=1))
         spans = pairwise(np.cumsum((0, *self.counts)))
-        return np.concatenate([values[:, a:b] @ self.weights[0][a:b, None] for a, b in spans], 1)
+        outputs = [values[:, a:b] @ self.weights[0][a:b, None] for a, b in spans]
+        for k, patch in zip(self.patched, self.patches, strict=True):
+            outputs[k] = outputs[k] + patch(x)
+        return np.concatenate(outputs, axis=1)

@@ -5,9 +5,11 @@ arrays with one row it records itself. Such code may use `+ - * / @`, `**` with 
 `sqrt`, `minimum`, `maximum`, `concatenate`, `stack`, indexing and the methods of `Traced`.
 """
 
+from array import array
 from collections.abc import Callable
 from functools import reduce
 from typing import Any, Protocol
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -26,6 +28,7 @@ SCALAR_OPERATIONS = {
     np.divide: op.DIVIDE,
     np.sqrt: op.SQRT,
 }
+_TRACED: WeakKeyDictionary[Any, Program] = WeakKeyDictionary()  # models never change
 
 
 class Recorder:
@@ -33,7 +36,7 @@ class Recorder:
 
     def __init__(self) -> None:
         self.memory: list[Array] = []
-        self.code: list[Indices] = [np.empty((0, 7), int)]
+        self.code = array("q")  # seven numbers for each operation
         self.size = 0
 
     def store(self, value: Any) -> Indices:
@@ -45,21 +48,20 @@ class Recorder:
         self.size += value.size
         return np.arange(self.size - value.size, self.size).reshape(value.shape)
 
-    def emit(self, *columns: Any) -> None:
-        self.code.append(np.stack(np.broadcast_arrays(*columns), axis=-1).reshape(-1, 7))
-
     def scalar(self, operation: int, *operands: Indices) -> Indices:
-        out = self.store(np.zeros(np.broadcast(*operands).shape))
         a, b = operands[0], operands[-1]
+        out = self.store(np.zeros(np.broadcast(a, b).shape))
         if operation == op.MULTIPLY and a.shape == b.shape and a.size > 8 and _in_order(a, b):
-            self.emit(op.PRODUCT, out.flat[0], a.flat[0], b.flat[0], a.size, 1, 1)
+            self.code.extend((op.PRODUCT, out.item(0), a.item(0), b.item(0), a.size, 1, 1))
         else:
-            self.emit(operation, out, a, b, 1, 1, 1)
+            rows = np.ones((*out.shape, 7), np.int64)
+            rows[..., 0], rows[..., 1], rows[..., 2], rows[..., 3] = operation, out, a, b
+            self.code.frombytes(rows.tobytes())
         return out
 
     def first(self, a: Indices) -> int:
         """Return where `a` starts, after copying it if it does not lie in order."""
-        return int((a if _in_order(a) else self.scalar(op.COPY, a)).flat[0])
+        return (a if _in_order(a) else self.scalar(op.COPY, a)).item(0)
 
     def matmul(self, a: Indices, b: Indices) -> Indices:
         if a.shape[-1] != b.shape[-2]:
@@ -73,12 +75,16 @@ class Recorder:
             return self.matmul(b.T, a.T).T
         out = self.store(np.zeros((len(a), b.shape[1])))
         if a.size and b.size:
-            self.emit(op.MATMUL, out.flat[0], self.first(a), self.first(b), *a.shape, b.shape[1])
+            places = out.item(0), self.first(a), self.first(b)
+            self.code.extend((op.MATMUL, *places, *a.shape, b.shape[1]))
         return out
 
 
 def _in_order(*addresses: Indices) -> bool:
-    return all((np.diff(address.ravel()) == 1).all() for address in addresses)
+    return all(
+        a.size < 2 or a.tobytes() == np.arange(a.item(0), a.item(0) + a.size).tobytes()
+        for a in addresses
+    )
 
 
 def _rearrangement(name: str) -> Callable[..., "Traced"]:
@@ -108,8 +114,8 @@ class Traced(NDArrayOperatorsMixin):
         return reduce(lambda product, factor: product * factor, [self] * exponent)
 
     def clip(self, low: Any, high: Any) -> Any:
-        array: Any = self  # NumPy's types know nothing of __array_ufunc__
-        return np.minimum(np.maximum(array, low), high)
+        traced: Any = self  # NumPy's types know nothing of __array_ufunc__
+        return np.minimum(np.maximum(traced, low), high)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
         recorder = self.recorder
@@ -141,9 +147,15 @@ class Stepper(Protocol):
 
 def trace(model: Stepper, trainable: bool = True) -> Program:
     """Record a model's step. Unless it is `trainable`, its weights count as constants."""
-    if trainable:
-        return _record(model, lambda m, state, u: m.step(state, u), model.n_state, model.n_inputs)
-    return _record(None, lambda _, state, u: model.step(state, u), model.n_state, model.n_inputs)
+    if not trainable:
+        return _record(
+            None, lambda _, state, u: model.step(state, u), model.n_state, model.n_inputs
+        )
+    model = getattr(model, "stepper", model)  # a wrapper that only finds the starting state
+    if model not in _TRACED:
+        sizes = model.n_state, model.n_inputs
+        _TRACED[model] = _record(model, lambda m, state, u: m.step(state, u), *sizes)
+    return _TRACED[model]
 
 
 def trace_function(function: Callable[[Array], Array], n_variables: int) -> Program:
@@ -155,9 +167,9 @@ def _record(model: Any, step: Callable[..., Any], n_state: int, n_inputs: int) -
     recorder = Recorder()
     given = weights_of(model), np.zeros((1, n_state)), np.zeros((1, n_inputs))
     weights: Any
-    weights, state, u = (Traced(recorder, recorder.store(array)) for array in given)
+    weights, state, u = (Traced(recorder, recorder.store(part)) for part in given)
     state, y = step(with_weights(model, weights), state, u)
     results = np.append(recorder.store(state).reshape(n_state), recorder.store(y))
-    code, memory = np.concatenate(recorder.code), np.concatenate(recorder.memory)
+    code, memory = np.reshape(recorder.code, (-1, 7)), np.concatenate(recorder.memory)
     sizes = weights.size, n_state, n_inputs
     return Program(code.astype(np.uint32), memory, results.astype(np.uint32), *sizes)

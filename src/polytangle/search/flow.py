@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from polytangle.base import Array, InputError
-from polytangle.dynamics.fields import FieldFit, widened
+from polytangle.dynamics.fields import Field, FieldFit, widened
 from polytangle.dynamics.series import Series
 from polytangle.dynamics.starting import Filtered
 from polytangle.networks.bounded import Bounded, Linear
@@ -19,15 +19,18 @@ from polytangle.search.growth import imitation
 from polytangle.search.holdout import Contender, Holdout
 from polytangle.search.members import Course
 from polytangle.search.recipes import Space
+from polytangle.search.settings import Settings
 from polytangle.search.summary import Choice
 from polytangle.search.workers import Workers
 from polytangle.solvers.gauss_newton import minimise
+from polytangle.solvers.ordering import site_order
 from polytangle.solvers.run_error import RunError
 
 ORDERS = (2, 3, 4, 6)
 DRIFTS = (1e-3, 1e-6, 3e-5, 3e-2, 1.0, 100.0)
 CLEAN = 1e-6  # defects below this need neither shooting nor a filter
 MIN_ROWS = 30
+WIDE = 8  # an output whose terms span more variables than this, yet do not fit, gets an MPS
 
 
 class FlowSearch:
@@ -55,29 +58,54 @@ class FlowSearch:
             yield min(self.workers.map("flows through noise", self._refined, leaders), key=_score)
 
     def _fields(self, depth: int) -> Iterator[Contender]:
-        """Try rising orders on the outputs and `depth` - 1 derivatives of them."""
-        seen = set[bytes]()
+        """Try rising orders on the outputs and `depth` - 1 derivatives, then an MPS where needed."""
+        space, seen, parallel = self.space, set[bytes](), partial(self.workers.map, "vector fields")
+        most, window = 6000 * self.settings.work**0.5, int(np.clip(2 * space.timescale, 2, 16))
+        rows = (
+            _with_derivatives(s.select(np.arange(len(s)) < most), depth) for s in self.trainings
+        )
+        fits = [FieldFit(own, space.origin, space.series.y.shape[1], window) for own in rows]
+        tried = []
         for order in [self.settings.order] if self.settings.order else ORDERS:
-            models = [self._field(training, depth, order) for training in self.trainings]
-            flow: Any = models[0].stepper
-            if (terms := flow.field.exponents.tobytes()) not in seen:
+            tried.append(fields := [fit.sparse(order, parallel) for fit in fits])
+            if (terms := b"".join(e.exponents.tobytes() for e in fields[0].equations)) not in seen:
                 seen.add(terms)
-                yield self._enter(models)
-            if models[0].noise.max() < CLEAN or flow.n_state * (order - 2) > 30:
+                yield self._enter(list(map(self._filtered, fits, fields)))
+            if fields[0].defect.std(axis=0).max() < CLEAN:
                 return
+            if fields[0].flow.n_state * (order - 2) > 20:
+                break
+        fields = min(tried, key=lambda fields: fields[0].defect.std())
+        spans = np.array([e.exponents.any(axis=0).sum() for e in fields[0].equations])
+        defects = fields[0].defect.std(axis=0)
+        wide = np.flatnonzero((spans > WIDE) & (defects > defects.max() / 4))
+        if 0 < len(wide) <= 8 * self.settings.work and not self.settings.fixes_polynomial:
+            pairs = zip(fits, fields, strict=True)
+            fields = [fit.patched(field, wide, self._network, parallel) for fit, field in pairs]
+            yield self._enter(list(map(self._filtered, fits, fields)))
 
-    def _field(self, training: Series, depth: int, order: int) -> Filtered:
-        space, k = self.space, training.y.shape[1]
-        rows = training.select(np.arange(len(training)) < 6000 * self.settings.work**0.5)
-        window = int(np.clip(2 * space.timescale, 2, 16))
-        fit = FieldFit(_with_derivatives(rows, depth), space.origin, k, window)
-        flow, defect = fit.fit(order, partial(self.workers.map, f"fields of order {order}"))
+    def _filtered(self, fit: FieldFit, field: Field) -> Filtered:
+        space, flow, k, defect = self.space, field.flow, fit.n_outputs, field.defect.std(axis=0)
         if space.recurrent:
             flow = replace(flow, walls=widened(fit.states))
-        measured = (defect.max() < CLEAN and depth == 1) or space.gaps is not None
+        measured = (defect.max() < CLEAN and flow.n_state == k) or space.gaps is not None
         warmup = 1 if measured else min(4000 // flow.n_state**2 + 1, space.warmup)
         noise = defect[:k] / np.sqrt(2) + 1e-12  # a defect holds the noise of two rows
         return Filtered(flow, warmup, space.origin[:k], noise, DRIFTS[0])
+
+    def _network(self, x: Array, slopes: Array, order: int = 3) -> Bounded:
+        """Fit the network that the settings ask for, by default an MPS over dual sites."""
+        settings = self.settings
+        if not settings.fixes_polynomial:
+            settings = Settings(
+                representation="dual", bond_dim=12, random_state=settings.random_state
+            )
+        frame, gain = frame_of(x, None), slopes.std(axis=0) + np.abs(slopes.mean(axis=0)) + 1e-100
+        if settings.representation == "dual":
+            frame = frame.reordered(site_order(frame(x), slopes / gain))
+        network = imitation(settings, order, frame(x), slopes / gain)
+        nothing = Linear((np.zeros((len(gain), x.shape[1])), np.zeros(len(gain))))
+        return Bounded(nothing, frame, network, gain, 4 * np.abs(slopes).max(axis=0) / gain)
 
     def _refined(self, models: list[Filtered]) -> Contender:
         """Shoot over longer and longer runs, then choose how far the filter trusts the model."""
@@ -117,11 +145,7 @@ class FlowSearch:
         flow = model.stepper
         states = _with_derivatives(training, flow.n_state // flow.n_outputs)
         x = FieldFit(states, flow.origin, flow.n_outputs, 1).x[:: len(states) // 2000 + 1]
-        frame, slopes = frame_of(x, None), flow.field(x)
-        gain = np.abs(slopes).max(axis=0) + 1e-100
-        network = imitation(self.settings, max(flow.field.order, 1), frame(x), slopes / gain)
-        nothing = Linear((np.zeros((flow.n_state, x.shape[1])), np.zeros(flow.n_state)))
-        field = Bounded(nothing, frame, network, gain, np.full(flow.n_state, 4.0))
+        field = self._network(x, flow.field(x), max(flow.field.order, 1))
         return replace(model, stepper=replace(flow, field=field))
 
     def _enter(self, models: list[Filtered], length: int = 0) -> Contender:
@@ -133,6 +157,7 @@ class FlowSearch:
         name = self.settings.tensor_network or (
             "powers" if self.settings.network == "powers" else "sparse"
         )
+        name += " and mps" * bool(getattr(flow.field, "patches", None))
         field = getattr(flow.field, "network", flow.field)
         choice = Choice.of("flow", name, field, states=flow.n_state)
         return replace(model, stepper=replace(flow, timed=False)), choice

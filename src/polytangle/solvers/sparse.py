@@ -8,17 +8,21 @@ from polytangle.base import Array, Indices
 NEGLIGIBLE = 1e-17  # of the target's sum of squares
 
 
-def stepwise(columns: Array, target: Array, most: int, share: float) -> tuple[Indices, Array]:
+def stepwise(
+    columns: Array, target: Array, most: int, share: float, given: int = 0
+) -> tuple[Indices, Array]:
     """Add columns greedily, then drop each whose loss adds less than `share` to the squared error.
 
-    Returns the chosen columns and their weights.
+    The first `given` columns are added first. Returns the chosen columns and their weights.
     """
     floor, chosen = NEGLIGIBLE * (target @ target), list[int]()
     left = np.einsum("ij,ij->j", columns, columns)  # what each column has outside the chosen ones
     usable, residual, found = 1e-11 * left + 1e-300, target, np.empty((0, len(target)))
     while len(chosen) < min(most, len(target) // 2):
         gains = (residual @ columns) ** 2 / np.maximum(left, usable) * (left > usable)
-        if gains.max() <= share / 4 * (residual @ residual) + floor:
+        if gains[:given].any():
+            gains = gains[:given]
+        elif gains.max() <= share / 4 * (residual @ residual) + floor:
             break
         chosen.append(int(gains.argmax()))
         direction = columns[:, chosen[-1]]
