@@ -3,23 +3,25 @@
 from collections.abc import Callable
 from dataclasses import replace
 from math import comb
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from polytangle.base import Array, Indices
-from polytangle.diagnosis.structure import amplitudes, arranged
+from polytangle.diagnosis.structure import amplitudes
+from polytangle.diagnosis.survey import Trial
 from polytangle.entropy.measure import entanglement
 from polytangle.estimators.forecaster import Forecaster
 from polytangle.networks import chains
+from polytangle.networks.bounded import Bounded
 from polytangle.networks.canonical import truncate
 from polytangle.networks.convert import SHAPES
-from polytangle.networks.symmetric import Terms
 from polytangle.solvers.selection import summed
 from polytangle.spaces.bases import exponents
 from polytangle.spaces.polynomial import Polynomial
 
 MOST_TERMS = 6000  # that least squares is asked to fit
+MOST_OUTPUTS = 4  # of a tensor network: the cost of a sweep grows with their number
 WORTH = 1.5  # how many times smaller a tensor network must be, since its fit is less sure
 
 
@@ -34,17 +36,39 @@ class Attempt(NamedTuple):
     settings: dict[str, Any]
     model: Forecaster
 
+    @classmethod
+    def of(cls, settings: dict[str, Any], model: Forecaster, x: Array, y: Array) -> "Attempt":
+        """The model has seen these rows, so scale its error up as Akaike's FPE does."""
+        load = min(model.summary_.n_weights / model.summary_.windows / y.shape[1], 0.9)
+        squares = np.mean((model.plain_polynomial()[0](x) - y) ** 2)
+        return cls(float(np.sqrt(squares * (1 + load) / (1 - load))), settings, model)
 
-def options(f: Terms, x: Array, sites: Indices, error: float, lagged: bool) -> list[Option]:
-    """List the networks that hold `f` to an RMS `error`, smallest first."""
-    n, outputs = x.shape[1], len(f.weights[0])
-    found = [
-        Option("terms", outputs * comb(n + f.order, n), {"network": "terms", "order": f.order})
-    ]
-    fixed = np.column_stack([np.ones(len(x)), x])[:, : n + 1 if lagged else 1]
+    def site_order(self, expected: Indices) -> Indices:
+        """A fit that kept some rows out can, rarely, order its sites otherwise."""
+        if self.settings.get("representation") != "dual":
+            return expected
+        matrix = cast(Bounded, self.model.plain_polynomial()[0]).frame.matrix
+        return np.abs(matrix).argmax(axis=0) if matrix.ndim == 2 else np.arange(len(matrix))
+
+
+Fit = Callable[[dict[str, Any]], Attempt]
+
+
+def options(trial: Trial, x: Array, sites: Indices, error: float, rows: int) -> list[Option]:
+    """List the networks that hold a nonlinear polynomial to an RMS `error`, smallest first."""
+    f, n, outputs = trial.f, x.shape[1], len(trial.errors)
+    if trial.order == 1:
+        return []
+    affordable = (p for p in range(f.order + 1) if comb(n + p, n) <= min(MOST_TERMS, rows / 2))
+    order = max([2, *affordable])
+    name = "terms" if order == f.order else f"terms, only to order {order}"
+    found = [Option(name, outputs * comb(n + order, n), {"network": "terms", "order": order})]
+    if outputs > MOST_OUTPUTS:
+        return found
+    fixed = np.column_stack([np.ones(len(x)), x])[:, : n + 1 if trial.window.length else 1]
     base = np.linalg.lstsq(fixed, f(x))[0].T  # a lag model holds its linear part apart
     f = summed([(f.exponents, f.weights[0]), (exponents(n, 1)[: base.shape[1]], -base)])
-    cores = amplitudes(arranged(f, sites), x[:, sites])
+    cores = amplitudes(replace(f, exponents=f.exponents[:, sites]), x[:, sites])
     tolerance = error * np.sqrt(outputs) / np.exp(chains.normalised(cores)[1])
     mps = chains.as_tree(cores)
     for name, shape in SHAPES.items():
@@ -59,17 +83,17 @@ def options(f: Terms, x: Array, sites: Indices, error: float, lagged: bool) -> l
     return sorted(found, key=lambda option: option.size)
 
 
-def recommend(
-    options: list[Option], target: float, fit: Callable[[dict[str, Any]], Attempt]
-) -> Attempt:
+def recommend(options: list[Option], target: float, rows: int, fit: Fit) -> Attempt:
     """Return the first fit that reaches `target`, or else the best.
 
     The two smallest tensor networks get a quick fit, and the better of them a longer one with a
     spare bond. Dense terms come last, unless they are about as small.
     """
-    dense = [o for o in options if o.name == "terms" and o.size <= MOST_TERMS]
-    limit = dense[0].size / WORTH if dense and dense[0].size > options[0].size * WORTH else 0
-    small = [o for o in options if o.name != "terms" and (not dense or o.size <= limit)][:2]
+    if not options:
+        return fit({"order": 1})
+    [terms] = (option for option in options if option.settings["network"] == "terms")
+    limit = (terms.size - 10) / WORTH if terms.name == "terms" else np.inf
+    small = [option for option in options if option != terms and option.size < limit][:2]
     attempts: list[Attempt] = []
 
     def reaches(settings: dict[str, Any]) -> bool:
@@ -77,12 +101,20 @@ def recommend(
         return attempts[-1].error <= target
 
     done = any(reaches(option.settings | {"effort": "quick"}) for option in small)
-    if small and not done:
+    if small and not done and small[0].size <= rows / 2:
         best = small[int(np.argmin([attempt.error for attempt in attempts]))].settings
         done = reaches(best | {"bond_dim": best["bond_dim"] + 1})
-    if dense and not done:
-        reaches(dense[0].settings)
+    if not done:
+        reaches(terms.settings)
     return min(attempts, key=lambda attempt: attempt.error)
+
+
+def probed(best: Attempt, outputs: int, n_sites: int, fit: Fit) -> Attempt:
+    """Many weak terms look like noise to a sparse fit, but a dual MPS may find them."""
+    if n_sites < 6 or outputs > MOST_OUTPUTS or best.settings.get("representation") == "dual":
+        return best
+    probe = fit(_tensor("mps", "dual", 2, 4, 0).settings | {"effort": "quick"})
+    return probe if probe.error < 0.8 * best.error else best
 
 
 def _tensor(network: str, representation: str, order: int, bond_dim: int, size: int) -> Option:

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,10 @@ from threadpoolctl import threadpool_limits
 from polytangle.base import Indices, InputError, PolytangleWarning
 from polytangle.diagnosis import advice, structure
 from polytangle.diagnosis.result import Diagnosis
-from polytangle.diagnosis.survey import Survey, Trial, rms
+from polytangle.diagnosis.survey import Survey, rms
 from polytangle.diagnosis.verdict import verdict
+from polytangle.dynamics.lags import Window
 from polytangle.dynamics.series import Scaling, Series
-from polytangle.entropy.laws import Classification
 from polytangle.estimators.forecaster import Forecaster
 from polytangle.estimators.records import Channels, join, read_records
 from polytangle.search.settings import Settings
@@ -24,6 +23,7 @@ from polytangle.solvers import ordering
 from polytangle.spaces.dimensions import mode_rank_bounds
 
 Lags = int | Sequence[int] | None
+Names = tuple[str, ...]
 
 
 def diagnose(
@@ -43,7 +43,7 @@ def diagnose(
         independent.
     n_jobs, random_state : as in `Forecaster`.
     """
-    if isinstance(error, bool) or not isinstance(error, Real) or not 0 < error < 1:
+    if not isinstance(error, int | float | np.floating) or not 0 < error < 1:
         raise InputError(f"error={error!r} is no share. Give a number between 0 and 1, like 0.01.")
     limits: Any = Settings(
         lags=lags, input_lags=input_lags, order=order, n_jobs=n_jobs, random_state=random_state
@@ -52,50 +52,44 @@ def diagnose(
     survey = Survey.of(series, limits.lags, limits.input_lags)
     with threadpool_limits(1, "blas"):
         trials = survey.run(error, limits.order, progress or (lambda what, done, total: None))
-        trial = survey.adequate(trials, error)
+        trial = survey.pruned(wide := survey.adequate(trials, error))
         window, (x, outputs) = trial.window, survey.rows(trial.window)
         halves = structure.Halves.of(trial, x, outputs, limits.random_state)
-        sites = _site_order(series, trial)
+        if wide.window != window:  # a lag whose effect changes sign is idle in the whole
+            others = structure.Halves.of(wide, *survey.rows(wide.window), limits.random_state)
+            halves = halves._replace(on_data=max(halves.on_data, others.on_data))
+        sites = _site_order(series, window)
 
     def fit(form: dict[str, Any]) -> advice.Attempt:
-        settings = _settings(form, trial, series, limits.random_state)
+        settings = form | _lag_settings(window, bool(names[1]))
+        settings |= {"random_state": limits.random_state} if limits.random_state else {}
         with warnings.catch_warnings(action="ignore", category=PolytangleWarning):
             model = Forecaster(**settings, n_jobs=n_jobs).fit(y, u, progress=progress)
-        errors = rms(model.plain_polynomial()[0](x) - outputs)
-        return advice.Attempt(float(rms(errors)), settings, model)
+        return advice.Attempt.of(settings, model, x, outputs)
 
-    floor = float(rms(trial.errors))
+    floor = float(rms(np.maximum(trial.errors, rms(trial.f(x) - outputs))))
     target = float(np.hypot(1.1 * floor, rms(trial.allowed(error))))
-    if trial.order == 1:
-        options, best = [], fit({"order": 1})
-    else:
-        options = advice.options(
-            trial.f, x, sites, np.sqrt(target**2 - floor**2), window.length > 0
-        )
-        best = advice.recommend(options, target, fit)
-    sites = _fitted_order(best, sites)
+    options = advice.options(trial, x, sites, np.sqrt(target**2 - floor**2), len(series))
+    best = advice.recommend(options, target, series.y.size, fit)
+    best = best if trial.meets(error) else advice.probed(best, len(names[0]), len(sites), fit)
+    sites = best.site_order(sites)
     labels = tuple(np.take(window.names(*names), sites).tolist())
-
-    kind = ("noise", "linear", "nonlinear")[min(trial.f.order, 2)]
-    kind = "undetermined" if halves.on_data > structure.AGREEMENT else kind
-    output, result, shares = 0, None, None
-    law = Classification("undetermined", halves.doubt or "there is no polynomial to measure")
-    if kind != "noise" and not halves.doubt:
-        output, result, law = structure.measure(trial, halves, x, sites)
-        shares = structure.interactions(structure.arranged(trial.f, sites), x[:, sites])
-    found = Diagnosis(
-        "", kind, *names, window.lags, window.input_lags, trial.order,
+    outdone = best.error < floor / 2 and not trial.meets(error)
+    found = structure.examine(trial, halves, x, sites, outdone)
+    result = Diagnosis(
+        "", found.kind, *names, window.lags, window.input_lags, trial.order,
         errors={(t.window.length, t.order): float(rms(t.errors)) for t in trials}, error=floor,
-        sites=labels, output=names[0][output],
-        entanglement=result and replace(result, sites=labels),
-        ceiling=mode_rank_bounds(len(sites), trial.order), law=law.law, reason=law.reason,
-        interactions=shares, sizes={option.name: option.size for option in options},
-        settings=best.settings, model=best.model, target=target, reached=best.error,
+        sites=labels, output=names[0][found.output],
+        entanglement=found.entanglement and replace(found.entanglement, sites=labels),
+        ceiling=mode_rank_bounds(len(sites), trial.order), law=found.law.law,
+        reason=found.law.reason, interactions=found.interactions,
+        sizes={option.name: option.size for option in options}, settings=best.settings,
+        model=best.model, target=target, reached=best.error,
     )  # fmt: skip
-    return replace(found, verdict=verdict(found))
+    return replace(result, verdict=verdict(result, trial.meets(error), trial.full))
 
 
-def _read(y: Any, u: Any, limits: Settings) -> tuple[Series, Any]:
+def _read(y: Any, u: Any, limits: Settings) -> tuple[Series, tuple[Names, Names]]:
     """Return the standardised series, and the names of its outputs and of its inputs."""
     outputs, inputs = Channels.of("y", y), Channels.of("u", u)
     series, _ = join(record.series for record in read_records(outputs, inputs, y, u).values())
@@ -107,30 +101,17 @@ def _read(y: Any, u: Any, limits: Settings) -> tuple[Series, Any]:
         raise InputError("input_lags is set, but there are no inputs. Pass u, or drop it.")
     if limits.lags == () and (not inputs.count or limits.input_lags == ()):
         raise InputError("With no lags and no inputs there is nothing to predict from. Pass u.")
-    scaled = (Scaling.of(values)(values) for values in (series.y, series.u))
-    return Series(next(scaled), next(scaled), series.age), (outputs.names, inputs.names)
+    y, u = (Scaling.of(values)(values) for values in (series.y, series.u))
+    return Series(y, u, series.age), (outputs.names, inputs.names)
 
 
-def _settings(
-    form: dict[str, Any], trial: Trial, series: Series, seed: int | None
-) -> dict[str, Any]:
-    window = trial.window
+def _lag_settings(window: Window, driven: bool) -> dict[str, Any]:
     settings: dict[str, Any] = {"lags": list(window.lags)}
-    settings |= {"input_lags": list(window.input_lags)} if series.u.shape[1] else {}
-    settings |= {} if window.length else {"warmup": 0}
-    return form | settings | ({"random_state": seed} if seed else {})
+    settings |= {"input_lags": list(window.input_lags)} if driven else {}
+    return settings if window.length else settings | {"warmup": 0}
 
 
-def _site_order(series: Series, trial: Trial) -> Indices:
+def _site_order(series: Series, window: Window) -> Indices:
     """Order the sites as a fit does, from the same rows."""
-    times = np.flatnonzero(series.age >= trial.window.length)[: ordering.MOST_ROWS]
-    return ordering.site_order(trial.window.variables(series, times), series.y[times])
-
-
-def _fitted_order(fitted: advice.Attempt, expected: Indices) -> Indices:
-    """A fit that kept some rows out can, rarely, order its sites otherwise. Then it is right."""
-    if fitted.settings.get("representation") != "dual":
-        return expected
-    function: Any = fitted.model.plain_polynomial()[0]
-    matrix = function.frame.matrix
-    return np.abs(matrix).argmax(axis=0) if matrix.ndim == 2 else np.arange(len(matrix))
+    times = np.flatnonzero(series.age >= window.length)[: ordering.MOST_ROWS]
+    return ordering.site_order(window.variables(series, times), series.y[times])

@@ -20,7 +20,7 @@ class Diagnosis:
     Attributes
     ----------
     verdict : the findings in a few plain sentences.
-    kind : "noise", "linear", "nonlinear", or "undetermined" if parts of the data disagree.
+    kind : "noise", "linear", "nonlinear", or "undetermined", for the `reason` given.
     outputs, inputs : the names of the channels.
     lags, input_lags, order : the fewest lags, and then the lowest total degree, that are adequate.
     errors : the held-out error of each plain polynomial tried, by (longest lag, order).
@@ -37,7 +37,7 @@ class Diagnosis:
     sizes : about how many weights each network needs, by a name such as "mps, dual sites".
     settings : the recommended arguments of `Forecaster`.
     model : `Forecaster(**settings)`, fitted to the data.
-    target, reached : the error that the recommendation aims for, and that of `model`.
+    target, reached : the error that the recommendation aims for, and the estimate for `model`.
     """
 
     verdict: str
@@ -92,7 +92,7 @@ class Diagnosis:
         return shlex.join(words)
 
     def __str__(self) -> str:
-        entropies = self.entanglement.entropies if self.entanglement else []
+        entropies = self.entanglement.entropies if self.entanglement else np.zeros(0)
         rows = {
             "Sites": list(self.sites) if self.ranks else [],
             "Entropy": [f"{entropy:.2f}" for entropy in entropies],

@@ -1,12 +1,11 @@
 """The entanglement of a fitted polynomial, as far as separate parts of the data agree on it."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from polytangle.base import Array, Indices
-from polytangle.diagnosis.survey import EXACT, MOST_TERMS, Trial
+from polytangle.diagnosis.survey import EXACT, Trial, most_terms
 from polytangle.entropy.laws import Classification, classify
 from polytangle.entropy.marginals import Marginals
 from polytangle.entropy.measure import Entanglement, entanglement
@@ -28,7 +27,7 @@ class Halves(NamedTuple):
     @classmethod
     def of(cls, trial: Trial, x: Array, y: Array, seed: int | None) -> "Halves":
         parts = zip(np.array_split(x, 2), np.array_split(y, 2), strict=True)
-        fits = [select_terms(*part, trial.order, MOST_TERMS, trial.f) for part in parts]
+        fits = [select_terms(*part, trial.order, most_terms(y.shape[1]), trial.f) for part in parts]
 
         def distance(x: Array) -> float:
             a, b = (f(x) for f in fits)
@@ -36,61 +35,56 @@ class Halves(NamedTuple):
 
         return cls(fits, distance(x), distance(np.random.default_rng(seed).permuted(x, axis=0)))
 
-    @property
-    def doubt(self) -> str | None:
-        """Why the polynomial is undetermined, if it is."""
-        if self.on_data > AGREEMENT:
-            return (
-                f"fits to the two halves of the data differ by {min(self.on_data, 1):.0%}, so "
-                "either the system changes or the rows are too few"
-            )
-        if self.off_data > AGREEMENT:
-            return (
-                "fits to the two halves agree on the data but not away from them, because the "
-                "variables move together and many polynomials fit equally well"
-            )
-        return None
+
+class Findings(NamedTuple):
+    kind: str
+    law: Classification
+    output: int = 0
+    entanglement: Entanglement | None = None
+    interactions: Array | None = None
 
 
-def measure(
-    trial: Trial, halves: Halves, x: Array, sites: Indices
-) -> tuple[int, Entanglement | None, Classification]:
-    """Return the most entangled output, its entanglement along `sites`, and its law."""
+def examine(trial: Trial, halves: Halves, x: Array, sites: Indices, outdone: bool) -> Findings:
+    """Measure the most entangled output along `sites`, unless there is a reason to doubt it."""
+    f, kind = trial.f, ("noise", "linear", "nonlinear")[min(trial.f.order, 2)]
+    if outdone:
+        return Findings(
+            "undetermined", _open("a network fits far better than any sparse polynomial")
+        )
+    if halves.on_data > AGREEMENT:
+        return Findings("undetermined", _open(
+            f"fits to the two halves of the data differ by {min(halves.on_data, 1):.0%}, so "
+            "either the system changes or the rows are too few"
+        ))  # fmt: skip
+    if halves.off_data > AGREEMENT:
+        return Findings(kind, _open(
+            "fits to the two halves agree on the data but not away from them, because the "
+            "variables move together and many polynomials fit equally well"
+        ))  # fmt: skip
+    if kind == "noise":
+        return Findings(kind, _open("there is no polynomial to measure"))
     cutoff = max(1.5 * halves.off_data, EXACT)
-
-    def along(f: Terms, k: int, sites: Indices, cutoff: float = cutoff) -> Entanglement:
-        own = f.weights[0][k] != 0
-        f = monomials(f.exponents[own][:, sites], f.weights[0][[k]][:, own])
-        return entanglement(f, data=x[:, sites], cutoff=cutoff)
-
-    used = (trial.f.weights[0] != 0) @ trial.f.exponents > 0  # (outputs, variables)
-    found = {k: along(trial.f, k, sites) for k in range(len(used)) if used[k].any()}
+    each = {k: _output(f, k, sites) for k in range(len(trial.errors)) if _uses(f, k).any()}
+    found = {k: entanglement(g, data=x[:, sites], cutoff=cutoff) for k, g in each.items()}
     k = max(found, key=lambda k: round(found[k].entropies.max(initial=0), 6))
-    if used[k].sum() < 2:
-        law = Classification("disentangled", "it depends on one variable")
-        return k, found[k] if len(sites) > 1 else None, law
-    live = sites[used[k, sites]]  # idle sites would pass for a rank that has levelled off
-    law = _law(along(trial.f, k, live), trial.order)
-    if law.law != "undetermined":
-        others = [_law(along(f, k, sites[_uses(f, k)[sites]]), trial.order) for f in halves.fits]
-        if any(other.law != law.law for other in others):
-            law = _open(f"{law.reason}, but not in each half of the data")
-        elif law.law != "disentangled":
-            loose = np.clip(trial.errors[k] / 2, cutoff, 0.9)
-            if along(trial.f, k, live, loose).is_product:
-                law = _open("it differs from a product by less than the error of the fit")
-    return k, found[k], law
+    law, *others = (_law(fit, k, x, sites, cutoff) for fit in (f, *halves.fits))
+    if law.law != "undetermined" and any(other.law != law.law for other in others):
+        law = _open(f"{law.reason}, but not in each half of the data")
+    elif law.law in ("area", "log", "volume"):
+        loose = _law(f, k, x, sites, np.clip(trial.errors[k] / 2, cutoff, 0.9))
+        law = _open("it may be a product, within its error") if loose.law == "disentangled" else law
+    shares = np.mean([_shares(g, x[:, sites]) for g in each.values()], axis=0)
+    return Findings(kind, law, k, found[k] if len(sites) > 1 else None, shares)
 
 
-def interactions(f: Terms, x: Array) -> Array:
-    """Share out each output's variance among variables and pairs, and average over the outputs."""
+def _shares(f: Terms, x: Array) -> Array:
+    """Share out the variance of one output among the variables and their pairs."""
     powers, values = chains.entries(amplitudes(f, x), EXACT)
-    held, weights = powers[powers.any(axis=1)] > 0, values[powers.any(axis=1)] ** 2
-    totals = weights.sum(axis=0)
-    shares = (weights / np.where(totals > 0, totals, 1)).mean(axis=1)
-    matrix = (held.T * shares) @ held
-    np.fill_diagonal(matrix, (shares * (held.sum(axis=1) == 1)) @ held)
-    return matrix
+    held = powers > 0
+    weights = values[:, 0] ** 2 * held.any(axis=1)
+    matrix = (held.T * weights) @ held
+    np.fill_diagonal(matrix, (weights * (held.sum(axis=1) == 1)) @ held)
+    return matrix / weights.sum()
 
 
 def amplitudes(f: Terms, x: Array) -> chains.Cores:
@@ -99,17 +93,24 @@ def amplitudes(f: Terms, x: Array) -> chains.Cores:
     return expand(f, Marginals.of(x, degree).multiplication(degree))
 
 
-def arranged(f: Terms, sites: Indices) -> Terms:
-    return replace(f, exponents=f.exponents[:, sites])
+def _output(f: Terms, output: int, sites: Indices) -> Terms:
+    own = f.weights[0][output] != 0
+    return monomials(f.exponents[own][:, sites], f.weights[0][output, own][None])
 
 
 def _uses(f: Terms, output: int) -> np.ndarray:
     return f.exponents[f.weights[0][output] != 0].any(axis=0)
 
 
-def _law(result: Entanglement, order: int) -> Classification:
+def _law(f: Terms, output: int, x: Array, sites: Indices, cutoff: float) -> Classification:
     """Classify, but refuse the profiles that a polynomial of low order only imitates."""
-    found, size = classify(result), len(result.sites)
+    live = sites[_uses(f, output)[sites]]  # idle sites would pass for a rank that has levelled off
+    if len(live) < 2:
+        return Classification("disentangled", "it depends on one variable")
+    result = entanglement(_output(f, output, live), data=x[:, live], cutoff=cutoff)
+    found, size, order = classify(result), len(live), f.order
+    if found.law == "undetermined" and size < len(sites):
+        return _open(f"it depends on {size} of the sites, and {found.reason}")
     if found.law == "volume" and order < size / 2:
         return _open(f"{found.reason}, but order {order} is too low for a volume law")
     crossing = 0 if result.interaction is None else result.interaction.max(initial=0)

@@ -1,6 +1,6 @@
 """Find the fewest lags, and then the lowest order, at which a plain polynomial is adequate."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,8 @@ from polytangle.solvers.selection import monomials, select_terms
 
 DEPTHS = (0, 1, 2, 3, 4, 6, 9, 14, 24)
 FEWEST_ROWS, MOST_ROWS = 50, 3000
-MOST_VARIABLES, MOST_TERMS, HIGHEST_ORDER = 64, 500, 12
+MOST_VARIABLES, MOST_TERMS = 64, 500
+LEAP, HIGHEST_ORDER = 8, 12
 EXACT = 1e-7  # an error, in deviations, that leaves nothing to gain
 TIE = 1.05  # errors within this factor are equally good
 
@@ -30,6 +31,15 @@ class Trial(NamedTuple):
     def allowed(self, error: float) -> Array:
         return np.maximum(error * self.linear, EXACT)
 
+    def meets(self, error: float) -> bool:
+        return bool((self.errors <= self.allowed(error)).all())
+
+    @property
+    def full(self) -> bool:
+        """Whether it has nearly all the terms that it may, so that a wider search is wasted."""
+        used = np.count_nonzero(self.f.weights[0], axis=1)
+        return self.order > 1 and used.mean() > 0.7 * most_terms(len(used))
+
 
 @dataclass(frozen=True, eq=False)
 class Survey:
@@ -40,7 +50,9 @@ class Survey:
     times: Indices
 
     @classmethod
-    def of(cls, series: Series, lags: Indices | None, input_lags: Indices | None) -> "Survey":
+    def of(
+        cls, series: Series, lags: tuple[int, ...] | None, input_lags: tuple[int, ...] | None
+    ) -> "Survey":
         """Lay out ever longer windows: within the lags given, or as far as the records allow."""
         depth = min(DEPTHS[-1], max(int(np.median(series.age)) // 3, 1))
         driven = series.u.shape[1] > 0
@@ -51,9 +63,9 @@ class Survey:
         depths = sorted({*DEPTHS, Window(*limits).length})
         cut = (Window(*(tuple(k for k in own if k <= d) for own in limits)) for d in depths)
         windows = [window for window in dict.fromkeys(cut) if window.n_variables(series)]
-        if lags is None and input_lags is None or (lags is None or input_lags is None) and driven:
-            needed = [w for w in windows if w.n_variables(series) <= MOST_VARIABLES or w.length < 2]
-            windows = needed or windows[:1]
+        if lags is None or (input_lags is None and driven):
+            affordable = sum(window.n_variables(series) <= MOST_VARIABLES for window in windows)
+            windows = windows[: max(affordable, 1 + (driven and lags != ()))]
         times = np.flatnonzero(series.age >= windows[-1].length)
         if len(times) < FEWEST_ROWS:
             raise InputError(
@@ -74,39 +86,48 @@ class Survey:
         """Go deeper until `error` is met. Once three windows gain nothing, try only the last."""
         trials, bests = list[Trial](), list[Array]()
         for done, window in enumerate(self.windows):
-            stalled = done > 3 and (np.min(bests[:-3], 0) < TIE * np.min(bests[-3:], 0)).all()
-            if stalled and window != self.windows[-1]:
+            if done > 3 and _stalled(bests, 3) and window != self.windows[-1]:
                 continue
             progress("plain polynomials", done, len(self.windows))
             trials += (own := self._orders(window, error, order or HIGHEST_ORDER))
             bests.append(np.min([trial.errors for trial in own], axis=0))
-            if (own[-1].errors <= own[-1].allowed(error)).all():
+            if own[-1].meets(error) or (own[-1].full and window.length):
                 break
         return trials
 
     def _orders(self, window: Window, error: float, highest: int) -> list[Trial]:
-        """Raise the order until two in a row gain nothing: an odd function skips the even ones."""
+        """Raise the order until two in a row gain nothing, and a leap to a high one does not."""
         (x, y), held = self.rows(window), self.held
-        trials, f = list[Trial](), None
-        for order in range(1, highest + 1):
-            f = select_terms(x[~held], y[~held], order, MOST_TERMS, f)
+        trials = list[Trial]()
+
+        def fit(order: int) -> Trial:
+            start = trials[-1].f if trials else None
+            f = select_terms(x[~held], y[~held], order, most_terms(y.shape[1]), start)
             errors = rms(f(x[held]) - y[held])
-            trials.append(Trial(window, order, f, errors, trials[0].errors if trials else errors))
+            return Trial(window, order, f, errors, trials[0].errors if trials else errors)
+
+        leap = None
+        for order in range(1, highest + 1):
+            trials.append(fit(order))
             past = [trial.errors for trial in trials]
-            stalled = order > 2 and (np.min(past[:-2], 0) < TIE * np.min(past[-2:], 0)).all()
-            if stalled or (errors <= trials[-1].allowed(error)).all():
+            if trials[-1].meets(error) or trials[-1].full:
                 break
+            if order > 2 and _stalled(past, 2):
+                leap = leap or fit(min(highest, LEAP))
+                if order >= leap.order or _stalled([*past, leap.errors], 1):
+                    return trials + [leap] * (order < leap.order)
         return trials
 
     def adequate(self, trials: list[Trial], error: float) -> Trial:
-        """The first trial that meets `error` or ties with the best, without the lags it ignores."""
+        """The first trial that meets `error` or ties with the best."""
         y, best = self.series.y[self.times], np.min([trial.errors for trial in trials], axis=0)
         mean = rms(y[self.held] - y[~self.held].mean(axis=0))
         tied = np.minimum(TIE * best, np.maximum((best + mean) / 2, 1.005 * best))
         excess = [(t.errors / np.maximum(tied, t.allowed(error))).max() for t in trials]
-        return self._pruned(trials[np.maximum(excess, 1).argmin()])
+        return trials[np.maximum(excess, 1).argmin()]
 
-    def _pruned(self, trial: Trial) -> Trial:
+    def pruned(self, trial: Trial) -> Trial:
+        """Drop the lags that no term uses."""
         window, powers = trial.window, trial.f.exponents
         counts = self.series.y.shape[1], self.series.u.shape[1]
         keys = [
@@ -118,8 +139,17 @@ class Survey:
         used = {keys[k] for k in np.flatnonzero(powers.any(axis=0))} or {keys[0]}
         lags, input_lags = (tuple(sorted(lag for s, lag in used if s == side)) for side in (0, 1))
         f = monomials(powers[:, [key in used for key in keys]], *trial.f.weights)
-        window = replace(window, lags=lags, input_lags=input_lags)
-        return trial._replace(window=window, f=f, order=max(f.order, 1))
+        return trial._replace(window=Window(lags, input_lags), f=f, order=max(f.order, 1))
+
+
+def most_terms(outputs: int) -> int:
+    """The terms that each output may have."""
+    return max(MOST_TERMS // outputs, 40)
+
+
+def _stalled(errors: list[Array], last: int) -> bool:
+    """Whether the `last` few improve on the earlier ones for no output."""
+    return bool((np.min(errors[:-last], 0) < TIE * np.min(errors[-last:], 0)).all())
 
 
 def rms(errors: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from polytangle.diagnosis.result import Diagnosis
 
+FULL = "The search reached its limit on terms, so a higher order or more lags may do better."
 LAWS = {
     "disentangled": "It is disentangled",
     "area": "It obeys an area law, so its bonds stay small however long the chain",
@@ -11,24 +12,27 @@ LAWS = {
 }
 
 
-def verdict(d: Diagnosis) -> str:
+def verdict(d: Diagnosis, sufficient: bool, full: bool) -> str:
+    """The polynomial is `sufficient` if it met the error, and `full` if it ran out of terms."""
     depth, order = (max(tried) for tried in zip(*d.errors, strict=True))
-    subject = d.outputs[0] if len(d.outputs) == 1 else "the system"
+    subject = d.outputs[0] if len(d.outputs) == 1 else f"The set of {len(d.outputs)} outputs"
     if d.kind == "noise":
         return (
-            f"Nothing predicts {subject} better than its mean, among polynomials up to order "
-            f"{order} and lags up to {depth}. It looks like noise."
+            f"{subject} looks like noise. A search up to order {order} and lag {depth} found "
+            "nothing that predicts it better than its mean."
         )
     if d.kind == "undetermined":
         return f"The answer is undetermined: {d.reason}. {_advice(d)}"
     form = "is linear in" if d.kind == "linear" else f"needs a polynomial of order {d.order} in"
     variables = ", ".join(d.sites) if len(d.sites) <= 6 else f"{len(d.sites)} variables"
     longest = max((0, *d.lags, *d.input_lags))
+    surplus = sufficient or depth > longest
+    lags = f"No lag beyond {longest} is needed." if surplus else "Longer lags may help."
+    additive = d.interactions is not None and len(d.sites) > 1 and not d.pairs
     sentences = [
-        f"{subject.replace('the system', 'The system')} {form} {variables}, which leaves "
-        f"{_share(d.error)} of its deviation unexplained.",
-        f"Lags beyond {longest} are not needed." * (depth > longest or longest > 0),
-        "No variables interact." * (d.interactions is not None and not d.pairs),
+        f"{subject} {form} {variables}, to within {_share(d.error)} of its deviation.",
+        FULL if full and not sufficient else lags * (depth > 0),
+        "No two variables interact." * additive,
         f"{LAWS[d.law]}: {d.reason}.",
         _advice(d),
     ]
@@ -40,11 +44,11 @@ def _advice(d: Diagnosis) -> str:
     name = {"terms": "a dense polynomial", "linear": "a linear model"}.get(
         summary.choice.network, f"the {summary.choice.network} with bond {summary.choice.bond_dim}"
     )
-    found = f"{name}, of {summary.n_weights:,} weights, has an error of {_share(d.reached)}"
+    found = f"{name}, of {summary.n_weights:,} weights, comes within {_share(d.reached)}"
     if d.reached <= d.target:
         return f"Fitted as recommended, {found}."
-    return f"No network that was tried reached {_share(d.target)}. The best, {found}."
+    return f"No network that was tried reached {_share(d.target)}. At best, {found}."
 
 
 def _share(error: float) -> str:
-    return "under 0.0001%" if error < 1e-6 else f"{100 * error:.3g}%"
+    return f"{100 * max(error, 1e-6):.3g}%"

@@ -35,9 +35,10 @@ def _links(x: Array, y: Array) -> Array:
     """The size of the terms that each pair shares in a sparse quartic fit."""
     x, y = _standardised(x), _standardised(y)
     y = _standardised(y - x @ np.linalg.lstsq(x, y)[0])
-    f = select_terms(x, y, 4, 8 * x.shape[1])
+    mixture = y @ np.random.default_rng(0).uniform(0.5, 1.5, (y.shape[1], 1))  # has all their terms
+    f = select_terms(x, _standardised(mixture), 4, 8 * x.shape[1])
     held = f.exponents > 0
-    weights = (held.T * (f.weights[0] ** 2).sum(axis=0)) @ held * (1 - np.eye(x.shape[1]))
+    weights = (held.T * f.weights[0][0] ** 2) @ held * (1 - np.eye(x.shape[1]))
     return np.sqrt(weights) * (weights > 1e-6)
 
 
