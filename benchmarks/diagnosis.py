@@ -5,6 +5,7 @@ Run `python -m benchmarks.diagnosis [table ...] [--only problem ...]` with one B
 
 import argparse
 import time
+import warnings
 from collections import Counter
 from functools import reduce
 from math import comb
@@ -219,5 +220,6 @@ if __name__ == "__main__":
     parser.add_argument("tables", nargs="*", help=", ".join(TABLES))
     parser.add_argument("--only", nargs="+", help="problems")
     options = parser.parse_args()
+    warnings.simplefilter("ignore", pt.PolytangleWarning)
     for table in options.tables or TABLES:
         TABLES[table](options.only)

@@ -1,15 +1,15 @@
 """Size each network from the plain polynomial, and fit the smallest to see that it will do."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from math import comb
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from polytangle.base import Array, Indices
 from polytangle.diagnosis.structure import amplitudes
-from polytangle.diagnosis.survey import Trial
+from polytangle.diagnosis.survey import Trial, rms
 from polytangle.entropy.measure import entanglement
 from polytangle.estimators.forecaster import Forecaster
 from polytangle.networks import chains
@@ -37,11 +37,19 @@ class Attempt(NamedTuple):
     model: Forecaster
 
     @classmethod
-    def of(cls, settings: dict[str, Any], model: Forecaster, x: Array, y: Array) -> "Attempt":
-        """The model has seen these rows, so scale its error up as Akaike's FPE does."""
-        load = min(model.summary_.n_weights / model.summary_.windows / y.shape[1], 0.9)
-        squares = np.mean((model.plain_polynomial()[0](x) - y) ** 2)
-        return cls(float(np.sqrt(squares * (1 + load) / (1 - load))), settings, model)
+    def of(
+        cls, settings: dict[str, Any], model: Forecaster, x: Array, y: Array, unit: Array
+    ) -> Self:
+        """Judge on rows that the model has seen, and so scale the error up as Akaike's FPE does.
+
+        A tensor network can overfit by more than that, which its own held-out runs then show.
+        """
+        summary = model.summary_
+        load = min(summary.n_weights / summary.windows / y.shape[1], 0.9)
+        error = rms(rms(model.plain_polynomial()[0](x) - y)) * np.sqrt((1 + load) / (1 - load))
+        held = rms((summary.one_step if model.warmup_ else summary.free_run)[0] / unit)
+        overfitted = "bond_dim" in settings and held > 1.3 * error
+        return cls(float(held if overfitted else error), settings, model)
 
     def site_order(self, expected: Indices) -> Indices:
         """A fit that kept some rows out can, rarely, order its sites otherwise."""
@@ -86,26 +94,32 @@ def options(trial: Trial, x: Array, sites: Indices, error: float, rows: int) -> 
 def recommend(options: list[Option], target: float, rows: int, fit: Fit) -> Attempt:
     """Return the first fit that reaches `target`, or else the best.
 
-    The two smallest tensor networks get a quick fit, and the better of them a longer one with a
-    spare bond. Dense terms come last, unless they are about as small.
+    Dense terms come first if they are about as small, and last otherwise. The two smallest tensor
+    networks get a quick fit and, if one of them then leads, a longer one with a spare bond.
     """
     if not options:
         return fit({"order": 1})
     [terms] = (option for option in options if option.settings["network"] == "terms")
-    limit = (terms.size - 10) / WORTH if terms.name == "terms" else np.inf
-    small = [option for option in options if option != terms and option.size < limit][:2]
+    tensors = [option for option in options if option != terms][:2]
     attempts: list[Attempt] = []
 
-    def reaches(settings: dict[str, Any]) -> bool:
-        attempts.append(fit(settings))
-        return attempts[-1].error <= target
+    def plans() -> Iterator[dict[str, Any]]:
+        if first := terms.size <= WORTH * options[0].size + 10:
+            yield terms.settings
+            if terms.name == "terms":  # no network can hold more of the polynomial
+                return
+        yield from (option.settings | {"effort": "quick"} for option in tensors)
+        best = min(attempts, key=lambda attempt: attempt.error).settings
+        if "bond_dim" in best and tensors[0].size <= rows / 2:
+            form = {name: best[name] for name in tensors[0].settings}
+            yield form | {"bond_dim": best["bond_dim"] + 1}
+        if not first:
+            yield terms.settings
 
-    done = any(reaches(option.settings | {"effort": "quick"}) for option in small)
-    if small and not done and small[0].size <= rows / 2:
-        best = small[int(np.argmin([attempt.error for attempt in attempts]))].settings
-        done = reaches(best | {"bond_dim": best["bond_dim"] + 1})
-    if not done:
-        reaches(terms.settings)
+    for plan in plans():
+        attempts.append(fit(plan))
+        if attempts[-1].error <= target:
+            break
     return min(attempts, key=lambda attempt: attempt.error)
 
 

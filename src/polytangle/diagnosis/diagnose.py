@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from polytangle.base import Indices, InputError, PolytangleWarning
+from polytangle.base import Array, Indices, InputError, PolytangleWarning
 from polytangle.diagnosis import advice, structure
 from polytangle.diagnosis.result import Diagnosis
 from polytangle.diagnosis.survey import Survey, rms
@@ -48,7 +48,7 @@ def diagnose(
     limits: Any = Settings(
         lags=lags, input_lags=input_lags, order=order, n_jobs=n_jobs, random_state=random_state
     ).checked()
-    series, names = _read(y, u, limits)
+    series, unit, names = _read(y, u, limits)
     survey = Survey.of(series, limits.lags, limits.input_lags)
     with threadpool_limits(1, "blas"):
         trials = survey.run(error, limits.order, progress or (lambda what, done, total: None))
@@ -65,7 +65,7 @@ def diagnose(
         settings |= {"random_state": limits.random_state} if limits.random_state else {}
         with warnings.catch_warnings(action="ignore", category=PolytangleWarning):
             model = Forecaster(**settings, n_jobs=n_jobs).fit(y, u, progress=progress)
-        return advice.Attempt.of(settings, model, x, outputs)
+        return advice.Attempt.of(settings, model, x, outputs, unit)
 
     floor = float(rms(np.maximum(trial.errors, rms(trial.f(x) - outputs))))
     target = float(np.hypot(1.1 * floor, rms(trial.allowed(error))))
@@ -89,8 +89,8 @@ def diagnose(
     return replace(result, verdict=verdict(result, trial.meets(error), trial.full))
 
 
-def _read(y: Any, u: Any, limits: Settings) -> tuple[Series, tuple[Names, Names]]:
-    """Return the standardised series, and the names of its outputs and of its inputs."""
+def _read(y: Any, u: Any, limits: Settings) -> tuple[Series, Array, tuple[Names, Names]]:
+    """Return the standardised series, its outputs' deviations, and the channels' names."""
     outputs, inputs = Channels.of("y", y), Channels.of("u", u)
     series, _ = join(record.series for record in read_records(outputs, inputs, y, u).values())
     if not series.y.size:
@@ -101,8 +101,9 @@ def _read(y: Any, u: Any, limits: Settings) -> tuple[Series, tuple[Names, Names]
         raise InputError("input_lags is set, but there are no inputs. Pass u, or drop it.")
     if limits.lags == () and (not inputs.count or limits.input_lags == ()):
         raise InputError("With no lags and no inputs there is nothing to predict from. Pass u.")
-    y, u = (Scaling.of(values)(values) for values in (series.y, series.u))
-    return Series(y, u, series.age), (outputs.names, inputs.names)
+    scaling = Scaling.of(series.y)
+    series = Series(scaling(series.y), Scaling.of(series.u)(series.u), series.age)
+    return series, scaling.deviation, (outputs.names, inputs.names)
 
 
 def _lag_settings(window: Window, driven: bool) -> dict[str, Any]:

@@ -26,7 +26,7 @@ class Diagnosis:
     errors : the held-out error of each plain polynomial tried, by (longest lag, order).
     error : that of the adequate one.
     sites : its variables, such as "y[t-1]", in the order that a fit over dual sites gives them.
-    output : the most entangled output, which `entanglement`, `ceiling` and `law` describe.
+    output : the least additive output, which `entanglement` and `law` describe.
     entanglement : along `sites`. It is None for noise, for one site, and where the data leave the
         polynomial open.
     ceiling : at each cut, the largest rank that a polynomial of this order can have.

@@ -45,7 +45,7 @@ class Findings(NamedTuple):
 
 
 def examine(trial: Trial, halves: Halves, x: Array, sites: Indices, outdone: bool) -> Findings:
-    """Measure the most entangled output along `sites`, unless there is a reason to doubt it."""
+    """Measure the least additive output along `sites`, unless there is a reason to doubt it."""
     f, kind = trial.f, ("noise", "linear", "nonlinear")[min(trial.f.order, 2)]
     if outdone:
         return Findings(
@@ -65,16 +65,16 @@ def examine(trial: Trial, halves: Halves, x: Array, sites: Indices, outdone: boo
         return Findings(kind, _open("there is no polynomial to measure"))
     cutoff = max(1.5 * halves.off_data, EXACT)
     each = {k: _output(f, k, sites) for k in range(len(trial.errors)) if _uses(f, k).any()}
-    found = {k: entanglement(g, data=x[:, sites], cutoff=cutoff) for k, g in each.items()}
-    k = max(found, key=lambda k: round(found[k].entropies.max(initial=0), 6))
+    shares = {k: _shares(g, x[:, sites]) for k, g in each.items()}
+    k = max(each, key=lambda k: (-round(shares[k].trace(), 6), _uses(f, k).sum()))
     law, *others = (_law(fit, k, x, sites, cutoff) for fit in (f, *halves.fits))
     if law.law != "undetermined" and any(other.law != law.law for other in others):
         law = _open(f"{law.reason}, but not in each half of the data")
     elif law.law in ("area", "log", "volume"):
         loose = _law(f, k, x, sites, np.clip(trial.errors[k] / 2, cutoff, 0.9))
         law = _open("it may be a product, within its error") if loose.law == "disentangled" else law
-    shares = np.mean([_shares(g, x[:, sites]) for g in each.values()], axis=0)
-    return Findings(kind, law, k, found[k] if len(sites) > 1 else None, shares)
+    found = entanglement(each[k], data=x[:, sites], cutoff=cutoff) if len(sites) > 1 else None
+    return Findings(kind, law, k, found, np.mean([*shares.values()], axis=0))
 
 
 def _shares(f: Terms, x: Array) -> Array:

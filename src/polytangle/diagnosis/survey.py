@@ -119,12 +119,18 @@ class Survey:
         return trials
 
     def adequate(self, trials: list[Trial], error: float) -> Trial:
-        """The first trial that meets `error` or ties with the best."""
-        y, best = self.series.y[self.times], np.min([trial.errors for trial in trials], axis=0)
+        """The first window, and its first order, that meets `error` or ties with the best."""
+        y = self.series.y[self.times]
         mean = rms(y[self.held] - y[~self.held].mean(axis=0))
-        tied = np.minimum(TIE * best, np.maximum((best + mean) / 2, 1.005 * best))
-        excess = [(t.errors / np.maximum(tied, t.allowed(error))).max() for t in trials]
-        return trials[np.maximum(excess, 1).argmin()]
+
+        def first(trials: list[Trial]) -> Trial:
+            best = np.min([trial.errors for trial in trials], axis=0)
+            tied = np.clip((best + mean) / 2, 1.005 * best, TIE * best)  # keeps a weak signal
+            excess = [(t.errors / np.maximum(tied, t.allowed(error))).max() for t in trials]
+            return trials[np.maximum(excess, 1).argmin()]
+
+        window = first(trials).window
+        return first([trial for trial in trials if trial.window == window])
 
     def pruned(self, trial: Trial) -> Trial:
         """Drop the lags that no term uses."""

@@ -15,22 +15,24 @@ LAWS = {
 def verdict(d: Diagnosis, sufficient: bool, full: bool) -> str:
     """The polynomial is `sufficient` if it met the error, and `full` if it ran out of terms."""
     depth, order = (max(tried) for tried in zip(*d.errors, strict=True))
-    subject = d.outputs[0] if len(d.outputs) == 1 else f"The set of {len(d.outputs)} outputs"
+    subject = d.outputs[0] if len(d.outputs) == 1 else "the system"
     if d.kind == "noise":
         return (
-            f"{subject} looks like noise. A search up to order {order} and lag {depth} found "
-            "nothing that predicts it better than its mean."
+            f"This looks like noise. A search up to order {order} and lag {depth} found nothing "
+            f"that predicts {subject} better than its mean. Terms of high degree in many "
+            "variables can escape it."
         )
     if d.kind == "undetermined":
         return f"The answer is undetermined: {d.reason}. {_advice(d)}"
     form = "is linear in" if d.kind == "linear" else f"needs a polynomial of order {d.order} in"
     variables = ", ".join(d.sites) if len(d.sites) <= 6 else f"{len(d.sites)} variables"
     longest = max((0, *d.lags, *d.input_lags))
+    scope = "One step ahead" if longest else "Row by row"
     surplus = sufficient or depth > longest
     lags = f"No lag beyond {longest} is needed." if surplus else "Longer lags may help."
     additive = d.interactions is not None and len(d.sites) > 1 and not d.pairs
     sentences = [
-        f"{subject} {form} {variables}, to within {_share(d.error)} of its deviation.",
+        f"{scope}, {subject} {form} {variables}, to within {_share(d.error)} of its deviation.",
         FULL if full and not sufficient else lags * (depth > 0),
         "No two variables interact." * additive,
         f"{LAWS[d.law]}: {d.reason}.",
