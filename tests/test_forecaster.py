@@ -20,7 +20,8 @@ from polytangle.program import interpreter
 NAMES = """
     Forecaster InputError Polynomial PolynomialRegressor PolytangleWarning backtest classify
     density_matrix entanglement fit_each load read to_network to_polynomial truncate
-    attractor_distance lyapunov_exponents valid_prediction_time NeuralForecaster diagnose report
+    attractor_distance lyapunov_exponents valid_prediction_time
+    NeuralForecaster diagnose report compress
 """.split()  # noqa: SIM905
 U = drive(120)
 Y = respond(U)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from polytangle.estimators.chaos import attractor_distance as attractor_distance
     from polytangle.estimators.chaos import lyapunov_exponents as lyapunov_exponents
     from polytangle.estimators.chaos import valid_prediction_time as valid_prediction_time
+    from polytangle.estimators.compress import compress as compress
     from polytangle.estimators.each import fit_each as fit_each
     from polytangle.estimators.forecaster import Forecaster as Forecaster
     from polytangle.estimators.forecaster import load as load
@@ -35,6 +36,7 @@ _HOMES = {
     "load": "estimators.forecaster",
     "read": "files.tables",
     "backtest": "estimators.backtests",
+    "compress": "estimators.compress",
     "fit_each": "estimators.each",
     "lyapunov_exponents": "estimators.chaos",
     "valid_prediction_time": "estimators.chaos",

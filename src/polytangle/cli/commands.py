@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from polytangle.base import InputError
 from polytangle.cli.options import Choices, Roles, grouped
 from polytangle.files.layout import Layout
 
@@ -24,6 +25,8 @@ Files = Annotated[
     list[Path],
     Argument(help="Text, Excel, Parquet, NumPy or MATLAB files, or - for standard input."),
 ]
+Report = Annotated[Path | None, Option(help="Also write a page of figures, as HTML.")]
+Cluster = Annotated[str | None, Option(help="The address of a Dask scheduler to do the work.")]
 History = Annotated[
     list[Path] | None, Option(help="Recent rows to go on from. Default: the training data.")
 ]
@@ -46,9 +49,14 @@ def demo(
 def fit(
     files: Files,
     model: Annotated[Path, Option(help="Where to save the model.")],
+    report: Report = None,
+    compress: Annotated[
+        float | None, Option(help="Shrink the model, for this share more error, such as 0.1.")
+    ] = None,
     each: Annotated[
         bool, Option("--each", help="Save a model for each record, in a folder.")
     ] = False,
+    cluster: Cluster = None,
     *,
     roles: Roles,
     choices: Choices,
@@ -57,7 +65,32 @@ def fit(
     """Fit a model to measurements. What is not set is chosen from the data."""
     from polytangle.cli import fitting
 
-    (fitting.fit_folder if each else fitting.fit)(files, model, roles, choices, layout)
+    if not each:
+        fitting.fit(files, model, report, compress, cluster, roles, choices, layout)
+    elif report or compress is not None:
+        raise InputError("--report and --compress are for one model. Drop them, or --each.")
+    else:
+        fitting.fit_folder(files, model, cluster, roles, choices, layout)
+
+
+@app.command()
+@grouped
+def diagnose(
+    files: Files,
+    report: Report = None,
+    error: Annotated[float, Option(help="The error to size the network for.")] = 0.01,
+    lags: Annotated[int | None, Option(help="The most lags of the outputs to consider.")] = None,
+    input_lags: Annotated[int | None, Option(help="The same for the inputs.")] = None,
+    order: Annotated[int | None, Option(help="The highest degree to consider.")] = None,
+    *,
+    roles: Roles,
+    layout: Layout,
+) -> None:
+    """Find the lags, order and network that a series needs, from its entanglement."""
+    from polytangle.cli import fitting
+
+    limits = {"error": error, "lags": lags, "input_lags": input_lags, "order": order}
+    fitting.diagnose(files, report, limits, roles, layout)
 
 
 @app.command()
@@ -107,6 +140,7 @@ def backtest(
     folds: Annotated[int, Option(help="How many times to fit, each on more of the past.")] = 3,
     test: Annotated[float, Option(help="The last share of the rows, which is forecast.")] = 0.3,
     to: Annotated[Path | None, Option(help="Write every forecast here, as CSV.")] = None,
+    cluster: Cluster = None,
     *,
     roles: Roles,
     choices: Choices,
@@ -115,7 +149,7 @@ def backtest(
     """Score forecasts from rolling origins, beside two baselines."""
     from polytangle.cli import fitting
 
-    fitting.backtest(files, folds, test, to, roles, choices, layout)
+    fitting.backtest(files, folds, test, to, cluster, roles, choices, layout)
 
 
 @app.command()

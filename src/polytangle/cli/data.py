@@ -69,8 +69,10 @@ def check_target(target: Path | None, *sources: Path | None) -> None:
         return
     if target.is_dir() or not target.parent.is_dir():
         raise InputError(f"Cannot write {target}. Give a file name in a folder that exists.")
-    if target.exists() and any(s and s.exists() and s.samefile(target) for s in sources):
-        raise InputError(f"Writing {target} would replace an input file. Choose another name.")
+    for source in filter(None, sources):
+        both = source.exists() and target.exists()
+        if source.samefile(target) if both else source.resolve() == target.resolve():
+            raise InputError(f"Writing {target} would replace an input file. Choose another name.")
 
 
 def write_records(records: dict[str | None, pd.DataFrame], to: Path | None, layout: Layout) -> None:

@@ -5,36 +5,70 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import quote
 
+import polytangle as pt
 from polytangle.base import InputError
+from polytangle.cli.cluster import connected, partitioned
 from polytangle.cli.console import say, working
 from polytangle.cli.data import Data, check_target, write_csv
-from polytangle.cli.options import Choices, Roles
+from polytangle.cli.options import Choices, Roles, as_flags
 from polytangle.estimators import backtests
+from polytangle.estimators.compress import checked_tolerance, compress
 from polytangle.estimators.each import fit_each
 from polytangle.estimators.forecaster import Forecaster
 from polytangle.estimators.neural import NeuralForecaster
 from polytangle.files.layout import Layout
 
 
-def fit(paths: list[Path], to: Path, roles: Roles, choices: Choices, layout: Layout) -> None:
+def fit(
+    paths: list[Path], to: Path, page: Path | None, tolerance: float | None, address: str | None,
+    roles: Roles, choices: Choices, layout: Layout,
+) -> None:  # fmt: skip
     check_target(to, *paths)
-    model, (y, u) = _forecaster(choices), Data.read(paths, roles, layout).whole()
-    with working() as progress:
-        model.fit(y, u, progress=progress)
+    check_target(page, to, *paths)
+    model, remote = _forecaster(choices), address and len(paths) == 1 and paths[0].is_dir()
+    if tolerance is not None:
+        checked_tolerance(tolerance)
+        if remote or choices.cell:
+            raise InputError("--compress takes neither --cell nor a folder on a cluster. Drop it.")
+    with connected(address) as client:
+        y, u = (
+            partitioned(paths[0], roles, layout)
+            if remote
+            else Data.read(paths, roles, layout).whole()
+        )
+        with working() as progress:
+            model.fit(y, u, progress=progress, client=client)
+            if tolerance is not None:
+                model = compress(model, tolerance, y, u, progress=progress)
     model.save(to)
     print(model.summary_)
     say(f"Saved {to}")
+    _report(model, page)
 
 
-def fit_folder(paths: list[Path], to: Path, roles: Roles, choices: Choices, layout: Layout) -> None:
+def diagnose(
+    paths: list[Path], page: Path | None, limits: dict[str, Any], roles: Roles, layout: Layout
+) -> None:
+    check_target(page, *paths)
+    y, u = Data.read(paths, roles, layout).whole()
+    with working() as progress:
+        found = pt.diagnose(y, u, **limits, progress=progress)
+    same = [*as_flags(roles), *as_flags(layout), "--model", "model.ptm"]
+    print(f"{found}\n\n{found.command(*paths, *same)}")
+    _report(found, page)
+
+
+def fit_folder(
+    paths: list[Path], to: Path, address: str | None, roles: Roles, choices: Choices, layout: Layout
+) -> None:
     """Save a model for each record, named after its id. The folder appears whole or not at all."""
     if to.exists() or not to.parent.is_dir():
         raise InputError(f"Cannot make the folder {to}. Give a new name in a folder that exists.")
     model, data = _forecaster(choices), Data.read(paths, roles, layout)
     if None in data.records:
         raise InputError("--each needs several files, or a column of ids. Name that with --id.")
-    with working() as progress:
-        models = fit_each(model, *data.whole(long=True), progress=progress)
+    with connected(address) as client, working() as progress:
+        models = fit_each(model, *data.whole(long=True), progress=progress, client=client)
     with TemporaryDirectory(dir=to.parent) as scratch:
         (folder := Path(scratch, "models")).mkdir()
         for key, fitted in models.items():
@@ -46,16 +80,24 @@ def fit_folder(paths: list[Path], to: Path, roles: Roles, choices: Choices, layo
 
 
 def backtest(
-    paths: list[Path], folds: int, test: float, to: Path | None, roles: Roles, choices: Choices,
-    layout: Layout,
+    paths: list[Path], folds: int, test: float, to: Path | None, address: str | None, roles: Roles,
+    choices: Choices, layout: Layout,
 ) -> None:  # fmt: skip
     check_target(to, *paths)
     model, (y, u) = _forecaster(choices), Data.read(paths, roles, layout).whole()
-    with working() as progress:
-        result = backtests.backtest(model, y, u, folds=folds, test=test, progress=progress)
+    with connected(address) as client, working() as progress:
+        result = backtests.backtest(
+            model, y, u, folds=folds, test=test, progress=progress, client=client
+        )
     print(result)
     if to:
         write_csv(result.forecasts, to, layout)
+
+
+def _report(subject: Any, page: Path | None) -> None:
+    if page:
+        pt.report(subject).save(page)
+        say(f"Saved {page}")
 
 
 def _forecaster(choices: Choices) -> Any:

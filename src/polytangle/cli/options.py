@@ -1,7 +1,7 @@
 """Groups of options that several commands share."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
 from typing import Annotated, Any, get_args
@@ -40,6 +40,7 @@ class Choices:
     updates: Annotated[int | None, "The most gradient steps to train the cell for."] = None
     learning_rate: Annotated[float | None, "The largest step in training the cell."] = None
     jobs: Annotated[int | None, "The most cores to use. Default: all."] = None
+    device: Annotated[str | None, "A PyTorch device such as cuda, for the work on rows."] = None
     seed: Annotated[int, "The random seed."] = 0
 
 
@@ -65,3 +66,10 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
     shown = [p for p in own if p.name not in groups] + options
     vars(run)["__signature__"] = inspect.Signature(shown)
     return run
+
+
+def as_flags(group: object) -> Iterator[str]:
+    """Write the options that were given back as words of a command line."""
+    for name, given in vars(group).items():
+        for value in given if isinstance(given, list) else [given] * (given is not None):
+            yield from (f"--{name.replace('_', '-')}", str(value))

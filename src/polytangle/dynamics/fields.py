@@ -118,6 +118,7 @@ class FieldFit:
         room = max(
             size for size in range(1, 13) if size == 1 or comb(size + order, order) <= LIBRARY
         )
+        terms: Indices
         if k + self.n_outputs < len(field.equations):  # its derivative is another state
             terms, given = np.eye(1, n, k + self.n_outputs, np.int8), 0
         elif n <= room:

@@ -1,6 +1,7 @@
 """What all dynamics provide, and the ways to combine them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -44,8 +45,11 @@ class Scaled:
     def warmup(self) -> int:
         return self.dynamics.warmup
 
+    def standardised(self, series: Series) -> Series:
+        return Series(self.y_scaling(series.y), self.u_scaling(series.u), series.age)
+
     def start(self, series: Series, times: Indices) -> Array:
-        scaled = Series(self.y_scaling(series.y), self.u_scaling(series.u), series.age)
+        scaled = self.standardised(series)
         states = self.dynamics.start(scaled, times)
         return self.tether.start(states, scaled.y[times - 1]) if self.tether else states
 
@@ -115,3 +119,15 @@ class Delayed:
             state = state[:, delay:]
         state, y = self.dynamics.step(state, np.concatenate([q[:, :1] for q in queues], axis=1))
         return np.concatenate([*(queue[:, 1:] for queue in queues), state], axis=1), y
+
+
+def each_member(
+    model: Dynamics, series: Series, change: Callable[[Dynamics, Series], Dynamics]
+) -> Dynamics:
+    """Change each member apart, given the series as it sees it: a median's gradient skips most."""
+    if isinstance(model, Median):
+        return Median(tuple(each_member(member, series, change) for member in model.members))
+    if isinstance(model, Delayed):
+        late = series.delayed(model.delays)
+        return replace(model, dynamics=each_member(model.dynamics, late, change))
+    return change(model, series)

@@ -46,7 +46,7 @@ class Backtest:
 
 def backtest(
     model: "Estimator", y: Any, u: Any = None, *, t: Any = None, horizon: int | None = None,
-    folds: int = 3, test: float = 0.3, progress: Progress | None = None,
+    folds: int = 3, test: float = 0.3, progress: Progress | None = None, client: Any = None,
 ) -> Backtest:  # fmt: skip
     """Forecast the last `test` share of the time stamps, in runs of `horizon` steps.
 
@@ -66,7 +66,13 @@ def backtest(
     fold, tables = _folds(labels["time"], whole_number("folds", folds, 1, 1000), test), []
     for k in np.unique(fold[fold > 0]):
         past, names = series.select(fold < k), (outputs.names, inputs.names)
-        fit = model.fit_series(past, names, progress, None if gaps is None else gaps[fold < k])
+        fit = model.fit_series(
+            past,
+            names,
+            progress,
+            None if gaps is None else gaps[fold < k],
+            *[client] * bool(client),
+        )
         baseline = fit_series(linear, past, names, progress)
         horizon = horizon or fit.summary.horizon
         warmup = max(1, fit.model.warmup, baseline.model.warmup)

@@ -30,31 +30,43 @@ class Estimator(ABC):
 
     @abstractmethod
     def fit_series(
-        self, series: Series, names: Names, progress: Progress | None, gaps: Array | None
-    ) -> Fitted:
+        self, series: Series, names: Names, progress: Progress | None, gaps: Array | None,
+        client: Any = None,
+    ) -> Fitted:  # fmt: skip
         """Fit complete rows, and leave this object as it is. See `fitting.fit_series`."""
 
     def fit(
-        self, y: Any, u: Any = None, *, t: Any = None, progress: Progress | None = None
-    ) -> Self:
+        self, y: Any, u: Any = None, *, t: Any = None, progress: Progress | None = None,
+        client: Any = None,
+    ) -> Self:  # fmt: skip
         """Fit outputs `y` and inputs `u`, of which row t of one pairs with row t of the other.
 
         Each is a (rows,) or (rows, channels) array or a pandas object. Separate records come as a
         list of them, or as a long table. A missing value or a gap in time splits a record.
         `t` gives the rows' times as numbers. If they are uneven, the model is a flow, and it
         forecasts at their median step. With dynamics="flow", an index of numbers can be uneven too.
+        With a Dask `client` its workers do the search. Dask frames may be larger than memory.
         """
+        self.saved_, note = self.fit_quietly(y, u, t, progress, client)
+        warn(note)
+        return self
+
+    def fit_quietly(
+        self, y: Any, u: Any, t: Any, progress: Progress | None, client: Any
+    ) -> tuple[Saved, str]:
+        """Return what `fit` keeps, and what it warns of."""
         settings, outputs, inputs = self.checked(), Channels.of("y", y), Channels.of("u", u)
         read, span, gaps = read_timed(settings, outputs, inputs, y, u, t)
         series, complete = records.join(record.series for record in read.values())
         *_, last = read.values()
         gaps = None if gaps is None else gaps[complete]
-        fitted = self.fit_series(series, (outputs.names, inputs.names), progress, gaps)
+        fitted = self.fit_series(
+            series, (outputs.names, inputs.names), progress, gaps, *[client] * bool(client)
+        )
         if lost := losses(read, fitted.model.warmup):
-            warn(f"{lost} The fit used {fitted.summary.windows:,} windows.")
+            lost += f" The fit used {fitted.summary.windows:,} windows."
         ending = records.ending(last.series, fitted.model.warmup)
-        self.saved_ = Saved(settings, fitted, outputs, inputs, ending, last.clock, span)
-        return self
+        return Saved(settings, fitted, outputs, inputs, ending, last.clock, span), lost
 
     def forecast(
         self, steps: int, history: Any = None, u: Any = None, u_history: Any = None

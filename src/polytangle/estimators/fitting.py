@@ -24,22 +24,24 @@ from polytangle.search.recipes import Space
 from polytangle.search.settings import Settings
 from polytangle.search.summary import Choice, Summary
 from polytangle.search.workers import Progress, start_workers
+from polytangle.solvers.device import check_device
 
 CLEAN = -3.0  # a log error below which the series is taken to be deterministic
 
 
 def fit_series(
     settings: Settings, series: Series, names: Names, progress: Progress | None = None,
-    gaps: Array | None = None,
+    gaps: Array | None = None, client: Any = None,
 ) -> Fitted:  # fmt: skip
     """Fit checked settings to a series whose outputs and inputs have the given names.
 
     For uneven times, `gaps` holds the time from each row to the next, in typical steps.
     """
+    check_device(settings.device)
     task = Task.of(series, names)
     settings = settings if gaps is None else replace(settings, dynamics="flow").checked()
     space = task.space(settings, gaps)
-    with start_workers(settings.n_jobs, progress) as workers:
+    with start_workers(settings.n_jobs, progress, client) as workers:
         best, linear = contest(space, workers)
         calibration = workers.pool.submit(_calibration, best, space, task)
         model, choice = best.finish()

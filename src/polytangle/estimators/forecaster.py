@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from polytangle.base import Array
+from polytangle.base import Array, InputError
 from polytangle.dynamics.series import Series
 from polytangle.entropy.marginals import Marginals
 from polytangle.estimators import control, records, running, update
@@ -14,7 +14,7 @@ from polytangle.estimators.estimator import Estimator, losses, warn
 from polytangle.estimators.fitted import Fitted, Names
 from polytangle.estimators.neural import NeuralForecaster
 from polytangle.estimators.records import read_records
-from polytangle.estimators.storage import read_model
+from polytangle.estimators.storage import Saved, read_model
 from polytangle.export.files import exported
 from polytangle.files.atomic import write_atomically
 from polytangle.networks.network import Network
@@ -42,6 +42,7 @@ class Forecaster(Settings, Estimator):
     effort : "quick", "normal" or "thorough". It counts work, not seconds, so a seed repeats.
     n_jobs : the most cores to use. The result does not depend on it.
     random_state : the seed.
+    device : a PyTorch device such as "cuda", for the work on rows in least squares and sweeps.
 
     Attributes
     ----------
@@ -49,11 +50,23 @@ class Forecaster(Settings, Estimator):
     """
 
     def fit_series(
-        self, series: Series, names: Names, progress: Progress | None, gaps: Array | None
-    ) -> Fitted:
+        self, series: Series, names: Names, progress: Progress | None, gaps: Array | None,
+        client: Any = None,
+    ) -> Fitted:  # fmt: skip
         from polytangle.estimators.fitting import fit_series  # only fitting needs SciPy
 
-        return fit_series(self.checked(), series, names, progress, gaps)
+        return fit_series(self.checked(), series, names, progress, gaps, client)
+
+    def fit_quietly(
+        self, y: Any, u: Any, t: Any, progress: Progress | None, client: Any
+    ) -> tuple[Saved, str]:
+        if not hasattr(y, "to_delayed"):
+            return super().fit_quietly(y, u, t, progress, client)
+        if t is not None:
+            raise InputError("t needs the rows in memory. Drop it, or pass y.compute().")
+        from polytangle.estimators.partitions import fit_partitions
+
+        return fit_partitions(self.checked(), y, u, progress, client)
 
     def update(self, y: Any, u: Any = None) -> Self:
         """Fold in new rows, and forecast from their end. The form and the scaling stay as they are.

@@ -36,10 +36,11 @@ class PolynomialRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         effort: str = "normal",
         n_jobs: int | None = None,
         random_state: int | None = 0,
+        device: str | None = None,
     ) -> None:
         self.network, self.representation, self.order = network, representation, order
         self.bond_dim, self.effort = bond_dim, effort
-        self.n_jobs, self.random_state = n_jobs, random_state
+        self.n_jobs, self.random_state, self.device = n_jobs, random_state, device
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit (rows, features) `X` to (rows,) or (rows, outputs) `y`."""

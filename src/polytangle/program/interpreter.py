@@ -33,6 +33,21 @@ def _add_scaled(x: Array, a: int, factor: float, y: Array, b: int, size: int) ->
 
 
 @inlined
+def _add_rows(
+    x: Array, a: int, factors: Array, f: int, y: Array, b: int, count: int, size: int
+) -> None:
+    """Add a weighted sum of `count` rows. Four at a time saves most of the loads and stores."""
+    for j in range(0, count, 4):
+        j1, j2, j3 = min(j + 1, count - 1), min(j + 2, count - 1), min(j + 3, count - 1)
+        f0, f1 = factors[index(f + j)], factors[index(f + j1)] * (j1 > j)
+        f2, f3 = factors[index(f + j2)] * (j2 > j1), factors[index(f + j3)] * (j3 > j2)
+        b0, b1, b2, b3 = b + j * size, b + j1 * size, b + j2 * size, b + j3 * size
+        for i in range(size):
+            pair = f0 * y[index(b0 + i)] + f1 * y[index(b1 + i)]
+            x[index(a + i)] += pair + f2 * y[index(b2 + i)] + f3 * y[index(b3 + i)]
+
+
+@inlined
 def _fill(x: Array, a: int, size: int, value: float) -> None:
     for i in range(size):
         x[index(a + i)] = value
@@ -67,9 +82,7 @@ def forward(code: Indices, memory: Array) -> None:
             else:
                 _fill(memory, out, m * n, 0.0)
                 for i in range(m):
-                    for j in range(k):
-                        factor = memory[index(a + i * k + j)]
-                        _add_scaled(memory, out + i * n, factor, memory, b + j * n, n)
+                    _add_rows(memory, out + i * n, memory, a + i * k, memory, b, k, n)
 
 
 @compiled
@@ -165,12 +178,7 @@ def sensitivities(
                 adjoint[results[i]] = 1.0
                 reverse(code, memory, adjoint)
                 _add_scaled(rows, i * width, 1.0, adjoint, 0, at)
-                for j in range(0, n, 2):  # two rows at a time halves the stores
-                    k = min(j + 1, n - 1)
-                    a, b = adjoint[index(at + j)], adjoint[index(at + k)] * (k > j)
-                    for c in range(width):
-                        pair = a * tangent[index(j * width + c)] + b * tangent[index(k * width + c)]
-                        rows[index(i * width + c)] += pair
+                _add_rows(rows, i * width, adjoint, at, tangent, 0, n, width)
             for i in range(n):
                 state[i] = memory[results[i]]
             for i in range(outputs):

@@ -4,7 +4,7 @@ A model is a frozen dataclass. Its trainable arrays are the tuple in its field `
 by those of the models in its other fields. Every other array is a constant.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar
 
@@ -15,26 +15,31 @@ from polytangle.base import Array
 Model = TypeVar("Model")
 
 
-def _map_weights(model: Any, change: Callable[[Array], Array]) -> Any:
+def map_parts(model: Any, change: Callable[[Any], Any]) -> Any:
+    """Rebuild a model, with `change` applied to it and then to each dataclass within it."""
     if isinstance(model, tuple):
-        return tuple(_map_weights(part, change) for part in model)
+        return tuple(map_parts(part, change) for part in model)
     if not is_dataclass(model) or isinstance(model, type):
         return model
-    own = {"weights": tuple(map(change, model.weights))} if hasattr(model, "weights") else {}
-    parts = {f.name: _map_weights(getattr(model, f.name), change) for f in fields(model)}
-    return replace(model, **parts | own)
+    model = change(model)
+    return replace(
+        model, **{f.name: map_parts(getattr(model, f.name), change) for f in fields(model)}
+    )
+
+
+def parts_of(model: object) -> Iterator[Any]:
+    """Yield a model and each dataclass within it, in the order of `map_parts`."""
+    if is_dataclass(model):
+        yield model
+        model = tuple(getattr(model, field.name) for field in fields(model))
+    for part in model if isinstance(model, tuple) else ():
+        yield from parts_of(part)
 
 
 def weights_of(model: object) -> Array:
     """Concatenate the trainable arrays."""
-    found = [np.empty(0)]
-
-    def note(array: Array) -> Array:
-        found.append(array.ravel())
-        return array
-
-    _map_weights(model, note)
-    return np.concatenate(found)
+    arrays = (array.ravel() for part in parts_of(model) for array in getattr(part, "weights", ()))
+    return np.concatenate([np.empty(0), *arrays])
 
 
 def with_weights(model: Model, vector: Array) -> Model:
@@ -46,4 +51,11 @@ def with_weights(model: Model, vector: Array) -> Model:
         used += array.size
         return vector[used - array.size : used].reshape(array.shape)
 
-    return _map_weights(model, take)
+    def filled(part: Any) -> Any:
+        return (
+            replace(part, weights=tuple(map(take, part.weights)))
+            if hasattr(part, "weights")
+            else part
+        )
+
+    return map_parts(model, filled)

@@ -37,16 +37,17 @@ class Family:
 def fit_family(space: Space, recipe: Recipe, times: Indices, size: int, work: float) -> Family:
     """Fit the map from a window to the outputs at `times`, with at most `size` terms or centres."""
     x, y = WindowRows(space.window(recipe), space.series, times), space.series.y[times]
+    device = space.settings.device
     if recipe.network == "linear":
-        return _linear(x, y, persistent=recipe.base == "last")
+        return _linear(x, y, device, persistent=recipe.base == "last")
     base = _base(space, recipe.base, x, y)
     residual = y - _by_blocks(base, x)
     gain = np.sqrt((residual**2).mean(axis=0)) + 1e-100
     residual = residual / gain
     if recipe.network == "terms":
-        frame, family = _terms(recipe, x, residual, size)
+        frame, family = _terms(recipe, x, residual, size, device)
     elif recipe.network == "powers":
-        frame, family = _powers(recipe, x, residual, size, normalised=not space.settings.order)
+        frame, family = _powers(recipe, x, residual, size, not space.settings.order, device)
     else:
         frame = frame_of(x, None)
         if recipe.representation == "dual":
@@ -55,6 +56,7 @@ def fit_family(space: Space, recipe: Recipe, times: Indices, size: int, work: fl
             recipe.network, _by_blocks(frame, x), residual,
             representation=str(recipe.representation), order=recipe.order or 1, effort=work,
             bond_dim=space.settings.bond_dim, seed=space.settings.random_state or 0,
+            device=device,
         )  # fmt: skip
         family = Family(lambda ridge, size: network, ridges=(0.0,))
     bounded = partial(Bounded, base, frame, gain=gain, limit=4 * np.abs(residual).max(axis=0))
@@ -76,10 +78,10 @@ def _base(space: Space, name: str, x: WindowRows, y: Array) -> Linear:
         return Linear((np.eye(outputs, variables), np.zeros(outputs)))
     if name == "nothing":
         return Linear((np.zeros((outputs, variables)), space.origin[:outputs]))
-    return cast(Linear, _linear(x, y).network(1e-6, 0))
+    return cast(Linear, _linear(x, y, space.settings.device).network(1e-6, 0))
 
 
-def _linear(x: WindowRows, y: Array, persistent: bool = False) -> Family:
+def _linear(x: WindowRows, y: Array, device: str | None, persistent: bool = False) -> Family:
     """The ridge pulls towards the mean, or if `persistent` towards the last value.
 
     A plant's response dies away, so there it pulls harder on each older lag.
@@ -90,7 +92,7 @@ def _linear(x: WindowRows, y: Array, persistent: bool = False) -> Family:
     ages = np.concatenate([np.arange(len(lags)).repeat(count) for lags, count in parts])
     penalty = np.diag(np.append(1 + ages * bool(inputs), 1.0 if persistent else 1e-6))
     changes = y - _by_blocks(lambda x: x @ prior.T, x)
-    path = RidgePath(lambda x: np.column_stack([x, np.ones(len(x))]), x, changes, penalty)
+    path = RidgePath(lambda x: np.hstack([x, x[:, :1] ** 0]), x, changes, penalty, device)
 
     def network(ridge: float, size: int) -> Linear:
         weights = path.solve(ridge)
@@ -99,21 +101,25 @@ def _linear(x: WindowRows, y: Array, persistent: bool = False) -> Family:
     return Family(network)
 
 
-def _terms(recipe: Recipe, x: Rows, y: Array, size: int) -> tuple[Frame, Family]:
+def _terms(
+    recipe: Recipe, x: Rows, y: Array, size: int, device: str | None
+) -> tuple[Frame, Family]:
     frame = frame_of(x, 1.0)
     n = len(frame.limit)
     higher = [p for p in range(3, HIGHEST_ORDER + 1) if comb(n + p, p) <= min(size, len(x))]
     orders = [recipe.order] if recipe.order else [2, *higher]
     terms = Terms(exponents(n, orders[-1]))
     penalty = np.diag(0.1 + terms.exponents.sum(axis=1))
-    path = RidgePath(lambda x: terms.features(frame(x)), x, y, penalty)
+    path = RidgePath(lambda x: terms.features(frame(x)), x, y, penalty, device)
     return frame, Family(
         lambda ridge, size: Terms(terms.exponents[:size], (path.solve(ridge, size),)),
         tuple(comb(n + p, p) for p in orders),
     )
 
 
-def _powers(recipe: Recipe, x: Rows, y: Array, size: int, normalised: bool) -> tuple[Frame, Family]:
+def _powers(
+    recipe: Recipe, x: Rows, y: Array, size: int, normalised: bool, device: str | None
+) -> tuple[Frame, Family]:
     """Kernel ridge regression on the centres that pivoted Cholesky picks from a sample of rows."""
     order, frame = recipe.order or 1, frame_of(x, recipe.whitening)
     z = _by_blocks(frame, x)[spread(np.arange(len(x)), max(2 * size, 1000))]
@@ -124,7 +130,7 @@ def _powers(recipe: Recipe, x: Rows, y: Array, size: int, normalised: bool) -> t
     powers = replace(powers, centres=np.ascontiguousarray(powers.lift(z).T))
     pivots, norm = pivoted_cholesky(_by_blocks(powers.features, z, len(z)), 1e-15)
     powers = Powers(np.ascontiguousarray(powers.centres[:, pivots[:size]]), order, normalised)
-    path = RidgePath(lambda x: powers.features(frame(x)), x, y, norm[:size, :size])
+    path = RidgePath(lambda x: powers.features(frame(x)), x, y, norm[:size, :size], device)
 
     def network(ridge: float, size: int) -> Powers:
         centres = np.ascontiguousarray(powers.centres[:, :size])

@@ -58,7 +58,7 @@ class FlowSearch:
             yield min(self.workers.map("flows through noise", self._refined, leaders), key=_score)
 
     def _fields(self, depth: int) -> Iterator[Contender]:
-        """Try rising orders on the outputs and `depth` - 1 derivatives, then an MPS where needed."""
+        """Try rising orders on the outputs and `depth` - 1 derivatives, then MPS patches."""
         space, seen, parallel = self.space, set[bytes](), partial(self.workers.map, "vector fields")
         most, window = 6000 * self.settings.work**0.5, int(np.clip(2 * space.timescale, 2, 16))
         rows = (

@@ -104,7 +104,7 @@ def imitation(settings: Settings, order: int, x: Array, y: Array) -> Network:
     return fit_tensor_network(
         name, x, y, order=order, bond_dim=settings.bond_dim or 6, effort=0.3 * settings.work,
         representation=settings.representation.replace("auto", NETWORKS[name][0]),
-        seed=settings.random_state or 0,
+        seed=settings.random_state or 0, device=settings.device,
     )  # fmt: skip
 
 

@@ -8,16 +8,15 @@ import numpy as np
 
 from polytangle.dynamics.lags import Lags, voting
 from polytangle.networks.network import NETWORKS
-from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of, with_weights
 from polytangle.search.candidates import as_dynamics, fit_family
 from polytangle.search.holdout import PARTS, Contender, Holdout, is_exact, spread
 from polytangle.search.recipes import Recipe, Space
+from polytangle.search.runs import run_error
 from polytangle.search.summary import Choice
 from polytangle.search.trials import Level, Trial, try_recipe
 from polytangle.search.workers import Workers
 from polytangle.solvers.gauss_newton import minimise
-from polytangle.solvers.run_error import RunError
 
 SMALL = 400  # weights
 
@@ -108,12 +107,11 @@ def _refined(holdout: Holdout, model: Lags, rows: np.ndarray) -> Lags:
     """Take a few Gauss-Newton steps on the error of runs that start from measured windows."""
     series, steps = holdout.series.select(rows), min(holdout.horizon, 100)
     ends = np.flatnonzero(series.age >= model.warmup + steps - 1)
-    runs = spread(ends, min(2 * len(ends), 6000) // steps)[:, None] + np.arange(1 - steps, 1)
-    if not len(runs):
+    starts = spread(ends, min(2 * len(ends), 6000) // steps) + 1 - steps
+    if not len(starts):
         return model
-    program = trace(model)
-    problem = RunError(program, [(series.u[runs], series.y[runs])], model.start(series, runs[:, 0]))
-    return with_weights(model, minimise(problem, program.weights, 6).parameters)
+    problem = run_error(model, series, starts, steps)
+    return with_weights(model, minimise(problem, weights_of(model), 6).parameters)
 
 
 def _levels(rows: int, work: float) -> list[Level]:

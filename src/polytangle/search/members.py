@@ -1,8 +1,9 @@
 """One hidden-state model: how it is trained on free runs, judged, and grown."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
+from uuid import UUID, uuid4
 
 import numpy as np
 
@@ -28,6 +29,9 @@ class Course:
     runs: tuple[Indices, ...]  # each (runs, steps): rows of the series
     warmup: int
     factor: int = 1  # how many measured rows each row stands for
+    token: UUID = field(
+        default_factory=uuid4
+    )  # unlike its identity, it survives a trip to a worker
 
     @classmethod
     def of(cls, series: Series, length: int, rows: int, warmup: int, factor: int = 1) -> Self:
@@ -105,7 +109,9 @@ class Member:
 @np.errstate(all="ignore")
 def train(member: Member, course: Course, steps: int, judged: bool = True) -> Member:
     """Lower the free-run error. A model that diverges comes back with an infinite error."""
-    member = member if member.course is course else _moved(member, course)
+    member = (
+        member if member.course and member.course.token == course.token else _moved(member, course)
+    )
     assert member.starts is not None
     program, penalty = trace(member.model), _penalty(member)
     problem, p = RunError(program, course.segments), program.n_weights

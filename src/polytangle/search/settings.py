@@ -31,6 +31,7 @@ class Settings:
     effort: str = "normal"
     n_jobs: int | None = None
     random_state: int | None = 0
+    device: str | None = None
 
     def checked(self) -> "Settings":
         """Return a copy that holds plain values, with lags as tuples, or say what is wrong."""
@@ -58,6 +59,7 @@ class Settings:
             effort=_choice("effort", self.effort or "normal", EFFORTS),
             n_jobs=None if self.n_jobs == -1 else _count("n_jobs", self.n_jobs, 1),
             random_state=_count("random_state", self.random_state, 0, 2**63),
+            device=None if self.device is None else str(self.device),
         )
 
     @property

@@ -52,6 +52,7 @@ class Summary:
     contenders: tuple[str, ...]  # the model, then the baselines
     one_step: Array  # (contenders, outputs)
     free_run: Array  # (contenders, outputs)
+    compressed: tuple[int, float] | None = None  # the weights before, and the ratio of the errors
 
     def __str__(self) -> str:
         driven = f" driven by {_listed(self.inputs)}" if self.inputs else ""
@@ -60,9 +61,18 @@ class Summary:
             f"fitted to {self.windows:,} rows",
             f"Chosen: {self.choice}",
             *self._table(),
+            *self._compression(),
         ])  # fmt: skip
 
     __repr__ = __str__
+
+    def _compression(self) -> list[str]:
+        if self.compressed is None:
+            return []
+        before, ratio = self.compressed
+        return [
+            f"Then compressed from {before:,} weights, which changed the error by {ratio - 1:+.0%}."
+        ]
 
     def _table(self) -> list[str]:
         spans = {", 1 step": self.one_step, f", {self.horizon}-step runs": self.free_run}

@@ -1,39 +1,87 @@
-"""Spread independent fits over the cores."""
+"""Spread independent fits over the cores, or over the workers of a Dask cluster."""
 
+import pickle
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import cache
+from threading import Lock
+from typing import Any, TypeVar
 
 from joblib import cpu_count
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]  # (what is being done, how many are done, of how many)
+
+_LOCK = Lock()
+_LIMITS: list[Any] = []  # one for each fit under way; the first knows what to restore
 
 
 @dataclass(frozen=True)
 class Workers:
     pool: ThreadPoolExecutor
     progress: Progress
+    client: Any = None
 
     def map(self, what: str, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        futures = [self.pool.submit(task, item) for item in items]
+        futures = (
+            self._send(task, items) if self.client else [self.pool.submit(task, x) for x in items]
+        )
         results = []
         for done, future in enumerate(futures):
             self.progress(what, done, len(futures))
             results.append(future.result())
         return results
 
+    def _send(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Any]:
+        """The scheduler keeps the task and its data, so that it can replace a worker that dies."""
+        from cloudpickle import dumps
+
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            shared = self.client.submit(pickle.loads, dumps(task), pure=False)
+            return [self.client.submit(_call, shared, dumps(item), pure=False) for item in items]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A task may carry these along, but does not spread work further."""
+        return type(None), ()
+
 
 @contextmanager
-def start_workers(n_jobs: int | None, progress: Progress | None) -> Iterator[Workers]:
-    """Start threads that each use one BLAS thread, so results do not depend on their number."""
+def start_workers(
+    n_jobs: int | None, progress: Progress | None, client: Any = None
+) -> Iterator[Workers]:
     pool = ThreadPoolExecutor(min(n_jobs or cpu_count(), cpu_count()))
     try:
-        with threadpool_limits(1, "blas"):
-            yield Workers(pool, progress or (lambda what, done, total: None))
+        with one_blas_thread():
+            yield Workers(pool, progress or (lambda what, done, total: None), client)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep results from depending on the cores. The limit is global, so the last fit lifts it."""
+    with _LOCK:
+        _LIMITS.append(_libraries().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _LOCK:
+            _LIMITS.pop().restore_original_limits()
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (it loads a BLAS of its own)
+
+    return ThreadpoolController()
+
+
+def _call(task: Callable[[Any], Result], item: bytes) -> Result:
+    with one_blas_thread():
+        return task(pickle.loads(item))

@@ -65,11 +65,11 @@ def whitener(
     """
     size = int(free.sum())
     sample = min(n, 4 * size + 1000)
-    parts = (product(messages, rows)[free] for rows in blocks(sample, len(free)))
+    parts = (product(messages, rows)[free] for rows in blocks(messages[0], sample, len(free)))
     if size > MAX_GRAM:
-        diagonal = n / sample * sum(np.einsum("in,in->i", part, part) for part in parts)
+        diagonal = n / sample * np.asarray(sum(np.einsum("in,in->i", part, part) for part in parts))
         return diags_array((diagonal + ridge + 1e-13 * np.max(diagonal) + 1e-30) ** -0.5)
-    gram = sum((part @ part.T for part in parts), np.zeros(())) * (n / sample)
+    gram = np.asarray(sum(part @ part.T for part in parts)) * (n / sample)
     gram.flat[:: size + 1] += ridge + 1e-14 * np.trace(gram) + 1e-30
     return dtrtri(cholesky(gram, lower=True, overwrite_a=True, check_finite=False), lower=True)[0]
 

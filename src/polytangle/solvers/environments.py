@@ -13,6 +13,7 @@ import numpy as np
 from polytangle.base import Array
 from polytangle.networks.canonical import Move, tour
 from polytangle.networks.tree import Tree
+from polytangle.solvers.device import room
 
 CACHE_NUMBERS = 2**25  # messages beyond 256 MiB are recomputed
 BLOCK_NUMBERS = 2**16  # products of messages are formed in blocks that stay in the CPU's cache
@@ -68,7 +69,9 @@ class Environments:
             core = np.moveaxis(self.cores[move.source], move.source_leg, -1)
             return send(core, [self._message(feeding) for feeding in self._feeding(move)])
         if bond >= len(self.sites):
-            return np.hstack([np.tile(self.outputs, len(self.x)), self.anchors[-1]])
+            ones = self.x[:, :1] ** 0
+            tiled = (self.outputs[:, None, :] * ones).reshape(len(self.outputs), -1)
+            return np.hstack([tiled, self.anchors[-1]])
         if self.sites.representation == "dual":
             vectors = replace(self.sites, n_variables=1)(self.x[:, [bond]])[0]
         else:
@@ -81,7 +84,9 @@ class Environments:
         Any other then lies within √n steps of one that is kept, so a sweep recomputes each once.
         """
         self.cache[bond] = message
-        excess = sum(kept.size for kept in self.cache.values()) - CACHE_NUMBERS
+        excess = sum(kept.size for kept in self.cache.values()) - CACHE_NUMBERS * room(
+            self.x.device
+        )
         if excess > 0:
             stride = isqrt(len(self.cores)) + 1
             inner = [b for b in self.cache if b in self.senders and b % stride]
@@ -102,8 +107,10 @@ def product(messages: Sequence[Array], rows: slice) -> Array:
 def send(core: Array, messages: Sequence[Array]) -> Array:
     """Contract the leading legs of a core with their messages, leaving (the rest, rows)."""
     matrix = core.reshape(len(core), -1).T
-    result = np.empty((core.size // prod(map(len, messages)), messages[0].shape[1]))
-    for rows in blocks(result.shape[1], len(matrix)):
+    result = np.empty(
+        (core.size // prod(map(len, messages)), messages[0].shape[1]), like=messages[0]
+    )
+    for rows in blocks(result, result.shape[1], len(matrix)):
         part = matrix @ messages[0][:, rows]
         for message in messages[1:]:
             part = part.reshape(len(message), -1, part.shape[-1])
@@ -116,10 +123,13 @@ def correlate(left: Sequence[Array], right: Sequence[Array], values: Array) -> A
     """Sum `values` times the outer product of all messages over the first rows, as a matrix."""
     width = prod(map(len, left)) + prod(map(len, right))
     weighted = [values[None], *right]
-    parts = (product(left, rows) @ product(weighted, rows).T for rows in blocks(len(values), width))
-    return sum(parts, np.zeros(()))
+    parts = (
+        product(left, rows) @ product(weighted, rows).T
+        for rows in blocks(values, len(values), width)
+    )
+    return np.asarray(sum(parts))
 
 
-def blocks(rows: int, width: int) -> Iterator[slice]:
-    size = max(BLOCK_NUMBERS // width, 512)
+def blocks(like: Array, rows: int, width: int) -> Iterator[slice]:
+    size = max(BLOCK_NUMBERS * room(like.device) ** 2 // width, 512)
     return (slice(start, min(start + size, rows)) for start in range(0, rows, size))

@@ -1,6 +1,7 @@
 """Rows set aside to judge a fit, and Gauss-Newton that stops when they say so."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from polytangle.base import Array, row_blocks
 from polytangle.networks.sites import OverSites
 from polytangle.program.trace import trace_function
 from polytangle.program.weights import with_weights
+from polytangle.solvers.device import put, room
 from polytangle.solvers.gauss_newton import minimise
 from polytangle.solvers.run_error import RunError
 
@@ -23,12 +25,20 @@ class Holdout:
     x: Array
     y: Array
     n_train: int
+    device: str | None = None  # where sweeps work on the rows
+
+    @cached_property
+    def placed(self) -> tuple[Array, Array]:
+        """x and y, on the device."""
+        return put(self.x, self.device), put(self.y, self.device)
 
     @classmethod
-    def split(cls, x: Array, y: Array, rng: np.random.Generator) -> "Holdout":
+    def split(
+        cls, x: Array, y: Array, rng: np.random.Generator, device: str | None = None
+    ) -> "Holdout":
         """Hold out a fifth of the rows, or a tenth of many. Fewer than five rows are all fitted."""
         order, held = rng.permutation(len(x)), max(min(len(x) // 5, 500), len(x) // 10)
-        return cls(x[order], y[order], len(x) - held)
+        return cls(x[order], y[order], len(x) - held, device)
 
     @property
     def train(self) -> slice:
@@ -44,8 +54,8 @@ class Holdout:
 
     def error(self, network: OverSites) -> float:
         """The mean squared error on the held-out rows."""
-        x, y = self.x[self.held], self.y[self.held]
-        blocks = row_blocks(len(x), 8 * len(network.sites) * network.sites.dim)
+        x, y = (rows[self.held] for rows in self.placed)
+        blocks = row_blocks(len(x), 8 * len(network.sites) * network.sites.dim // room(self.device))
         return sum(float(np.sum((network(x[rows]) - y[rows]) ** 2)) for rows in blocks) / y.size
 
     def refine(self, network: OverSites, steps: int, ridge: float) -> OverSites:

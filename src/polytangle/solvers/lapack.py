@@ -16,6 +16,8 @@ def _call(name: str, *arguments: np.ndarray | int) -> None:
 
 def update_triangle(triangle: Array, rows: Array, trapezoidal: bool = False) -> Array:
     """Return R from the QR of `triangle` stacked on `rows`. Both may be overwritten."""
+    if not isinstance(rows, np.ndarray):  # they are on another device, which has its own LAPACK
+        return np.linalg.qr(np.vstack([triangle, rows]), "r")
     triangle, rows = (np.require(a, float, ["F", "W"]) for a in (triangle, rows))
     m, n = rows.shape
     triangle, block = triangle.reshape(n, n, order="F"), min(n, 32)

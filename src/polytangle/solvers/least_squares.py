@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from polytangle.base import Array, require_memory, row_blocks
+from polytangle.solvers.device import put, room
 from polytangle.solvers.lapack import update_triangle
 
 
@@ -25,13 +26,18 @@ class RidgePath:
     first k features is a leading block of the whole factorisation.
     """
 
-    def __init__(self, features: Callable[[Array], Array], x: Rows, y: Array, penalty: Array):
+    def __init__(
+        self, features: Callable[[Array], Array], x: Rows, y: Array, penalty: Array,
+        device: str | None = None,
+    ) -> None:  # fmt: skip
         self.penalty, size = penalty, len(penalty) + y.shape[1]
         require_memory(4 * size**2, f"Least squares on {size:,} terms", "Lower the order or lags.")
-        triangle = np.zeros((size, size), order="F")
-        for rows in row_blocks(len(x), max(size, 256)):
-            triangle = update_triangle(triangle, np.vstack([features(x[rows]).T, y[rows].T]).T)
-        self.triangle = triangle / np.sqrt(len(x))
+        triangle = put(np.zeros((size, size), order="F"), device)
+        for rows in row_blocks(len(x), max(size, 256) // room(device)):
+            triangle = update_triangle(
+                triangle, np.vstack([features(put(x[rows], device)).T, y[rows].T]).T
+            )
+        self.triangle = np.asarray(triangle) / np.sqrt(len(x))
         self._penalised: dict[float, Array] = {}
 
     def solve(self, ridge: float, prefix: int | None = None) -> Array:

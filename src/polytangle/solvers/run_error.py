@@ -12,6 +12,7 @@ from polytangle.program.program import Program
 from polytangle.program.trace import trace_function
 from polytangle.program.weights import with_weights
 from polytangle.solvers.gauss_newton import Gram, minimise
+from polytangle.solvers.lapack import update_triangle
 
 Fitted = TypeVar("Fitted", bound=Network)
 
@@ -54,6 +55,17 @@ class RunError:
                 slopes[-1] += error @ by_state
         gram = Gram(shared, *np.split(np.concatenate(local), [p], axis=2))
         return gram, np.append(gradient, np.concatenate(slopes))
+
+    def triangle(self, parameters: Array) -> Array:
+        """Return R from the QR of [Jacobian by the weights, residuals]. Those of parts merge."""
+        p = self.program.n_weights
+        require_memory(4 * p**2, f"Gauss-Newton on {p:,} weights", "Use a smaller model.")
+        triangle = np.zeros((p + 1, p + 1), order="F")
+        for program, states, u, y in self._batches(parameters):
+            for rows, run, dy in program.sensitivities(states, u):
+                joint = np.concatenate([dy[..., :p], (run - y[:, rows])[..., None]], axis=-1)
+                triangle = update_triangle(triangle, joint.reshape(-1, p + 1))
+        return triangle
 
     def pullback(self, parameters: Array, cotangent: Array) -> Array:
         gradient, slopes = np.zeros(self.program.n_weights), []

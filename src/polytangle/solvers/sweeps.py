@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -82,10 +83,11 @@ class _Walker:
 
     def __init__(self, state: State, data: Holdout, rule: Rule) -> None:
         self.tree, self.charges, self.noise = state.tree, list(state.charges), state.error
-        self.rule, self.y, n_outputs = rule, data.y.ravel(), data.y.shape[1]
+        (x, y), n_outputs = data.placed, data.y.shape[1]
+        self.rule, self.y = rule, y.reshape(-1)
         self.n = data.n_train * n_outputs
         anchors = _anchors(state.tree.sites, n_outputs, rule.probes)
-        self.env = Environments(state.tree, data.x, output_basis(n_outputs), anchors)
+        self.env = Environments(state.tree, x, output_basis(n_outputs), anchors)
 
     def fit(self, node: int) -> None:
         cores, self.messages = self.env.cores, self.env.messages(node)
@@ -135,7 +137,7 @@ class _Walker:
         if rule.probes is None:
             return _leading(block, least, 1, rule.bond_dim)
         near = [message for leg, message in enumerate(self.messages) if leg != move.source_leg]
-        constant, probe = np.hsplit(product(near, slice(-2, None))[rows], 2)
+        constant, probe = np.hsplit(np.asarray(product(near, slice(-2, None)))[rows], 2)
         constant = np.linalg.qr(constant)[0]
         found = [
             constant,
@@ -147,7 +149,9 @@ class _Walker:
             left = whitener(near, rows, self.n, rule.strength)
             right = whitener(far, columns, self.n, rule.strength)
             gradient = left @ correlate(near, far, values)[rows][:, columns] @ right.T
-            found.append(left.T @ _leading(gradient, 4 * chance * np.mean(values**2), 0, room))
+            found.append(
+                left.T @ _leading(gradient, 4 * chance * float(np.mean(values**2)), 0, room)
+            )
         return np.linalg.qr(np.hstack([*found, probe]))[0]
 
 
@@ -164,8 +168,8 @@ def _tempered(residual: Array, messages: Sequence[Array]) -> Array:
     along the chain, memorises the row at no cost in norm, and wrecks the fit when it is truncated.
     """
     squares = [np.einsum("in,in->n", message, message)[: len(residual)] for message in messages]
-    pull = np.abs(residual) * np.sqrt(np.prod(squares, axis=0))
-    limit = 3 * pull.mean() or 1.0
+    pull = np.abs(residual) * np.sqrt(prod(squares))
+    limit = 3 * float(pull.mean()) or 1.0
     return residual * limit / np.maximum(pull, limit)
 
 

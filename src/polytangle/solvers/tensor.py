@@ -30,6 +30,7 @@ def fit_tensor_network(
     bond_dim: int | None = None,
     effort: float = 1.0,
     seed: int = 0,
+    device: str | None = None,
 ) -> Network:
     """Fit (rows, outputs) `y` of unit RMS to (rows, variables) `x` in [-1, 1].
 
@@ -42,7 +43,7 @@ def fit_tensor_network(
     widest = max(sum(child < len(sites) for child in own) for own in children)
     what = f"A {name!r} over sites of dimension {sites.dim:,}"
     require_memory(512 * sites.dim**widest, what, "Use an 'mps' or dual sites.")
-    data = Holdout.split(x, y, rng)
+    data = Holdout.split(x, y, rng, device)
     start = State.zero(sites, children, data, graded=name == "graded")
     if name not in STARTS:
         return fit_tree(start, data, bond_dim or 16, effort, rng)

@@ -1,0 +1,94 @@
+"""Trade a little accuracy for a smaller and faster model."""
+
+from copy import copy
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from polytangle.base import InputError
+from polytangle.dynamics.model import Median
+from polytangle.dynamics.state import Projected
+from polytangle.estimators import records
+from polytangle.estimators.forecaster import Forecaster
+from polytangle.networks.bounded import Vote
+from polytangle.networks.sites import OverSites
+from polytangle.program.weights import parts_of, weights_of
+from polytangle.search.holdout import Holdout
+from polytangle.search.shrinking import shrunk
+from polytangle.search.summary import Choice
+from polytangle.search.workers import Progress, start_workers
+
+FEWEST_ROWS = 40
+
+
+def compress(
+    model: Forecaster, tolerance: float, y: Any, u: Any = None, *, progress: Progress | None = None
+) -> Forecaster:
+    """Return the smallest model found whose free-run error grows by at most `tolerance`.
+
+    The last fifth of `y` and `u` judges each smaller model. On the rest it is refitted to the runs
+    of `model`, which does not change. They may be the training rows, or new ones.
+    """
+    if not isinstance(model, Forecaster):
+        raise InputError(f"compress takes a fitted Forecaster, not a {type(model).__name__}.")
+    saved, tolerance = model._saved, checked_tolerance(tolerance)
+    fitted, scaled = saved.fitted, saved.fitted.model
+    read = records.read_records(saved.outputs, saved.inputs, y, u, saved.clock)
+    series = scaled.standardised(records.join(record.series for record in read.values())[0])
+    if (rows := int((series.age >= scaled.warmup).sum())) < FEWEST_ROWS:
+        raise InputError(
+            f"compress needs {FEWEST_ROWS} rows after the warm-up of {scaled.warmup}, and y has "
+            f"{rows}. Give more rows, such as the training data."
+        )
+    holdout = Holdout.of(series, scaled.warmup, 1, saved.settings.horizon)
+    with start_workers(1, progress) as workers:
+        dynamics, ratio = shrunk(scaled.dynamics, holdout, tolerance, workers.progress)
+    result = copy(model)
+    if dynamics is scaled.dynamics:
+        return result
+    was, so_far = fitted.summary.compressed or (fitted.summary.n_weights, 1.0)
+    summary = replace(
+        fitted.summary, choice=_described(fitted.summary.choice, dynamics),
+        n_weights=len(weights_of(dynamics)), compressed=(was, so_far * ratio),
+    )  # fmt: skip
+    calibration = replace(fitted.calibration, widths=fitted.calibration.widths * max(ratio, 1))
+    fitted = replace(
+        fitted, model=replace(scaled, dynamics=dynamics), summary=summary, calibration=calibration
+    )
+    ending = records.ending(saved.ending, dynamics.warmup) if len(saved.ending) else saved.ending
+    result.saved_ = replace(saved, fitted=fitted, ending=ending)
+    return result
+
+
+def checked_tolerance(tolerance: Any) -> float:
+    if (
+        isinstance(tolerance, bool)
+        or not isinstance(tolerance, Real)
+        or not 0 <= float(tolerance) < np.inf
+    ):
+        raise InputError(f"tolerance={tolerance!r} is not allowed. Give 0.1 for 10% more error.")
+    return float(tolerance)
+
+
+def _described(choice: Choice, dynamics: Any) -> Choice:
+    parts = list(parts_of(dynamics))
+    sizes = [
+        len(p.members if isinstance(p, Median) else p.functions)
+        for p in parts
+        if isinstance(p, Median | Vote)
+    ]
+    bonds = [part.bond_dim for part in parts if isinstance(part, OverSites)]
+    network = choice.network if choice.network in ("mps", "tree") or not bonds else "tree"
+    states = max(
+        (part.n_state for part in parts if isinstance(part, Projected)), default=choice.states
+    )
+    members = max(sizes, default=1)
+    return replace(
+        choice,
+        network=network,
+        states=states,
+        bond_dim=max(bonds, default=None),
+        members=members * (members > 1),
+    )

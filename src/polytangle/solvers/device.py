@@ -1,0 +1,95 @@
+"""Run NumPy code on PyTorch tensors, so that the solvers' work on rows can go to a GPU."""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from polytangle.base import Array, InputError
+
+RENAMED = {"repeat": "repeat_interleave", "power": "pow"}
+
+
+def put(x: Array, device: str | None) -> Any:
+    """Return `x` on a PyTorch device, or as it is for None. `np.asarray` brings results back."""
+    return (
+        x if device is None else OnDevice(_torch().tensor(np.ascontiguousarray(x), device=device))
+    )
+
+
+def room(device: str | None) -> int:
+    """By how much blocks and caches grow: a GPU needs large ones to be kept busy."""
+    return 1 if device in (None, "cpu") else 32
+
+
+def check_device(device: Any) -> None:
+    try:
+        np.asarray(put(np.zeros(1), device) + 1)
+    except (RuntimeError, AssertionError, TypeError, ModuleNotFoundError) as error:
+        raise InputError(
+            f"device={device!r} cannot compute in float64 here: {str(error).splitlines()[0]} "
+            "Drop device, or install PyTorch for it (`pip install torch`)."
+        ) from None
+
+
+def _torch() -> ModuleType:
+    import torch
+
+    return torch
+
+
+def _method(name: str) -> Any:
+    return lambda self, *args: self._apply(getattr(self.tensor, name), args, {})
+
+
+class OnDevice(NDArrayOperatorsMixin):
+    """A tensor that NumPy's functions accept. Any NumPy operand is sent to its device first."""
+
+    def __init__(self, tensor: Any) -> None:
+        self.tensor, self.shape, self.ndim = tensor, tuple(tensor.shape), tensor.ndim
+        self.size, self.device = tensor.numel(), tensor.device.type
+
+    __getitem__ = _method("__getitem__")
+    __setitem__ = _method("__setitem__")
+    reshape = _method("reshape")
+    swapaxes = _method("swapaxes")
+    clip = _method("clip")
+    mean = _method("mean")
+
+    @property
+    def T(self) -> "OnDevice":
+        return OnDevice(self.tensor.T)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __float__(self) -> float:
+        return float(self.tensor)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        return self.tensor.cpu().numpy()
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any) -> Any:
+        return self.__array_function__(ufunc, (), tuple(map(self._operand, operands)), {})
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if function is np.empty:
+            return OnDevice(self.tensor.new_empty(*args))
+        if function is np.linalg.qr:
+            return OnDevice(_torch().linalg.qr(self.tensor, "r").R)
+        name = RENAMED.get(function.__name__, function.__name__)
+        return self._apply(getattr(_torch(), name), args, options)
+
+    def _operand(self, x: Any) -> Any:
+        return self.tensor.new_tensor(x) if np.isscalar(x) else x
+
+    def _apply(self, function: Any, args: Any, options: dict[str, Any]) -> Any:
+        result = function(*self._tensors(args), **options)
+        return None if result is None else OnDevice(result)
+
+    def _tensors(self, x: Any) -> Any:
+        if isinstance(x, list | tuple):
+            return type(x)(map(self._tensors, x))
+        x = put(x, self.tensor.device) if isinstance(x, np.ndarray) else x
+        return x.tensor if isinstance(x, OnDevice) else x
