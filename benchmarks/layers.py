@@ -16,8 +16,8 @@ import numpy as np
 import torch
 from scipy.integrate import odeint
 
+from polytangle import NeuralForecaster
 from polytangle.dynamics.series import Series
-from polytangle.estimators.neural import NeuralForecaster
 from polytangle.nn import TTLSTM
 
 CACHE = Path(__file__).parent / ".cache" / "layers.json"

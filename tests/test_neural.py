@@ -13,8 +13,8 @@ from sklearn.base import clone
 from typer.testing import CliRunner
 
 import polytangle as pt
+from polytangle import NeuralForecaster
 from polytangle.cli.commands import app
-from polytangle.estimators.neural import NeuralForecaster
 
 torch = pytest.importorskip("torch")
 SMALL = {"hidden_size": 8, "warmup": 3, "horizon": 3, "learning_rate": 0.03, "n_jobs": 1}
@@ -55,6 +55,7 @@ def test_forecasts_continue_the_index_within_their_intervals():
     forecast, (lower, upper) = model.forecast(60, u=coming), model.interval(60, u=coming)
     assert forecast.index.equals(coming.index) and forecast.name == "level"
     assert_allclose(forecast, model.simulate(u[797:], y[797:800])[3:])
+    assert_allclose(model.simulate(u[:3], y[:3]), y[:3])
     assert 0.75 < y[800:].between(lower, upper).mean() < 1
 
 

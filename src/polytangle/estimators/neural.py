@@ -48,14 +48,16 @@ class NeuralForecaster(NeuralSettings, Estimator):
     """
 
     def fit_series(
-        self, series: Series, names: Names, progress: Progress | None, gaps: Array | None
-    ) -> Fitted:
+        self, series: Series, names: Names, progress: Progress | None, gaps: Array | None,
+        client: Any = None,
+    ) -> Fitted:  # fmt: skip
         from polytangle.estimators.fitting import Task  # only fitting needs SciPy
         from polytangle.search.lags import LagSearch
 
-        if gaps is not None:
-            refuse("Fitting uneven times")
-        settings, task, counts = self.checked(), Task.of(series, names), tuple(map(len, names))
+        if gaps is not None or client:
+            refuse("Fitting on a cluster" if client else "Fitting uneven times")
+        settings, task = self.checked(), Task.of(series, names)
+        counts = len(names[0]), len(names[1])
         module = settings.module(*counts)
         warmup = settings.warmup or int(np.clip(np.median(series.age) // 2, 1, WARMUP))
         baseline = Settings(
@@ -65,17 +67,15 @@ class NeuralForecaster(NeuralSettings, Estimator):
         space = task.space(baseline.checked())
         with start_workers(settings.n_jobs, progress) as workers:
             linear = LagSearch(space, workers).linear()
-        holdout = replace(linear.holdout, folds=linear.holdout.folds[:1])
+        holdout, scaled = replace(linear.holdout, folds=linear.holdout.folds[:1]), space.series
         weights = module.learn(
-            np.hstack([space.series.y, space.series.u]), *_starts(holdout, warmup),
+            np.hstack([scaled.y, scaled.u]), *_starts(holdout, warmup),
             window=(warmup, holdout.horizon), updates=settings.updates,
             batch_size=settings.batch_size, learning_rate=settings.learning_rate,
             threads=settings.n_jobs, progress=workers.progress,
         )  # fmt: skip
-        model, starts = Neural(settings, counts[0], counts[1], warmup, weights), holdout.starts
-        run, _ = model.run(
-            model.start(space.series, starts), space.series.u, starts, holdout.horizon
-        )
+        model, starts = Neural(settings, *counts, warmup, weights), holdout.starts
+        run, _ = model.run(model.start(scaled, starts), scaled.u, starts, holdout.horizon)
         errors = run - holdout.truth, holdout.errors(linear.models[:1])
         steps = min(holdout.longest, max(holdout.horizon, 200))
         calibration = task.calibration([model], lambda model: model, holdout, steps, 200)

@@ -63,6 +63,8 @@ class EncoderDecoder(nn.Module):
     @torch.no_grad()
     def run(self, past: Array, u: Array) -> Array:
         """As `forward`, for arrays with the runs first."""
+        if not u.shape[1]:
+            return np.empty((len(u), 0, len(self.persistence)))
         given = (self.persistence.new_tensor(x.clip(-1e3, 1e3)) for x in (past, u))  # for float32
         return self(*(x.transpose(0, 1) for x in given)).transpose(0, 1).cpu().double().numpy()
 
@@ -78,19 +80,21 @@ class EncoderDecoder(nn.Module):
         data, (warmup, steps) = self.persistence.new_tensor(rows), window
         changes = (data[starts] - data[starts - 1])[:, : len(self.persistence)]
         self.persistence = (1 - changes.square().mean(0) / 2).clamp(0, 1 - 1e-6)
-        adam = torch.optim.Adam(self.parameters(), betas=(0.9, 0.99), fused=True)
+        adam = torch.optim.Adam(self.groups(), betas=(0.9, 0.99), fused=True)
         best, lowest, stale = self.weights(), np.inf, 0
         with _threads(threads), torch.enable_grad():
             for done in range(updates):
                 progress("the layer", done, updates)
                 share, batch = (done + 0.5) / updates, self.rng.choice(starts, batch_size)
-                adam.param_groups[0]["lr"] = learning_rate * min(20 * share, 1 - share)
+                for group in adam.param_groups:
+                    group["lr"] = learning_rate * group["pace"] * min(20 * share, 1 - share)
                 adam.zero_grad()
                 self.loss(data, batch, warmup, ceil(steps**share)).backward()
                 if nn.utils.clip_grad_norm_(self.parameters(), 1.0).isfinite():
                     adam.step()
                 if (done + 1) * CHECKS // updates > done * CHECKS // updates:
-                    error, stale = float(torch.no_grad()(self.loss)(data, held, *window)), stale + 1
+                    with torch.no_grad():
+                        error, stale = float(self.loss(data, held, *window)), stale + 1
                     if error < lowest:
                         best, lowest, stale = self.weights(), error, 0
                     if stale == PATIENCE:
@@ -98,6 +102,15 @@ class EncoderDecoder(nn.Module):
         if lowest == np.inf:
             raise InputError("Training overflowed. Lower the order or the learning_rate.")
         return best
+
+    def groups(self) -> list[dict[str, Any]]:
+        """The steps of a network's cores add up, so those of a long one are shortened."""
+        networks = (part for part in self.modules() if isinstance(part, TensorNetwork))
+        paces = {core: min(1, 4 / len(n.form.sites)) for n in networks for core in n.cores}
+        return [
+            {"params": [p for p in self.parameters() if paces.get(p, 1) == pace], "pace": pace}
+            for pace in {1, *paces.values()}
+        ]
 
     def loss(self, data: Tensor, starts: Indices, warmup: int, steps: int) -> Tensor:
         """The mean over runs of their RMS error. Unlike a mean square, no stray run rules it."""
