@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from polytangle.base import FAR, Array
 from polytangle.dynamics.lags import Lags
@@ -64,7 +65,5 @@ class Tether:
 
 
 def _signs(y: Array, usual: Array, rate: float) -> Array:
-    from scipy.signal import lfilter
-
-    new = np.hstack([y[1:], np.diff(y, axis=0) ** 2]) - usual
-    return np.hstack([y[1:], usual + lfilter([rate], [1, rate - 1], new, axis=0)])
+    new = pd.DataFrame(np.vstack([usual, np.hstack([y[1:], np.diff(y, axis=0) ** 2])]))
+    return np.hstack([y[1:], new.ewm(alpha=rate, adjust=False).mean().to_numpy()[1:]])

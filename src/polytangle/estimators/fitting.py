@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -46,10 +46,15 @@ def fit_series(
         calibration = workers.pool.submit(_calibration, best, space, task)
         model, choice = best.finish()
         calibration.result()
-    errors = best.errors, linear.errors
-    fitted = task.fitted(model, choice, space, best.holdout, errors, calibration.result())
+    fitted = task.fitted(model, choice, space, best.errors, linear, calibration.result())
     tethered = replace(fitted.model, tether=_tether(model, space, best.score))
     return replace(fitted, model=tethered, marginals=_marginals(model, space.series, choice.order))
+
+
+class Calibrated(NamedTuple):
+    calibration: Calibration
+    first: Holdout  # the first step of each run that it rests on
+    errors: Array  # of those steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,43 +80,47 @@ class Task:
     def calibration(
         self, models: Sequence[Any], runner: Callable[[Any], Any], holdout: Holdout, steps: int,
         count: int,
-    ) -> Calibration:  # fmt: skip
+    ) -> Calibrated:  # fmt: skip
         """Make `count` runs by each fold's `runner(model)`, and use their held-out rows."""
-        series, errors, lengths = holdout.series, [], []
+        series, first, errors, lengths = holdout.series, holdout.resized(1, count), [], []
         y, u = (np.pad(x, ((0, steps), (0, 0))) for x in (series.y, series.u))
-        for model, fold in zip(models, holdout.resized(1, count).folds, strict=True):
+        for model, fold in zip(models, first.folds, strict=True):
             rows = fold.starts[:, None] + np.arange(steps)
             run, _ = runner(model).run(model.start(series, fold.starts), u, fold.starts, steps)
-            errors.append((run - y[rows]) * self.y_scaling.deviation)
+            errors.append(run - y[rows])
             lengths.append(np.pad(fold.held, (0, steps))[rows].cumprod(axis=1).sum(axis=1))
-        return Calibration.of(np.concatenate(errors), np.concatenate(lengths))
+        pooled = np.concatenate(errors)
+        calibration = Calibration.of(pooled * self.y_scaling.deviation, np.concatenate(lengths))
+        return Calibrated(calibration, first, pooled[:, :1])
 
     def fitted(
-        self, model: Dynamics, choice: Choice, space: Space, holdout: Holdout,
-        rivals: tuple[Array, Array], calibration: Calibration,
+        self, model: Dynamics, choice: Choice, space: Space, errors: Array, linear: Contender,
+        calibrated: Calibrated,
     ) -> Fitted:  # fmt: skip
-        """Report `model`. `rivals` holds its held-out errors, and those of the linear baseline."""
-        series, scaling, truth = self.series, self.y_scaling, holdout.truth
-        naive, naive_errors = _naive(holdout, space.warmup)
-        errors = np.stack([*rivals, naive_errors])
-        squares = (errors**2).mean(axis=1)
+        """Report `model`, which made these `errors` on the held-out runs of the `linear` one."""
+        series, scaling, holdout = self.series, self.y_scaling, linear.holdout
+        errors, truth = _with_baselines(errors, linear, holdout, space), holdout.truth
+        first = replace(calibrated.first, series=holdout.series)
+        one_step, free_run = (
+            np.sqrt((own**2).mean(axis=(1, 2))) * scaling.deviation
+            for own in (_with_baselines(calibrated.errors, linear, first, space), errors)
+        )
         summary = Summary(
             choice, len(weights_of(model)), *self.names, int((series.age >= model.warmup).sum()),
-            holdout.horizon, ("model", "linear", naive),
-            one_step=np.sqrt(squares[:, 0]) * scaling.deviation,
-            free_run=np.sqrt(squares.mean(axis=1)) * scaling.deviation,
+            holdout.horizon, ("model", "linear", "last value" if space.warmup else "mean"),
+            one_step, free_run,
         )  # fmt: skip
         seen = np.array([[*end(series.y, 0), *end(series.u, 0)] for end in (np.min, np.max)])
         return Fitted(
-            Scaled(model, scaling, self.u_scaling), summary, seen, None, calibration,
+            Scaled(model, scaling, self.u_scaling), summary, seen, None, calibrated.calibration,
             HeldOut(scaling.undo(truth), scaling.undo(truth + errors)),
         )  # fmt: skip
 
 
-def _naive(holdout: Holdout, warmup: int) -> tuple[str, Array]:
-    """The errors of holding the last value or, where there is no past, of the mean."""
-    last, truth = holdout.series.y[holdout.starts[:, None] - 1], holdout.truth
-    return ("last value", last - truth) if warmup else ("mean", -truth)
+def _with_baselines(errors: Array, linear: Contender, holdout: Holdout, space: Space) -> Array:
+    """Add the errors of the linear model, and of the last value or, with no past, of the mean."""
+    last = holdout.series.y[holdout.starts[:, None] - 1] * bool(space.warmup)
+    return np.stack([errors, holdout.errors(linear.models), last - holdout.truth])
 
 
 def _tether(model: Dynamics, space: Space, score: float) -> Tether | None:
@@ -133,7 +142,7 @@ def _marginals(model: Dynamics, series: Series, order: int) -> Marginals | None:
     return Marginals.of(model.window.variables(series, times), min(order, 64))
 
 
-def _calibration(best: Contender, space: Space, task: Task) -> Calibration:
+def _calibration(best: Contender, space: Space, task: Task) -> Calibrated:
     """Make as many runs as about half a second allows."""
     first, outputs = best.models[0], space.series.y.shape[1]
     budget, size = 4e8 * space.settings.work, len(trace(first).memory) + 100 * outputs

@@ -76,11 +76,14 @@ class NeuralForecaster(NeuralSettings, Estimator):
         )  # fmt: skip
         model, starts = Neural(settings, *counts, warmup, weights), holdout.starts
         run, _ = model.run(model.start(scaled, starts), scaled.u, starts, holdout.horizon)
-        errors = run - holdout.truth, holdout.errors(linear.models[:1])
+        errors, linear = (
+            run - holdout.truth,
+            replace(linear, holdout=holdout, models=linear.models[:1]),
+        )
         steps = min(holdout.longest, max(holdout.horizon, 200))
         calibration = task.calibration([model], lambda model: model, holdout, steps, 200)
         choice = Choice(settings.cell, states=settings.hidden_size, **module.form())
-        return NeuralFitted(**vars(task.fitted(model, choice, space, holdout, errors, calibration)))
+        return NeuralFitted(**vars(task.fitted(model, choice, space, errors, linear, calibration)))
 
     @property
     def layer_(self) -> Any:

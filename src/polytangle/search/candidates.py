@@ -65,10 +65,8 @@ def fit_family(space: Space, recipe: Recipe, times: Indices, size: int, work: fl
 
 def as_dynamics(space: Space, recipe: Recipe, function: Network) -> Lags:
     """Feed a function its own outputs. A nonlinear one stays near a series that stays put."""
-    y = space.series.y
     walled = ~space.drifting & (recipe.network != "linear" and not space.driven)
-    margin = np.where(walled, 0.25 * np.ptp(y, axis=0), FAR)
-    walls = np.stack([y.min(axis=0) - margin, y.max(axis=0) + margin])
+    walls = space.range + np.outer([-1, 1], np.where(walled, np.ptp(space.range, axis=0) / 4, FAR))
     return Lags(space.window(recipe), function, walls, space.series.u.shape[1])
 
 

@@ -50,7 +50,7 @@ class FlowSearch:
         depths = (1, 2, 3) if alone and self.space.warmup > 5 and self.space.gaps is None else (1,)
         found = sorted((one for depth in depths for one in self._fields(depth)), key=_score)
         yield found[0]
-        leaders: list[Any] = [one.models for one in found[:3]]
+        leaders: list[Any] = [one.models for one in found[: 1 if self.settings.work < 1 else 3]]
         stored = self.settings.tensor_network or self.settings.network == "powers"
         if stored:
             leaders = [list(map(self._stored, models, self.trainings)) for models in leaders]
@@ -89,7 +89,11 @@ class FlowSearch:
         if space.recurrent:
             flow = replace(flow, walls=widened(fit.states))
         measured = (defect.max() < CLEAN and flow.n_state == k) or space.gaps is not None
-        warmup = 1 if measured else min(4000 // flow.n_state**2 + 1, space.warmup)
+        warmup = (
+            1
+            if measured
+            else min(4000 // flow.n_state**2 + 1, space.warmup, int(400 * self.settings.work))
+        )
         noise = defect[:k] / np.sqrt(2) + 1e-12  # a defect holds the noise of two rows
         return Filtered(flow, warmup, space.origin[:k], noise, DRIFTS[0])
 

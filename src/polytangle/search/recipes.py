@@ -49,8 +49,10 @@ class Space:
         self.driven = series.u.shape[1] > 0
         self.warmup = self._longest_window()
         self.timescale = timescale(series)
+        self.range = np.stack([series.y.min(axis=0), series.y.max(axis=0)])
         halves = np.array_split(series.y, 2)
         self.drifting = np.abs(halves[0].mean(axis=0) - halves[1].mean(axis=0)) > 1
+        self._bases = ("last", "linear") if self.recurrent and settings.lags != () else ("linear",)
         self.ladders: dict[str, tuple[Any, ...]] = {
             "n_lags": COUNTS if settings.lags is None else (1,),
             "n_input_lags": COUNTS if settings.input_lags is None and self.driven else (1,),
@@ -83,15 +85,20 @@ class Space:
 
     def seeds(self) -> list[Recipe]:
         """A coarse grid of nonlinear models, the likeliest first."""
-        strides = [1, *(s for s in (2, 4, 8, 16, 32) if self.timescale / 8 < s <= self.timescale)]
-        bases = ("last", "linear") if self.recurrent and self.settings.lags != () else ("linear",)
-        recipes = []
-        for stride, count in product(strides, (1, 2, 3, 5, 7, 12)):
-            for form, base in product(self._forms(first=count * stride == 1), bases):
-                if base == bases[0] or stride == 1:
-                    if form[2] and not self.warmup:  # subtracting a linear part would raise ranks
-                        base = "nothing"
-                    recipes.append(Recipe(form[0], count, count, stride, base, *form[1:]))
+        strides = [s for s in (2, 4, 8, 16, 32) if self.timescale / 8 < s <= self.timescale]
+        windows = [*product((1, 2, 3, 5, 7, 12), [1]), *product((7, 12, 5, 3, 2), strides)]
+        recipes = [
+            Recipe(name, count, count, stride, self._bases[0], order, sites)
+            for count, stride in windows
+            for name, order, sites in self._forms(first=count * stride == 1)
+        ]
+        if not self.warmup:  # subtracting a linear part would raise a tensor network's ranks
+            recipes = [replace(r, base="nothing") if r.representation else r for r in recipes]
+        others = (
+            r for r in recipes if r.stride == 1 and r.n_lags in (2, 7) and r.network != "terms"
+        )
+        recipes += [replace(r, base=self._bases[-1]) for r in others if self.warmup]
+        recipes.sort(key=lambda r: r.stride > 1 and 1 + (r.network == "terms"))
         return self._feasible(recipes)
 
     def neighbours(self, recipe: Recipe) -> list[Recipe]:
@@ -106,7 +113,8 @@ class Space:
             rung = np.searchsorted(ladder, getattr(recipe, name)) + step
             if 0 <= rung < len(ladder):
                 moves.append(replace(recipe, **{name: ladder[rung]}))
-        return self._feasible(moves)
+        bases = [base for base in self._bases if recipe.base not in (base, "nothing")]
+        return self._feasible(moves + [replace(recipe, base=base) for base in bases])
 
     def key(self, recipe: Recipe) -> tuple[Window, Recipe]:
         """Recipes with equal keys give the same model."""
