@@ -85,7 +85,7 @@ def test_every_network_matches_quadrature(make):
         assert_allclose(found, [entropy(state, subset)], atol=1e-10)
 
 
-@pytest.mark.parametrize("subset", [[0], [2, 0], [1, 2, 3]])
+@pytest.mark.parametrize("subset", [[0], [2, 0], [1, 2, 3], [3, 0, 1]])
 def test_density_matrices_are_partial_traces(subset):
     f = Polynomial.from_terms({(4, 0, 0, 0): 1, (0, 1, 2, 1): -2, (1, 0, 1, 0): 3, (0,) * 4: 1})
     for choice, tensor in [
@@ -131,6 +131,11 @@ def test_a_long_chain_is_fast_and_ignores_gauge_and_overflow():
         e = entanglement(mps, center=True)
     assert time.process_time() - start < 3  # generous, for a loaded machine
     assert max(e.ranks) == 16
+    start = time.process_time()
+    with threadpool_limits(1):
+        pair, end = (entanglement(mps, center=True, subset=s) for s in ([190, 120], range(80, 200)))
+    assert time.process_time() - start < 6
+    assert pair.ranks == [16] and end.entropies == pytest.approx(e.entropies[79])
     cores = list(mps.weights)
     for k in range(199):
         gauge = rng.normal(size=(16, 16)) * 10 ** rng.uniform(-1, 1, 16)
@@ -223,6 +228,19 @@ def test_fitted_models_match_the_sum_over_all_combinations_of_samples(kind, leve
     middle = entanglement(Model(clamped, x, order), subset=["b"], output=1)
     assert_allclose(middle.entropies, [entropy(values, [1])], atol=1e-9)
     assert middle.ranks[0] <= (levels or 21)
+
+
+@pytest.mark.filterwarnings("ignore::polytangle.base.PolytangleWarning")
+def test_reordered_dual_sites_are_cut_in_their_own_order():
+    rng, order = np.random.default_rng(0), np.array([2, 0, 1])
+    x, network = rng.normal(size=(12, 3)) * [1, 2, 3], draw.mps(Sites("dual", 3, 3), 2, 1, rng)
+    frame = Frame(rng.normal(size=3), np.array([0.3, 0.2, 0.1]), np.full(3, 9.0)).reordered(order)
+    linear = Linear((rng.normal(size=(1, 3)), np.ones(1)))
+    f = Bounded(linear, frame, network, np.ones(1), np.full(1, 1e9))
+    e, values = entanglement(Model(f, x, 3)), on_grid(f, x.T)
+    values -= values.mean()
+    assert e.sites == ("c", "a", "b")
+    assert_allclose(e.entropies, [entropy(values, [2]), entropy(values, [2, 0])], atol=1e-9)
 
 
 def test_a_model_that_explodes_away_from_its_data_warns():

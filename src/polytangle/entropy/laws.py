@@ -34,19 +34,19 @@ def classify(result: Entanglement | Sequence[Entanglement]) -> Classification:
     by_size = {len(member.sites): member for member in family}
     longest = by_size[size := max(by_size)]
     if any(member.subset for member in family):
-        return _undetermined("a subset gives one cut, and a law needs every cut of a chain")
+        return undetermined("a subset gives one cut, and a law needs every cut of a chain")
     if longest.is_product or (longest.entropies < 1e-9).all():
         return Classification("disentangled", "the polynomial is a product, up to a constant")
     if longest.inner_product in WITH_SITE_0:
-        return _undetermined("the rules hold for the mode partition only, and without site 0")
+        return undetermined("the rules hold for the mode partition only, and without site 0")
     if size < SHORTEST:
-        return _undetermined(f"{size} sites are too few to tell the laws apart; {SHORTEST} can")
+        return undetermined(f"{size} sites are too few to tell the laws apart; {SHORTEST} can")
     if size % 16 == 0 and {size // 4, size // 2} <= set(by_size):
         found = _across_sizes(by_size[size // 4], by_size[size // 2], longest)
     else:
         found = _along_chain(longest)
     if found.law == "log" and size < SHORTEST_LOG:
-        return _undetermined(
+        return undetermined(
             f"{found.reason}, but an area law can look so on fewer than {SHORTEST_LOG} sites"
         )
     return found
@@ -58,7 +58,7 @@ def _along_chain(result: Entanglement) -> Classification:
     if result.ranks.count(rank) >= 4 and rank <= size / 2:
         if rank <= size / 4:
             return Classification("area", f"the rank levels off at {rank}")
-        return _undetermined(f"the rank levels off at {rank}, too high to judge on {size} sites")
+        return undetermined(f"the rank levels off at {rank}, too high to judge on {size} sites")
     length = np.arange(1, size // 2 + 1)
     entropy = (result.entropies + result.entropies[::-1])[: size // 2] / 2
     profile = np.stack([entropy, np.log(np.sin(np.pi * length / size)), length])
@@ -71,7 +71,7 @@ def _along_chain(result: Entanglement) -> Classification:
         return Classification("area", f"the entropy levels off at {entropy[-1]:.3g}")
     if outer_log >= 0.06 and 0.8 <= inner_log / outer_log <= 1.6:
         return Classification("log", f"the entropy grows as {inner_log:.2f} log(length)")
-    return _undetermined(
+    return undetermined(
         f"the slope against log(length) goes from {outer_log:.2f} to {inner_log:.2f}, "
         "which fits no law"
     )
@@ -91,8 +91,8 @@ def _across_sizes(*family: Entanglement) -> Classification:
         return Classification("log", reason)
     if ratio >= 1.7:
         return Classification("volume", reason)
-    return _undetermined(f"{reason}, which fits no law")
+    return undetermined(f"{reason}, which fits no law")
 
 
-def _undetermined(reason: str) -> Classification:
+def undetermined(reason: str) -> Classification:
     return Classification("undetermined", reason)

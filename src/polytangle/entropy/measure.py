@@ -13,7 +13,7 @@ from polytangle.base import Array, InputError, require_memory
 from polytangle.entropy import modes, particles
 from polytangle.entropy.states import Fitted, State, state_of
 from polytangle.networks.canonical import ROUNDING, schmidt_values
-from polytangle.networks.chains import Cores, as_tree, normalised, reorder
+from polytangle.networks.chains import Cores, as_tree, normalised
 from polytangle.networks.network import Network
 from polytangle.spaces.polynomial import Polynomial
 
@@ -85,7 +85,8 @@ def entanglement(
     cutoff: Schmidt values below this share of the largest count as zero.
 
     A fitted model is measured as the polynomial from its standardised variables to the next value,
-    linear part included and clamps ignored. A dual MPS costs O(sites * order * bond^3).
+    linear part included and clamps ignored. Its sites run in the order that the fit gave them.
+    A dual MPS costs O(sites * order * bond^3).
     """
     if not 0 <= cutoff < 1:
         raise InputError(f"cutoff={cutoff} is a share of the largest Schmidt value: use 0 to 1.")
@@ -112,8 +113,7 @@ def density_matrix(
     """
     state = state_of(f, partition, inner_product, center, data, output)
     if partition == "mode":
-        chosen = _positions(subset, _modes(state))
-        matrix = modes.amplitudes(reorder(_unit(state)[0], chosen), len(chosen))
+        matrix = modes.amplitudes(_unit(state)[0], _positions(subset, _modes(state)))
     else:
         polynomial, copies = _particles(state)
         matrix = particles.amplitudes(polynomial, len(_positions(subset, copies)))
@@ -123,24 +123,21 @@ def density_matrix(
 
 
 def _of_modes(state: State, subset: Subset | None, cutoff: float) -> Entanglement:
-    sites, cuts, names = _modes(state), slice(None), None
+    sites, names = _modes(state), None
     unit, log_norm, noise = _unit(state)
     if subset is not None:
         chosen = _positions(subset, sites)
-        sides = sorted(chosen), sorted(set(range(len(sites))) - set(chosen))
-        first = min(sides, key=lambda side: sum(site != k for k, site in enumerate(side)))
-        unit, cuts = reorder(unit, first), slice(len(first) - 1, len(first))
-        names = tuple(sites[k] for k in chosen)
+        unit, names = modes.two_sites(unit, chosen), tuple(sites[k] for k in chosen)
     cutoff = max(cutoff, noise)
-    result = _result(state, schmidt_values(as_tree(unit))[cuts], sites, log_norm, cutoff, names)
+    result = _result(state, schmidt_values(as_tree(unit)), sites, log_norm, cutoff, names)
     if not state.is_chain:
         return result
     varying, left = modes.centred(unit)
     if left <= 10 * noise:  # a constant
         return replace(result, interaction=np.zeros(len(result.spectra)))
     shares = modes.interaction(varying)
-    product = modes.is_product(varying, shares, cuts, max(cutoff, 5 * noise / left))
-    return replace(result, interaction=shares[cuts], is_product=result.is_product or product)
+    product = modes.is_product(varying, shares, max(cutoff, 5 * noise / left))
+    return replace(result, interaction=shares, is_product=result.is_product or product)
 
 
 def _of_particles(state: State, subset: Subset | None, cutoff: float) -> Entanglement:

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from polytangle.base import Array, InputError, PolytangleWarning
 from polytangle.entropy.marginals import Marginals
-from polytangle.networks.bounded import Bounded
+from polytangle.networks.bounded import Bounded, Frame, Linear
 from polytangle.networks.chains import Cores
-from polytangle.networks.convert import choose_output, degree, expand, to_polynomial
+from polytangle.networks.convert import choose_output, degree, expand, to_polynomial, variable_order
 from polytangle.networks.network import Network
+from polytangle.spaces.bases import multiplication
 from polytangle.spaces.dimensions import multinomial
-from polytangle.spaces.operators import multiplication
 from polytangle.spaces.polynomial import Polynomial
 
 WITH_SITE_0 = ("fock", "monomial_site0")
@@ -67,6 +67,20 @@ class State:
             operators = multiplication(name, f.n_variables, degree(f))
         return expand(f, operators, choose_output(f, output))
 
+    def in_site_order(self) -> "State":
+        """List the variables as the network's own sites run, so that the cuts are its bonds."""
+        f, order, known = self.f, variable_order(self.f), self.marginals
+        if not isinstance(f, Bounded) or (np.diff(order) == 1).all():
+            return self
+        slopes, offset = f.linear.weights
+        frame = Frame(f.frame.centre[order], f.frame.matrix.sum(axis=0), f.frame.limit)
+        return replace(
+            self,
+            f=replace(f, linear=Linear((slopes[:, order], offset)), frame=frame),
+            marginals=known and Marginals(known.diagonal[order], known.off_diagonal[order]),
+            variables=tuple(self.variables[k] for k in order),
+        )
+
     def warn_of_extrapolation(self, log_norm: float) -> None:
         """Warn where the polynomial's RMS over the marginals is more than its clamps let out."""
         f, output = self.f, self.output or 0
@@ -115,7 +129,7 @@ def state_of(
         raise InputError('inner_product="data" needs samples. Give data=, as (rows, variables).')
     center = name != asked or (bool(marginals) if center is None else center)
     variables = names or tuple(f"x{k + 1}" for k in range(f.n_variables))
-    return State(f, output, partition, name, center, marginals, variables)
+    return State(f, output, partition, name, center, marginals, variables).in_site_order()
 
 
 def _samples(data: ArrayLike, n_variables: int) -> Array:

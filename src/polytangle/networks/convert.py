@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -14,9 +14,8 @@ from polytangle.networks.network import Network
 from polytangle.networks.sites import OverSites, Sites
 from polytangle.networks.symmetric import Powers, Terms
 from polytangle.networks.tree import Tree, balanced, chain
-from polytangle.spaces.bases import exponents
+from polytangle.spaces.bases import basis_change, exponents, multiplication
 from polytangle.spaces.interpolation import interpolate
-from polytangle.spaces.operators import basis_change, multiplication
 from polytangle.spaces.polynomial import Polynomial
 
 SHAPES = {"mps": chain, "tree": balanced}
@@ -82,7 +81,7 @@ def expand(f: Polynomial | Network, operators: Array, outputs: slice = ALL) -> c
     if isinstance(f, Bounded):
         *cores, last = _framed(f, operators, outputs)
         return chains.add(expand(f.linear, operators, outputs), [*cores, last * f.gain[outputs]])
-    if not isinstance(f, OverSites) or f.sites.representation == "original":
+    if not is_dual(f):
         return _sampled(f, operators, outputs)
     tree, changes = f.to_tree(), basis_change("legendre", operators)
     tree = replace(tree, weights=(*tree.weights[:-1], tree.weights[-1][..., outputs]))
@@ -103,6 +102,17 @@ def degree(f: Any) -> int:
             'a plain one with network="terms" or network="mps", or give the data to diagnose.'
         )
     return 1 if isinstance(f, Linear) else getattr(f, "sites", f).order
+
+
+def variable_order(f: Polynomial | Network) -> Indices:
+    """The variable at each site. A fit over dual sites may have reordered them, in its frame."""
+    if isinstance(f, Bounded) and is_dual(f.network) and f.frame.matrix.ndim == 2:
+        return np.abs(f.frame.matrix).argmax(axis=0)
+    return np.arange(f.n_variables)
+
+
+def is_dual(f: object) -> TypeGuard[OverSites]:
+    return isinstance(f, OverSites) and f.sites.representation == "dual"
 
 
 def choose_output(f: Polynomial | Network, output: int | None) -> slice:
@@ -127,9 +137,9 @@ def _framed(f: Bounded, operators: Array, outputs: slice) -> chains.Cores:
     shifted = operators - centre[:, None, None] * eye
     if matrix.ndim == 1:
         return expand(f.network, shifted * matrix[:, None, None], outputs)
-    if not isinstance(f.network, OverSites) or f.network.sites.representation == "original":
+    if not is_dual(f.network):
         return _sampled(lambda x: f.network((x - centre) @ matrix), operators, outputs)
-    order = np.abs(matrix).argmax(axis=0)  # the frame of dual sites only reorders them
+    order = variable_order(f)
     cores = expand(f.network, shifted[order] * matrix.sum(axis=0)[:, None, None], outputs)
     powers, values = chains.entries(cores, NOISE / 10)
     return chains.from_entries(powers[:, np.argsort(order)], values, np.array([eye] * len(order)))

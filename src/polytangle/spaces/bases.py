@@ -1,4 +1,4 @@
-"""Polynomial bases in one variable, and the exponents of the terms in several."""
+"""Bases in one variable and the changes between them, and the exponents of terms in several."""
 
 from itertools import combinations_with_replacement
 from math import comb, sqrt
@@ -32,6 +32,34 @@ def basis(name: str, x: Array, order: int) -> Array:
             value = value - (values[k - 1] if b == 1 else b * values[k - 1])
         values.append(value)
     return np.stack(values)
+
+
+def multiplication(name: str, n_variables: int, order: int) -> Array:
+    """Return multiplication by x in a basis, as (variables, order + 1, order + 1) matrices.
+
+    They are symmetric for a basis that is orthonormal under a distribution. "bargmann" is
+    x^k / sqrt(k!), in which x is the creation operator.
+    """
+    if name == "bargmann":
+        return np.tril(multiplication("hermite", n_variables, order))
+    a, b = np.array([RECURRENCES[name](k) for k in range(order + 1)]).T
+    matrix = np.diag(1 / a[:-1], -1) + np.diag(b[1:] / a[1:], 1)
+    return np.broadcast_to(matrix, (n_variables, *matrix.shape))
+
+
+def basis_change(name: str, operators: Array) -> Array:
+    """Return (variables, new degree, old degree) matrices from a basis to that of `operators`.
+
+    Column k is p[k](X) applied to the constant. An affine change of variable is the same change
+    made to X, so nothing passes through monomials.
+    """
+    columns = np.zeros(operators.shape)
+    columns[:, 0, 0] = 1
+    for k in range(operators.shape[-1] - 1):
+        a, b = RECURRENCES[name](k)
+        columns[..., k + 1] = a * (operators @ columns[..., k, None])[..., 0]
+        columns[..., k + 1] -= b * columns[..., k - 1] if k else 0
+    return columns
 
 
 def exponents(n_variables: int, order: int) -> Indices:
