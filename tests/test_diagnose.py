@@ -91,6 +91,15 @@ def test_noise():
 def test_a_linear_system_with_dead_time(noise):
     d = diagnose(lfilter([1], [1, -1.2, 0.5], np.pad(U, (11, 0))[:600] + noise * NOISE), U)
     assert (d.kind, d.lags, d.input_lags, d.pairs) == ("linear", (1, 2), (11,), [])
+    assert "hidden state" in d.verdict
+
+
+def test_long_data_is_sampled_and_the_model_goes_on_from_its_end():
+    y = pd.Series(henon(30_000), name="level")
+    d = diagnose(y.iloc[:-1])
+    assert (d.lags, d.order) == ((1, 2), 2) and "of the 29,999 rows" in d.verdict
+    assert type(d.model) is pt.Forecaster and d.model.summary_.windows <= 8000
+    pd.testing.assert_series_equal(d.model.forecast(1), y.iloc[-1:], atol=1e-6)
 
 
 def test_surplus_lags_and_units_change_nothing():

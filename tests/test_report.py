@@ -16,10 +16,12 @@ from plants import drive, quick, respond
 
 import polytangle as pt
 from polytangle.diagnosis.diagnose import diagnose
+from polytangle.dynamics.model import Median
 from polytangle.estimators.fitted import HeldOut
 from polytangle.networks import draw
 from polytangle.networks.sites import Sites
-from polytangle.reporting import diagrams
+from polytangle.networks.sparse import Sparse
+from polytangle.reporting import diagrams, structure
 from polytangle.reporting.evidence import gather
 from polytangle.reporting.page import report
 from polytangle.reporting.verdict import judge
@@ -119,6 +121,42 @@ def test_a_diagnosis_shows_its_findings_and_its_advice():
     assert bars == [*found.ceiling, *found.ranks]
     shares = page.figures["interactions"].axes[0].images[0].get_array()
     np.testing.assert_allclose(shares, found.interactions, atol=1e-4)
+
+
+def test_the_drawing_and_the_entropies_follow_the_fitted_order_of_sites():
+    x = drive(400, inputs=6)
+    frame = pd.DataFrame(x, columns=list("abcdef"))[list("adfbec")]
+    model = pt.PolynomialRegressor("mps", "dual", order=2, bond_dim=3, effort="quick", n_jobs=1)
+    figures = report(model.fit(frame, (x[:, 1:] * x[:, :-1]).sum(axis=1))).figures
+    drawn, cut = (figures[name].axes[0].get_xticklabels() for name in ("network", "entropy"))
+    drawn, cut = ("".join(text.get_text() for text in texts) for texts in (drawn, cut))
+    assert drawn == cut and cut in ("abcdef", "fedcba")
+
+
+def altered(dynamics, **facts):
+    saved, stand_in = fitted().saved_, pt.Forecaster()
+    model, summary = replace(saved.fitted.model, dynamics=dynamics), saved.fitted.summary
+    changed = replace(saved.fitted, model=model, summary=replace(summary, **facts))
+    stand_in.saved_ = replace(saved, fitted=changed)
+    return stand_in, changed
+
+
+def test_a_compressed_median_says_so():
+    lags, choice = fitted().saved_.fitted.model.dynamics, fitted().summary_.choice
+    choice = replace(choice, dynamics="the median of state and lags")
+    model, _ = altered(Median((lags, lags)), choice=choice, compressed=(1234, 1.07))
+    page = report(model)
+    assert "before the model was compressed, which changed the error by +7%" in page.verdict
+    assert "from 1,234 weights" in page.html and "their median is the forecast" in page.html
+    assert "compressed" not in judge(gather(model, *plant(40, 1))).reasons
+
+
+def test_a_patched_field_is_drawn_by_its_patch():
+    patch = draw.mps(Sites("dual", 3, 2), 2, 1, np.random.default_rng(0))
+    field = Sparse(np.eye(3, dtype=int), (3,), np.ones((2, 3)), (np.ones(3),), (0,), (patch,))
+    section = structure.network(*altered(field))
+    assert "no few terms" in section.caption and "first of" not in section.caption
+    assert len(section.figure.axes[0].collections[1].get_offsets()) == 3
 
 
 def test_a_regressor_is_judged_row_by_row():

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from math import comb
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from polytangle.diagnosis.survey import Trial, rms
 from polytangle.entropy.measure import entanglement
 from polytangle.estimators.forecaster import Forecaster
 from polytangle.networks import chains
-from polytangle.networks.bounded import Bounded
 from polytangle.networks.canonical import truncate
 from polytangle.networks.convert import SHAPES
 from polytangle.solvers.selection import summed
@@ -50,13 +49,6 @@ class Attempt(NamedTuple):
         held = rms((summary.one_step if model.warmup_ else summary.free_run)[0] / unit)
         overfitted = "bond_dim" in settings and held > 1.3 * error
         return cls(float(held if overfitted else error), settings, model)
-
-    def site_order(self, expected: Indices) -> Indices:
-        """A fit that kept some rows out can, rarely, order its sites otherwise."""
-        if self.settings.get("representation") != "dual":
-            return expected
-        matrix = cast(Bounded, self.model.plain_polynomial()[0]).frame.matrix
-        return np.abs(matrix).argmax(axis=0) if matrix.ndim == 2 else np.arange(len(matrix))
 
 
 Fit = Callable[[dict[str, Any]], Attempt]

@@ -1,6 +1,5 @@
 """From the caller's data to a `Diagnosis`."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,22 +7,25 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from polytangle.base import Array, Indices, InputError, PolytangleWarning
+from polytangle.base import InputError
 from polytangle.diagnosis import advice, structure
 from polytangle.diagnosis.result import Diagnosis
 from polytangle.diagnosis.survey import Survey, rms
 from polytangle.diagnosis.verdict import verdict
 from polytangle.dynamics.lags import Window
 from polytangle.dynamics.series import Scaling, Series
+from polytangle.estimators.fitted import Fitted, Names
 from polytangle.estimators.forecaster import Forecaster
 from polytangle.estimators.records import Channels, join, read_records
+from polytangle.networks.convert import variable_order
+from polytangle.search.holdout import spread
 from polytangle.search.settings import Settings
 from polytangle.search.workers import Progress
 from polytangle.solvers import ordering
 from polytangle.spaces.dimensions import mode_rank_bounds
 
 Lags = int | Sequence[int] | None
-Names = tuple[str, ...]
+BLOCKS, BLOCK_ROWS = 8, 1000  # longer data is judged by this many stretches, spread over it
 
 
 def diagnose(
@@ -34,7 +36,8 @@ def diagnose(
     """Find what a lag model of outputs `y` and inputs `u` needs, and the network that suits it.
 
     It fits sparse polynomials with no limit on their rank, measures the entanglement of the
-    smallest adequate one, and then fits the network that this calls for.
+    smallest adequate one, and then fits the network that this calls for. Of long data it uses
+    about 8,000 rows.
 
     y, u : as in `Forecaster.fit`.
     error : the one-step RMS error to allow on top of the noise, as a share of what a linear
@@ -48,7 +51,10 @@ def diagnose(
     limits: Any = Settings(
         lags=lags, input_lags=input_lags, order=order, n_jobs=n_jobs, random_state=random_state
     ).checked()
-    series, unit, names = _read(y, u, limits)
+    whole, names = _read(y, u, limits)
+    sample = _sample(whole, limits)
+    scaling = Scaling.of(sample.y)
+    series = Series(scaling(sample.y), Scaling.of(sample.u)(sample.u), sample.age)
     survey = Survey.of(series, limits.lags, limits.input_lags)
     with threadpool_limits(1, "blas"):
         trials = survey.run(error, limits.order, progress or (lambda what, done, total: None))
@@ -58,21 +64,24 @@ def diagnose(
         if wide.window != window:  # a lag whose effect changes sign is idle in the whole
             others = structure.Halves.of(wide, *survey.rows(wide.window), limits.random_state)
             halves = halves._replace(on_data=max(halves.on_data, others.on_data))
-        sites = _site_order(series, window)
+        times = np.flatnonzero(series.age >= window.length)[: ordering.MOST_ROWS]  # as a fit does
+        sites = ordering.site_order(window.variables(series, times), series.y[times])
 
     def fit(form: dict[str, Any]) -> advice.Attempt:
-        settings = form | _lag_settings(window, bool(names[1]))
+        settings: dict[str, Any] = form | {"lags": list(window.lags)}
+        settings |= {"input_lags": list(window.input_lags)} if names[1] else {}
+        settings |= {} if window.length else {"warmup": 0}
         settings |= {"random_state": limits.random_state} if limits.random_state else {}
-        with warnings.catch_warnings(action="ignore", category=PolytangleWarning):
-            model = Forecaster(**settings, n_jobs=n_jobs).fit(y, u, progress=progress)
-        return advice.Attempt.of(settings, model, x, outputs, unit)
+        model = _fit_sample(Forecaster(**settings, n_jobs=n_jobs), y, u, sample, progress)
+        return advice.Attempt.of(settings, model, x, outputs, scaling.deviation)
 
     floor = float(rms(np.maximum(trial.errors, rms(trial.f(x) - outputs))))
     target = float(np.hypot(1.1 * floor, rms(trial.allowed(error))))
     options = advice.options(trial, x, sites, np.sqrt(target**2 - floor**2), len(series))
     best = advice.recommend(options, target, series.y.size, fit)
     best = best if trial.meets(error) else advice.probed(best, len(names[0]), len(sites), fit)
-    sites = best.site_order(sites)
+    if best.settings.get("representation") == "dual":  # it held rows out, so can rarely differ
+        sites = variable_order(best.model.plain_polynomial()[0])
     labels = tuple(np.take(window.names(*names), sites).tolist())
     outdone = best.error < floor / 2 and not trial.meets(error)
     found = structure.examine(trial, halves, x, sites, outdone)
@@ -86,11 +95,13 @@ def diagnose(
         sizes={option.name: option.size for option in options}, settings=best.settings,
         model=best.model, target=target, reached=best.error,
     )  # fmt: skip
-    return replace(result, verdict=verdict(result, trial.meets(error), trial.full))
+    words = verdict(result, trial.meets(error), trial.full)
+    if len(sample) < len(whole):
+        words += f" This rests on {len(sample):,} of the {len(whole):,} rows, spread over the data."
+    return replace(result, verdict=words)
 
 
-def _read(y: Any, u: Any, limits: Settings) -> tuple[Series, Array, tuple[Names, Names]]:
-    """Return the standardised series, its outputs' deviations, and the channels' names."""
+def _read(y: Any, u: Any, limits: Settings) -> tuple[Series, Names]:
     outputs, inputs = Channels.of("y", y), Channels.of("u", u)
     series, _ = join(record.series for record in read_records(outputs, inputs, y, u).values())
     if not series.y.size:
@@ -101,18 +112,24 @@ def _read(y: Any, u: Any, limits: Settings) -> tuple[Series, Array, tuple[Names,
         raise InputError("input_lags is set, but there are no inputs. Pass u, or drop it.")
     if limits.lags == () and (not inputs.count or limits.input_lags == ()):
         raise InputError("With no lags and no inputs there is nothing to predict from. Pass u.")
-    scaling = Scaling.of(series.y)
-    series = Series(scaling(series.y), Scaling.of(series.u)(series.u), series.age)
-    return series, scaling.deviation, (outputs.names, inputs.names)
+    return series, (outputs.names, inputs.names)
 
 
-def _lag_settings(window: Window, driven: bool) -> dict[str, Any]:
-    settings: dict[str, Any] = {"lags": list(window.lags)}
-    settings |= {"input_lags": list(window.input_lags)} if driven else {}
-    return settings if window.length else settings | {"warmup": 0}
+def _sample(series: Series, limits: Any) -> Series:
+    """Keep a few stretches, each far longer than the lags."""
+    longest = Window(limits.lags or (), limits.input_lags or ()).length
+    block = np.arange(len(series)) // max(BLOCK_ROWS, 10 * longest)
+    return series.select(np.isin(block, spread(np.arange(block[-1] + 1), BLOCKS)))
 
 
-def _site_order(series: Series, window: Window) -> Indices:
-    """Order the sites as a fit does, from the same rows."""
-    times = np.flatnonzero(series.age >= window.length)[: ordering.MOST_ROWS]
-    return ordering.site_order(window.variables(series, times), series.y[times])
+def _fit_sample(
+    model: Forecaster, y: Any, u: Any, sample: Series, progress: Progress | None
+) -> Forecaster:
+    """Learn from `sample` alone, but take the names, the clock and the last rows from the data."""
+
+    class OnSample(Forecaster):
+        def fit_series(self, series: Series, *rest: Any, **named: Any) -> Fitted:
+            return model.fit_series(sample, *rest, **named)
+
+    model.saved_, _ = OnSample(**model.get_params()).fit_quietly(y, u, None, progress, None)
+    return model

@@ -36,7 +36,7 @@ class Diagnosis:
         polynomial.
     sizes : about how many weights each network needs, by a name such as "mps, dual sites".
     settings : the recommended arguments of `Forecaster`.
-    model : `Forecaster(**settings)`, fitted to the data.
+    model : `Forecaster(**settings)`, fitted to the rows that the diagnosis used.
     target, reached : the error that the recommendation aims for, and the estimate for `model`.
     """
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from polytangle.base import Array, Indices
 from polytangle.diagnosis.survey import EXACT, Trial, most_terms
-from polytangle.entropy.laws import Classification, classify
+from polytangle.entropy.laws import Classification, classify, undetermined
 from polytangle.entropy.marginals import Marginals
 from polytangle.entropy.measure import Entanglement, entanglement
 from polytangle.networks import chains
@@ -47,32 +47,30 @@ class Findings(NamedTuple):
 def examine(trial: Trial, halves: Halves, x: Array, sites: Indices, outdone: bool) -> Findings:
     """Measure the least additive output along `sites`, unless there is a reason to doubt it."""
     f, kind = trial.f, ("noise", "linear", "nonlinear")[min(trial.f.order, 2)]
-    if outdone:
-        return Findings(
-            "undetermined", _open("a network fits far better than any sparse polynomial")
-        )
-    if halves.on_data > AGREEMENT:
-        return Findings("undetermined", _open(
+    if outdone or halves.on_data > AGREEMENT:
+        return Findings("undetermined", undetermined(
+            "a network fits far better than any sparse polynomial" if outdone else
             f"fits to the two halves of the data differ by {min(halves.on_data, 1):.0%}, so "
             "either the system changes or the rows are too few"
         ))  # fmt: skip
     if halves.off_data > AGREEMENT:
-        return Findings(kind, _open(
+        return Findings(kind, undetermined(
             "fits to the two halves agree on the data but not away from them, because the "
             "variables move together and many polynomials fit equally well"
         ))  # fmt: skip
     if kind == "noise":
-        return Findings(kind, _open("there is no polynomial to measure"))
+        return Findings(kind, undetermined("there is no polynomial to measure"))
     cutoff = max(1.5 * halves.off_data, EXACT)
     each = {k: _output(f, k, sites) for k in range(len(trial.errors)) if _uses(f, k).any()}
     shares = {k: _shares(g, x[:, sites]) for k, g in each.items()}
     k = max(each, key=lambda k: (-round(shares[k].trace(), 6), _uses(f, k).sum()))
     law, *others = (_law(fit, k, x, sites, cutoff) for fit in (f, *halves.fits))
     if law.law != "undetermined" and any(other.law != law.law for other in others):
-        law = _open(f"{law.reason}, but not in each half of the data")
+        law = undetermined(f"{law.reason}, but not in each half of the data")
     elif law.law in ("area", "log", "volume"):
         loose = _law(f, k, x, sites, np.clip(trial.errors[k] / 2, cutoff, 0.9))
-        law = _open("it may be a product, within its error") if loose.law == "disentangled" else law
+        if loose.law == "disentangled":
+            law = undetermined("it may be a product, within its error")
     found = entanglement(each[k], data=x[:, sites], cutoff=cutoff) if len(sites) > 1 else None
     return Findings(kind, law, k, found, np.mean([*shares.values()], axis=0))
 
@@ -110,14 +108,10 @@ def _law(f: Terms, output: int, x: Array, sites: Indices, cutoff: float) -> Clas
     result = entanglement(_output(f, output, live), data=x[:, live], cutoff=cutoff)
     found, size, order = classify(result), len(live), f.order
     if found.law == "undetermined" and size < len(sites):
-        return _open(f"it depends on {size} of the sites, and {found.reason}")
+        return undetermined(f"it depends on {size} of the sites, and {found.reason}")
     if found.law == "volume" and order < size / 2:
-        return _open(f"{found.reason}, but order {order} is too low for a volume law")
+        return undetermined(f"{found.reason}, but order {order} is too low for a volume law")
     crossing = 0 if result.interaction is None else result.interaction.max(initial=0)
     if found.law == "log" and (crossing < 1 / 4 or max(result.ranks) <= size / 4):
-        return _open(f"{found.reason}, but so does that of a sum of local terms")
+        return undetermined(f"{found.reason}, but so does that of a sum of local terms")
     return found
-
-
-def _open(reason: str) -> Classification:
-    return Classification("undetermined", reason)

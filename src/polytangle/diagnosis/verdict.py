@@ -3,6 +3,10 @@
 from polytangle.diagnosis.result import Diagnosis
 
 FULL = "The search reached its limit on terms, so a higher order or more lags may do better."
+PLANT = (
+    "This judges lag models by one step. In free runs a plant may do far better with a hidden "
+    "state, which a default fit also tries."
+)
 LAWS = {
     "disentangled": "It is disentangled",
     "area": "It obeys an area law, so its bonds stay small however long the chain",
@@ -30,13 +34,14 @@ def verdict(d: Diagnosis, sufficient: bool, full: bool) -> str:
     scope = "One step ahead" if longest else "Row by row"
     surplus = sufficient or depth > longest
     lags = f"No lag beyond {longest} is needed." if surplus else "Longer lags may help."
-    additive = d.interactions is not None and len(d.sites) > 1 and not d.pairs
+    additive = d.order > 1 and d.interactions is not None and len(d.sites) > 1 and not d.pairs
     sentences = [
         f"{scope}, {subject} {form} {variables}, to within {_share(d.error)} of its deviation.",
         FULL if full and not sufficient else lags * (depth > 0),
-        "No two variables interact." * additive,
+        "No two variables share even 0.1% of the variance." * additive,
         f"{LAWS[d.law]}: {d.reason}.",
         _advice(d),
+        PLANT * bool(d.inputs and longest),
     ]
     return " ".join(filter(None, sentences))
 

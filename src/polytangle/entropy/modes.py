@@ -63,10 +63,10 @@ def _matrix(unit: Cores, chosen: Sequence[int], shrink: bool) -> Array:
     The others, and with `shrink` the chosen sites too, keep only the states that they need.
     """
     cores, end = normalised(unit, 0)[0], max(chosen) + 1
-    tail = np.ones((1, 1))  # (others, bond)
+    tail: Array = np.ones((1, 1))  # (others, bond)
     for core in reversed(cores[end:]):
         tail = _spanning(np.tensordot(tail, core.T, 1).reshape(-1, len(core)))
-    block = np.ones((1, 1, 1))  # (chosen, others, bond)
+    block: Array = np.ones((1, 1, 1))  # (chosen, others, bond)
     for site, core in enumerate([*cores[:end], tail.T[..., None]]):
         numbers = block[..., 0].size * core[0].size
         require_memory(numbers, "The cut around this subset", "Choose fewer or closer sites.")

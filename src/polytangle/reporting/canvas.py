@@ -1,15 +1,18 @@
-"""Figures in one style, whatever the caller's Matplotlib settings, and their SVG."""
+"""What a page is made of: sections, and figures in one style whatever the caller's settings."""
 
 import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from io import StringIO
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 BLUE, ORANGE, GREY, PALE, INK = "#1f63c6", "#d9730d", "#7b8494", "#b9c0cc", "#1c2330"
 NARROW, WIDE = 4.0, 8.6  # inches: a phone or half the page, and the whole page
@@ -43,10 +46,6 @@ def styled() -> Iterator[None]:
 class Plot(Figure):
     """A figure that needs no pyplot, and that a notebook shows."""
 
-    @classmethod
-    def of(cls, width: float = NARROW, height: float = 2.9) -> "Plot":
-        return cls((width, height), layout="constrained")
-
     @property
     def is_wide(self) -> bool:
         return self.get_figwidth() > NARROW
@@ -65,6 +64,44 @@ class Plot(Figure):
 
     def _repr_svg_(self) -> str:
         return self.svg()
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading and a caption, above any of: a figure, named facts, a table and code."""
+
+    name: str  # the figure's key in `Report.figures`
+    title: str
+    caption: str = ""
+    figure: Plot | None = None
+    facts: dict[str, str] = field(default_factory=dict)
+    table: list[list[str]] = field(default_factory=list)  # a header, then rows; one cell is a title
+    code: str = ""
+
+
+def plot(width: float = NARROW, height: float = 2.9, **grid: Any) -> tuple[Plot, Any]:
+    """Return a new figure and its axes. `grid` goes to `subplots`."""
+    figure = Plot((width, height), layout="constrained")
+    return figure, figure.subplots(**grid)
+
+
+def legend(figure: Plot, columns: int = 4) -> Plot:
+    entries = figure.axes[0].get_legend_handles_labels()
+    figure.legend(*entries, loc="outside upper right", ncols=columns)
+    return figure
+
+
+def shades(count: int) -> Any:
+    return matplotlib.colormaps["viridis"](np.linspace(0.2, 0.85, count))
+
+
+def whole_ticks() -> MaxNLocator:
+    return MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
+
+
+def listed(items: Sequence[object]) -> str:
+    shown = items if len(items) <= 6 else [*items[:3], "…", items[-1]]
+    return ", ".join(map(str, shown))
 
 
 def label(name: str, length: int = 22) -> str:

@@ -10,17 +10,8 @@ from polytangle.networks.mera import Mera
 from polytangle.networks.ring import Ring
 from polytangle.networks.sites import OverSites
 from polytangle.networks.tree import chain
-from polytangle.reporting.canvas import (
-    BLUE,
-    GREY,
-    INK,
-    NARROW,
-    ORANGE,
-    WIDE,
-    Plot,
-    label,
-    name_sites,
-)
+from polytangle.reporting import canvas
+from polytangle.reporting.canvas import BLUE, GREY, INK, NARROW, ORANGE, WIDE, Plot
 
 Point = tuple[float, float]
 
@@ -83,8 +74,10 @@ def _mera(network: Mera) -> Diagram:
 
 def draw(diagram: Diagram, sites: Sequence[str], output: str) -> Plot:
     n_sites, (x, y) = len(sites), list(diagram.nodes)[-1]
-    figure = Plot.of(WIDE if len(diagram.nodes) > 12 else NARROW, min(1.6 + 0.35 * y, 3.6))
-    axes, segments = figure.subplots(), np.array([bond[:2] for bond in diagram.bonds], float)
+    figure, axes = canvas.plot(
+        WIDE if len(diagram.nodes) > 12 else NARROW, min(1.6 + 0.35 * y, 3.6)
+    )
+    segments = np.array([bond[:2] for bond in diagram.bonds], float)
     wrapped = [segments + np.array([shift, 0]) for shift in (-n_sites, 0, n_sites)]
     lines = [*np.concatenate(wrapped), np.array([(x, y), (x, y + 0.6)])]
     axes.add_collection(LineCollection(lines, colors=GREY, linewidths=min(1.2, 40 / n_sites)))
@@ -96,8 +89,8 @@ def draw(diagram: Diagram, sites: Sequence[str], output: str) -> Plot:
         if bond and n_sites <= 24 and min(a[0], b[0]) >= 0:
             height = (a[1] + b[1]) / 2 + 0.22 * (a[1] == b[1])  # above a level bond
             axes.text((a[0] + b[0]) / 2, height, str(bond), ha="center", va="center", bbox=box)
-    axes.text(x, y + 0.7, label(output), ha="center", color=INK)
-    name_sites(axes, sites)
+    axes.text(x, y + 0.7, canvas.label(output), ha="center", color=INK)
+    canvas.name_sites(axes, sites)
     axes.tick_params(length=0, labelcolor=INK)
     axes.set(ylim=(0, y + 1.1), yticks=[], frame_on=False)
     return figure

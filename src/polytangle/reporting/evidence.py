@@ -19,9 +19,13 @@ FEWEST_RUNS = 20  # short data is covered by overlapping runs
 class Evidence:
     fitted: Fitted
     truth: Array  # (runs, steps, outputs); an independent row is a run of one step
-    runs: dict[str, Array]  # the model's, then each baseline's
+    runs: dict[str, Array]  # the model's, then each baseline's; the training mean is added
     rows: int  # how many the judgement rests on
     is_new: bool  # whether the fit never saw them
+
+    def __post_init__(self) -> None:
+        """Without the mean as a baseline, a model of pure noise seems to win."""
+        self.runs["mean"] = np.broadcast_to(self.fitted.model.y_scaling.mean, self.truth.shape)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -54,26 +58,21 @@ class Evidence:
         counts = np.arange(1, self.steps + 1)
         return {name: np.sqrt(x.cumsum() / counts).clip(1e-16) for name, x in means.items()}
 
-    @property
-    def typical(self) -> int:
-        """The run whose error is the median."""
-        errors = self.squares["model"].mean(axis=(1, 2))
-        return int(np.argsort(errors)[len(errors) // 2])
-
     def rmse(self, name: str, steps: int | None = None) -> Array:
         """Each output's error over the first steps, in the data's units."""
         unit = self.fitted.model.y_scaling.deviation
         return np.sqrt(self.squares[name][:, :steps].mean(axis=(0, 1))) * unit
 
 
-def is_regressor(model: Any) -> bool:
-    return hasattr(model, "fitted_")
-
-
 def gather(model: Any, y: Any, u: Any) -> Evidence:
+    if not (hasattr(model, "fitted_") or hasattr(model, "saved_")):
+        raise InputError(
+            f"This {type(model).__name__} is no fitted model and no diagnosis, so there is "
+            "nothing to report. Call fit or diagnose first."
+        )
     if y is None and u is not None:
         raise InputError("u was given without y. Give both to judge new rows, or neither.")
-    if is_regressor(model):
+    if hasattr(model, "fitted_"):  # a regressor
         return _of_fit(model.fitted_, True) if y is None else _of_rows(model, y, u)
     return _of_fit(model.saved_.fitted, False) if y is None else _of_series(model.saved_, y, u)
 
@@ -91,15 +90,13 @@ def _of_fit(fitted: Fitted, independent: bool) -> Evidence:
     runs = dict(zip(fitted.summary.contenders, both[1:], strict=True))
     if np.array_equal(runs["model"], runs["linear"]):  # the baseline won, and is the model
         del runs["linear"]
-    return _with_mean(fitted, both[0], runs, fitted.summary.windows, False)
+    return Evidence(fitted, both[0], runs, fitted.summary.windows, is_new=False)
 
 
 def _of_series(saved: Saved, y: Any, u: Any) -> Evidence:
     """Run through new rows, as far at a time as the fit's own runs went."""
-    fitted, read = (
-        saved.fitted,
-        records.read_records(saved.outputs, saved.inputs, y, u, saved.clock),
-    )
+    fitted = saved.fitted
+    read = records.read_records(saved.outputs, saved.inputs, y, u, saved.clock)
     series, _ = records.join(record.series for record in read.values())
     warmup = max(saved.settings.warmup or 0, fitted.model.warmup, 1)
     longest = int(series.age.max(initial=-1)) + 1
@@ -114,7 +111,7 @@ def _of_series(saved: Saved, y: Any, u: Any) -> Evidence:
     truth, step = series.y[rows], rows - rows[:, :1] + 1
     model = backtests.runs(fitted, series, rows.ravel(), step.ravel()).reshape(truth.shape)
     runs = {"model": model, "last value": series.y[rows - step]}
-    return _with_mean(fitted, truth, runs, usable, True)
+    return Evidence(fitted, truth, runs, usable, is_new=True)
 
 
 def _of_rows(regressor: Any, y: Any, x: Any) -> Evidence:
@@ -127,14 +124,4 @@ def _of_rows(regressor: Any, y: Any, x: Any) -> Evidence:
             f"y has shape {truth.shape} and {np.isnan(truth).sum()} missing values. "
             f"Give {model.shape} numbers, a row for each row of X."
         )
-    return _with_mean(
-        regressor.fitted_, truth[:, None], {"model": model[:, None]}, len(truth), True
-    )
-
-
-def _with_mean(
-    fitted: Fitted, truth: Array, runs: dict[str, Array], rows: int, is_new: bool
-) -> Evidence:
-    """Add the training mean as a baseline: without it, a model of pure noise seems to win."""
-    mean = np.broadcast_to(fitted.model.y_scaling.mean, truth.shape)
-    return Evidence(fitted, truth, runs | {"mean": mean}, rows, is_new)
+    return Evidence(regressor.fitted_, truth[:, None], {"model": model[:, None]}, len(truth), True)

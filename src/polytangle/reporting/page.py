@@ -1,7 +1,7 @@
 """One self-contained HTML page for a fitted model or a diagnosis."""
 
 from base64 import b64encode
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html import escape
 from os import PathLike
 from typing import Any
@@ -9,12 +9,17 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from polytangle.base import InputError
 from polytangle.diagnosis.result import Diagnosis
 from polytangle.files.atomic import write_atomically
-from polytangle.reporting import diagnosis, model
-from polytangle.reporting.canvas import Plot, styled
-from polytangle.reporting.evidence import is_regressor
+from polytangle.reporting import diagnosis, runs, structure
+from polytangle.reporting.canvas import Plot, Section, listed, styled
+from polytangle.reporting.evidence import Evidence, gather
+from polytangle.reporting.verdict import Verdict, judge
+
+TEMPLATES = Environment(
+    loader=PackageLoader("polytangle.reporting", ""), autoescape=True, undefined=StrictUndefined,
+    trim_blocks=True, lstrip_blocks=True,
+)  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,21 +49,42 @@ def report(subject: Any, y: Any = None, u: Any = None) -> Report:
     model needs new rows. For a `PolynomialRegressor`, `u` holds the features.
     """
     is_diagnosis = isinstance(subject, Diagnosis)
-    if not (is_diagnosis or is_regressor(subject) or hasattr(subject, "saved_")):
-        raise InputError(
-            f"This {type(subject).__name__} is no fitted model and no diagnosis, so there is "
-            "nothing to report. Call fit or diagnose first."
-        )
+    evidence = gather(subject.model if is_diagnosis else subject, y, u)
     with styled():
-        content = (diagnosis.content if is_diagnosis else model.content)(subject, y, u)
-    loader = PackageLoader("polytangle.reporting", "")
-    templates = Environment(
-        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True,
-        lstrip_blocks=True,
-    )  # fmt: skip
-    html = templates.get_template("page.html").render(**content._asdict(), source=_source)
-    figures: dict[str, Figure] = {s.name: s.figure for s in content.sections if s.figure}
-    return Report(f"{content.verdict.headline} {content.verdict.reasons}", html, figures)
+        verdict, parts = (_of_diagnosis if is_diagnosis else _of_model)(subject, evidence)
+    summary, sections = evidence.fitted.summary, [part for part in parts if part]
+    title = f"{'Diagnosis' if is_diagnosis else 'Model'} of {listed(summary.outputs)}"
+    title += f" from {listed(summary.inputs)}" if summary.inputs else ""
+    html = TEMPLATES.get_template("page.html").render(
+        title=title, verdict=verdict, sections=sections, source=_source
+    )
+    return Report(str(verdict), html, {s.name: s.figure for s in sections if s.figure})
+
+
+def _of_model(model: Any, evidence: Evidence) -> tuple[Verdict, list[Section | None]]:
+    """First how well it does, then what it is."""
+    fitted, figures = evidence.fitted, [runs.predictions, runs.residuals]
+    if evidence.steps > 1:
+        figures = [runs.free_run, runs.error_by_horizon, runs.residuals, runs.phase_portrait]
+    return judge(evidence), [
+        *(draw(evidence) for draw in figures),
+        structure.network(model, fitted),
+        runs.error_table(evidence),
+        structure.form(fitted, independent=hasattr(model, "fitted_")),
+        structure.equations(model, fitted),
+        *structure.entangled(model, fitted, int(evidence.varying[0])),
+    ]
+
+
+def _of_diagnosis(found: Diagnosis, evidence: Evidence) -> tuple[Verdict, list[Section | None]]:
+    """First the findings, then the model that they recommend."""
+    run = (runs.free_run if evidence.steps > 1 else runs.predictions)(evidence)
+    return Verdict(*diagnosis.HEADLINES[found.kind], found.verdict), [
+        *diagnosis.sections(found),
+        structure.network(found.model, evidence.fitted),
+        replace(run, title=f"{run.title} of the recommended model", caption=str(judge(evidence))),
+        structure.equations(found.model, evidence.fitted),
+    ]
 
 
 def _source(figure: Plot, narrow: bool = False) -> str:

@@ -1,15 +1,25 @@
 """Say in plain words whether a model is any good."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from polytangle.base import Array
-from polytangle.reporting.content import Verdict
 from polytangle.reporting.evidence import Evidence
 
 CLEAR = 0.9  # a clear win has at most this share of the other's error
 EXACT = 1e-11  # errors below this, in deviations, are all the same
 FEW_ROWS = 100
 PHRASES = {"linear": "a linear model", "last value": "the last value", "mean": "the mean"}
+
+
+class Verdict(NamedTuple):
+    tone: str  # "good", "mixed" or "poor"
+    headline: str
+    reasons: str
+
+    def __str__(self) -> str:
+        return f"{self.headline} {self.reasons}"
 
 
 def judge(evidence: Evidence) -> Verdict:
@@ -21,9 +31,8 @@ def judge(evidence: Evidence) -> Verdict:
         return Verdict("poor", "There is nothing to predict.", "The outputs never change.")
     if not (lead := _lead(own, simple)):
         return Verdict("poor", _loss(own, simple), _reasons(evidence, own, simple, len(own)))
-    claim = "The model beats " + (
-        "every baseline" if "linear" in rivals else "the simple baselines"
-    )
+    beaten = "every baseline" if "linear" in rivals else "the simple baselines"
+    claim = f"The model beats {beaten}"
     as_good = CLEAR * own[-1] <= rivals.get("linear", own)[-1]
     if as_good and evidence.fitted.summary.choice.network == "linear":
         rivals, claim = simple, "A linear model beats the simple baselines"
@@ -56,18 +65,19 @@ def _reasons(evidence: Evidence, own: Array, rivals: dict[str, Array], steps: in
         f"On {rows}, {runs}its RMS error is {_share(own[steps - 1])} of the data's standard "
         f"deviation. For {PHRASES[rival]} it is {_share(rivals[rival][steps - 1])}."
     ]
-    judged = evidence.varying
+    judged, names = evidence.varying, evidence.names
     others = np.min([evidence.rmse(name, steps)[judged] for name in rivals], axis=0)
     weak = judged[evidence.rmse("model", steps)[judged] >= CLEAR * others]
     if 0 < len(weak) < len(judged):
-        which = (
-            evidence.names[weak[0]] if len(weak) == 1 else f"{len(weak)} of {len(judged)} outputs"
-        )
-        sentences += [f"It has no clear lead on {which}."]
+        several = f"{len(weak)} of {len(judged)} outputs"
+        sentences += [f"It has no clear lead on {several if len(weak) > 1 else names[weak[0]]}."]
     if evidence.rows < FEW_ROWS:
         sentences += [f"With under {FEW_ROWS} rows, this is a rough guide."]
     elif len(evidence.truth) == 1:
         sentences += ["That is from a single run."]
+    if (compressed := evidence.fitted.summary.compressed) and not evidence.is_new:
+        change = f"which changed the error by {compressed[1] - 1:+.0%}"
+        sentences += [f"All runs on this page are from before the model was compressed, {change}."]
     return " ".join(sentences)
 
 
