@@ -49,7 +49,7 @@ def form(fitted: Fitted, independent: bool) -> Section:
     facts |= {"weights": f"{summary.n_weights:,}", "fitted to": f"{summary.windows:,} rows"}
     if summary.compressed:
         before, ratio = summary.compressed
-        facts["compressed"] = f"from {before:,} weights, which changed the error {ratio - 1:+.0%}"
+        facts["compressed"] = f"from {before:,} weights, at {ratio:.2f} times the error"
     caption = "" if independent else DYNAMICS.get(summary.choice.dynamics, NEURAL)
     return Section("form", "The model", caption, facts=facts)
 
