@@ -3,11 +3,22 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import chaos, lattices, made_plants, measures, plants, series, speed, tensor
+from benchmarks import (
+    chaos,
+    compression,
+    lattices,
+    made_plants,
+    measures,
+    plants,
+    series,
+    speed,
+    tensor,
+)
 from benchmarks.runner import HERE, Runner
 
 TABLES = {
     "chaos": chaos,
+    "compression": compression,
     "lattices": lattices,
     "made_plants": made_plants,
     "measures": measures,

@@ -23,3 +23,10 @@ def model(y, **settings):
 def regressor(x, y, **settings):
     """Fit independent rows; return `predict(x)`."""
     return pt.PolynomialRegressor(**settings).fit(x, y).predict
+
+
+def compressed(records, warmup):
+    """Fit `(u, y)` records; return the model, and the same compressed."""
+    inputs, outputs = map(list, zip(*records, strict=True))
+    model = pt.Forecaster(warmup=warmup).fit(outputs, inputs)
+    return model, pt.compress(model, 0.1, outputs, inputs)

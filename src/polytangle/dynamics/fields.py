@@ -101,11 +101,12 @@ class FieldFit:
             equations, rung = parallel(partial(solve, field), range(field.flow.n_state)), field.rung
             noise = np.sqrt(np.mean([e.unexplained**2 for e in equations]))
             allowed = np.clip(1e-9, noise / 1000, noise / 10) + 1e-14  # errors add; noise cancels
-            while rung + 1 < len(INTEGRATORS) and self._error(equations, rung) > allowed:
+            bursts = np.argsort(-np.abs(field.defect).sum(axis=1))[: 4 if noise < 1e-2 else 0]
+            while rung + 1 < len(INTEGRATORS) and self._error(equations, rung, bursts) > allowed:
                 rung += 1
             flow = self._flow(equations, rung)
             fields.append(field := Field(equations, rung, flow, *self._defect(flow)))
-            squares = ((self.average @ field.defect) ** 2).mean(axis=0) + 1e-300
+            squares = (self.average @ field.defect) ** 2 + 1e-300
             sizes.append(np.sqrt([squares.mean(), np.exp(np.log(squares).mean())]))
             if len(sizes) > 2 and not (sizes[-1] < 0.8 * sizes[-2]).any():
                 break
@@ -129,9 +130,15 @@ class FieldFit:
         library = self.integral @ Terms(terms[:, seen], (), "monomial").features(self.x[:, seen])
         target = old.fitted + self.average @ field.defect[:, k]
         share = max(30 / len(target), 0.01)
-        kept, weights = stepwise(library, target, MOST_TERMS + n * (n > room), share, given)
+        trust, most = self._trust(field.defect), MOST_TERMS + n * (n > room)
+        kept, weights = stepwise(library * trust[:, None], target * trust, most, share, given)
         fitted = library[:, kept] @ weights
         return Equation(terms[kept], weights, fitted, target - fitted)
+
+    def _trust(self, defect: Array) -> Array:
+        """Windows with a burst too fast for the samples count less, until the field explains it."""
+        size = self.average @ np.abs(defect).mean(axis=1)
+        return 1 / np.maximum(size / (2 * np.median(size) + 1e-300), 1)
 
     def _offer(self, old: Equation, order: int, room: int) -> Indices:
         """The old terms, the linear terms that go with what is left, and all in `room` variables.
@@ -165,14 +172,16 @@ class FieldFit:
         walls = np.outer([-FAR, FAR], np.ones(len(equations)))
         return Flow(field, self.origin, walls, self.n_outputs, *INTEGRATORS[rung], timed=True)
 
-    def _error(self, equations: list[Equation], rung: int) -> float:
-        """Estimate an integrator's error in a step, from a few steps of the next one."""
-        rows = self.before[:: len(self.before) // 30 + 1]
+    def _error(self, equations: list[Equation], rung: int, bursts: Indices) -> float:
+        """Estimate an integrator's RMS error from the next one's, at usual steps and `bursts`."""
+        usual = self.before[:: len(self.before) // 30 + 1]
+        rows = np.append(usual, self.before[bursts])
         coarse, fine = (
             trace(self._flow(equations, k)).run(self.states[rows], self.series.u, rows, 1)[1]
             for k in (rung, rung + 1)
         )
-        return float(np.sqrt(((coarse - fine) ** 2).mean()))
+        common, rare = np.split(((coarse - fine) ** 2).mean(axis=1), [len(usual)])
+        return float(np.sqrt(common.mean() + rare.sum() / len(self.before)))
 
     def _defect(self, flow: Flow) -> tuple[Array, Array]:
         """Return the midpoints and the defects."""

@@ -38,9 +38,10 @@ def shrunk(
     @np.errstate(all="ignore")  # a smaller model may diverge; it then loses
     def judged(smaller: Dynamics) -> float:
         own = holdout.errors([smaller])
-        return np.maximum(
-            np.sqrt((own**2).mean()) / size, np.exp(holdout.scores(own).mean() - score)
-        )
+        ratios = [np.sqrt((own**2).mean()) / size, np.exp(holdout.scores(own).mean() - score)]
+        if model.n_inputs:  # a different run may score well by luck, so the difference counts too
+            ratios.append(np.sqrt(1 + ((own - errors) ** 2).mean() / size**2))
+        return np.max(ratios)
 
     while True:
         progress(f"models of fewer than {len(weights_of(best)):,} weights", 0, 1)
