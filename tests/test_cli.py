@@ -71,6 +71,28 @@ def test_a_whole_job(run):
     assert_allclose(pd.read_csv("all.csv")["truth"], DATA["level"][84:120])
 
 
+def test_a_fit_is_compressed_and_reported(run):
+    words = f"fit train.csv --input a b {EXACT.replace('order 2', 'order 3')} --model"
+    run(f"{words} whole.ptm")
+    said = run(f"{words} small.ptm --compress 0.1 --report page.html")
+    whole, small = (pt.load(name).summary_.n_weights for name in ("whole.ptm", "small.ptm"))
+    assert small < whole
+    assert f"compressed from {whole} weights" in said.out
+    assert "before the model was compressed" in Path("page.html").read_text("utf-8")
+    forecast = table(run("forecast small.ptm --future test.csv"))
+    assert_allclose(forecast["level"], DATA["level"][120:], atol=1e-6)
+
+
+def test_the_command_that_a_diagnosis_prints_runs(run):
+    DATA[:130].rename(columns={"a": "inlet valve"}).to_csv("rig's log.csv", sep=";", decimal=",")
+    words = "--input 'inlet valve' b --rows :120 --lags 2 --input-lags 1 --order 2"
+    printed = run(f'diagnose "rig\'s log.csv" {words}').out.splitlines()[-1]
+    assert printed.startswith("polytangle fit ")
+    run(printed.removeprefix("polytangle "))
+    forecast = pt.load("model.ptm").forecast(20, u=DATA[["a", "b"]][120:].to_numpy())
+    assert_allclose(forecast["level"], DATA["level"][120:], atol=1e-6)
+
+
 def test_channels_under_other_names_and_in_separate_files(run):
     np.savez("u.npz", valve=DATA["a"], pump=DATA["b"])
     np.savez("y.npz", height=DATA["level"])
@@ -116,6 +138,8 @@ def test_files_are_separate_records(run):
         ("fit train.csv --model m --each", "--id"),
         ("fit train.csv --model train.csv", "would replace an input"),
         ("fit train.csv --model absent/m", "folder that exists"),
+        ("fit train.csv --model m --report ./m", "Writing m would replace"),
+        ("fit train.csv --model m --compress -1", "tolerance=-1"),
         ("backtest train.csv --test 30", "not a share"),
         ("forecast tank.ptm --steps 3", "--future"),
         ("forecast tank.ptm --future test.csv --steps 21", "20 rows, but needs 21"),

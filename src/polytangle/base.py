@@ -1,4 +1,4 @@
-"""What every layer shares: array types, the error for bad input, and the limits on memory."""
+"""What every layer shares: array types, the error for bad input, and the limits on size."""
 
 from collections.abc import Iterator
 from math import log10
@@ -11,6 +11,7 @@ Indices = NDArray[np.integer]
 
 FAR = 1e100  # a clamp this wide only stops an unstable run short of overflow
 MAX_NUMBERS = 2**28  # the largest single array that is ever built: 2 GiB of float64
+MAX_HOURS = 2  # of one core, for a single least-squares fit or free run
 BLOCK_NUMBERS = 2**21  # the size of a block of rows: 16 MiB
 
 
@@ -28,6 +29,13 @@ def require_memory(numbers: int, what: str, remedy: str) -> None:
         count = f"{numbers:,}" if numbers < 10**15 else f"about 1e{log10(numbers):.0f}"
         limit = f"the limit is {MAX_NUMBERS:,} (2 GiB)"
         raise InputError(f"{what} needs {count} numbers in memory; {limit}. {remedy}")
+
+
+def require_time(seconds: float, what: str, remedy: str) -> None:
+    """Refuse work whose estimate passes `MAX_HOURS`. It counts operations, and reads no clock."""
+    if (hours := seconds / 3600) > MAX_HOURS:
+        estimate = f"{what} needs about {hours:,.1f} hours; the limit is {MAX_HOURS}"
+        raise InputError(f"{estimate}. {remedy}")
 
 
 def row_blocks(rows: int, width: int) -> Iterator[slice]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from polytangle.base import Array, InputError
+from polytangle.base import Array, InputError, require_time
 from polytangle.dynamics.lyapunov import exponents_along
 from polytangle.dynamics.series import Scaling
 from polytangle.estimators import running
@@ -26,6 +26,8 @@ def lyapunov_exponents(
     if not saved.fitted.model.n_state:
         raise InputError("This model has no memory, and so no exponents. Fit one with lags.")
     steps = whole_number("steps", steps if u is None else len(np.atleast_1d(u)), 1, 10**7)
+    seconds = 1e-9 * steps * saved.fitted.model.n_state * len(saved.fitted.program.memory)
+    require_time(seconds, f"Finding exponents along {steps:,} steps", "Use fewer steps.")
     drive = read_inputs(saved.inputs, u, steps, "u", "to drive the run")
     if np.isnan(drive).any():
         raise InputError("u has missing values. A run needs every input.")

@@ -27,7 +27,8 @@ class Clock:
         """Return the next stamps."""
         if self.kind == "number":
             stamps = np.add(self.last, np.multiply(self.step, np.arange(1, steps + 1)))
-            return pd.Index(stamps.round(max(11 - int(np.log10(self.step)), 0)), name=self.name)
+            digits = max(11 - int(np.log10(self.step)), 0)
+            return pd.Index(stamps.round(digits) if digits < 300 else stamps, name=self.name)
         ranges = {"datetime": pd.date_range, "period": pd.period_range}
         last = pd.Timestamp(self.last).tz_convert(self.zone) if self.zone else self.last
         make = ranges.get(self.kind, pd.timedelta_range)
@@ -72,6 +73,8 @@ def read_index(index: pd.Index, usual: Clock | None = None) -> tuple[Indices, Cl
     backwards = np.flatnonzero(~np.asarray(index[1:] > index[:-1]))
     if len(backwards):
         raise _refusal(index, backwards[0] + 1, "does not come after the one before. Sort the rows")
+    if kind == "number" and (endless := np.isinf(index)).any():
+        raise _refusal(index, endless.argmax(), "is not finite. Correct it")
     usual = usual if usual and usual.kind == kind and not usual.counts_rows else None
     read = {"number": _numbers, "period": _periods}.get(kind, _calendar)
     positions, last, step = read(index, usual.step if usual else None)

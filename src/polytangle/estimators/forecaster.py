@@ -19,7 +19,7 @@ from polytangle.export.files import exported
 from polytangle.files.atomic import write_atomically
 from polytangle.networks.network import Network
 from polytangle.search.settings import Settings
-from polytangle.search.workers import Progress
+from polytangle.search.workers import Progress, one_blas_thread
 
 
 @dataclass(eq=False)
@@ -55,7 +55,8 @@ class Forecaster(Settings, Estimator):
     ) -> Fitted:  # fmt: skip
         from polytangle.estimators.fitting import fit_series  # only fitting needs SciPy
 
-        return fit_series(self.checked(), series, names, progress, gaps, client)
+        (settings := self.checked()).require_affordable(len(series), *map(len, names))
+        return fit_series(settings, series, names, progress, gaps, client)
 
     def fit_quietly(
         self, y: Any, u: Any, t: Any, progress: Progress | None, client: Any
@@ -83,10 +84,10 @@ class Forecaster(Settings, Estimator):
         if found := saved.fitted.excursion(series.y, series.u):
             warn(f"The new rows pass the model's range: {found[1]}. Only a new fit widens it.")
         *_, last = read.values()
-        self.saved_ = replace(
-            saved, fitted=update.updated(saved.fitted, series), clock=last.clock,
-            ending=records.ending(last.series, self.warmup_),
-        )  # fmt: skip
+        with one_blas_thread():
+            fitted = update.updated(saved.fitted, series)
+        ending = records.ending(last.series, self.warmup_)
+        self.saved_ = replace(saved, fitted=fitted, clock=last.clock, ending=ending)
         return self
 
     def stepper(self, history: Any = None, u_history: Any = None) -> control.Stepper:

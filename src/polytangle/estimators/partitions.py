@@ -105,6 +105,7 @@ def fit_partitions(
         records.join(getattr(s, name) for s in found.values())[0] for name in ("sample", "check")
     )
     names = reader.outputs.names, reader.inputs.names
+    settings.require_affordable(len(sample), *map(len, names))
     fitted = fit_series(replace(settings, dynamics="lags"), sample, names, progress, None, client)
 
     def triangle(model: Scaled, steps: int) -> Array:

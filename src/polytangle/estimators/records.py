@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from polytangle.base import Array, InputError
+from polytangle.base import Array, InputError, require_memory
 from polytangle.dynamics.series import Series
 from polytangle.estimators.clock import Clock, read_index
 from polytangle.estimators.groups import is_long, naming, paired, split
@@ -35,22 +35,28 @@ def read_table(data: Any, what: str) -> Table:
             f"{what} has shape {np.shape(data)}. Give (rows,) or (rows, channels), or a list of "
             "such arrays for separate records."
         )
+    require_memory(int(np.size(data)), what, "Pass fewer rows, or fit a Dask frame.")
     frame = pd.DataFrame(data)
-    values = np.empty(frame.shape)
-    for j, (label, column) in enumerate(frame.items()):
-        real = column.dtype.kind not in "cmM"
-        values[:, j] = pd.to_numeric(column, errors="coerce").astype(float) if real else np.nan
-        bad = np.flatnonzero(column.notna() & ~(np.abs(values[:, j]) <= LARGEST))
-        if len(bad):
-            raise InputError(
-                f"{what} has '{column.iloc[bad[0]]}' in row {bad[0] + 1}, column {label!r}. Values "
-                f"must be real numbers within ±{LARGEST:g}. Correct it, or leave the column out."
-            )
-    named = pandas and not (flat and data.name is None)
+    numeric = all(dtype.kind in "biuf" for dtype in frame.dtypes)
+    values = np.array((frame if numeric else frame.map(_number)).astype(float), order="C")
     labels = tuple(c if isinstance(c, int) else str(c) for c in frame.columns.tolist())
+    if (bad := frame.notna().to_numpy(bool) & ~(np.abs(values) <= LARGEST)).any():
+        row, k = divmod(int(bad.argmax()), len(labels))
+        raise InputError(
+            f"{what} has '{frame.iat[row, k]}' in row {row + 1}, column {labels[k]!r}. Values "
+            f"must be real numbers within ±{LARGEST:g}. Correct it, or leave the column out."
+        )
+    named = pandas and not (flat and data.name is None)
     if len(set(labels)) < len(labels):
         raise InputError(f"{what} repeats a column name: {list(labels)}. Rename the columns.")
     return Table(values, labels if named else None, frame.index if pandas else None, flat)
+
+
+def _number(cell: Any) -> float:
+    try:
+        return float(cell)
+    except (TypeError, ValueError, OverflowError):
+        return np.nan
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from os import PathLike
 
+import numpy as np
+
 from polytangle.base import InputError
 from polytangle.dynamics.flow import Flow
 from polytangle.dynamics.lags import Lags, Window
@@ -14,7 +16,7 @@ from polytangle.dynamics.tether import Tether
 from polytangle.entropy.marginals import Marginals
 from polytangle.estimators.clock import Clock
 from polytangle.estimators.fitted import Fitted
-from polytangle.estimators.intervals import Calibration
+from polytangle.estimators.intervals import LEVELS, Calibration
 from polytangle.estimators.neural_model import Neural, NeuralFitted, NeuralSettings
 from polytangle.estimators.records import Channels
 from polytangle.files import model_file
@@ -56,20 +58,35 @@ def write_model(path: str | PathLike[str], saved: Saved) -> None:
 
 
 def read_model(path: str | PathLike[str]) -> Saved:
-    """Read a model, and check every shape before any compiled code runs."""
+    """Read a model and try out its parts, so that a faulty file fails here and not in use."""
     try:
         saved: Saved = model_file.read(path, TYPES)
-        summary, counts = saved.fitted.summary, (saved.outputs.count, saved.inputs.count)
-        found = {
-            saved.fitted.counts(),
-            (saved.ending.y.shape[1], saved.ending.u.shape[1]),
-            (len(summary.outputs), len(summary.inputs)),
-            (len(saved.outputs.names), len(saved.inputs.names)),
-        }
-        if found != {counts} or saved.fitted.seen.shape != (2, sum(counts)):
-            raise ValueError("its parts disagree on the number of channels")
+        _try_out(saved)
     except InputError:
         raise
-    except (ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
+    except Exception as error:  # a wrong field can fail in any way
         raise InputError(f"{path} is inconsistent ({error}). Restore it, or fit again.") from None
     return saved
+
+
+@np.errstate(all="ignore")
+def _try_out(saved: Saved) -> None:
+    fitted, ending, counts = saved.fitted, saved.ending, (saved.outputs.count, saved.inputs.count)
+    model, summary, calibration = fitted.model, fitted.summary, fitted.calibration
+    found = {
+        fitted.counts(),
+        (len(summary.outputs), len(summary.inputs)),
+        (len(saved.outputs.names), len(saved.inputs.names)),
+    }
+    rows, steps = len(ending), len(calibration.steps)
+    shapes = [x.shape for x in (fitted.seen, *vars(ending).values(), *vars(calibration).values())]
+    expected = [(2, sum(counts)), (rows, counts[0]), (rows, counts[1]), (rows,)]
+    expected += [(steps,), (len(LEVELS), steps, counts[0]), (steps,)]
+    if found != {counts} or shapes != expected or model.warmup not in range(10**6):
+        raise ValueError("its parts disagree on their sizes")
+    y, u = (np.tile(s.mean, (model.warmup + 1, 1)) for s in (model.y_scaling, model.u_scaling))
+    state = model.start(Series.of(y, u), np.array([len(y)])).reshape(model.n_state)
+    units = np.hstack([saved.span, model.y_scaling.deviation, model.u_scaling.deviation])
+    if not (np.isfinite(state).all() and (units > 0).all()):
+        raise ValueError("it cannot start a run")
+    _ = str(summary), vars(saved.settings), saved.clock and saved.clock.after(2)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polytangle.base import InputError
+from polytangle.base import InputError, require_memory
 from polytangle.files.grid import Columns, find_table, split_text
 from polytangle.files.layout import Layout
 
@@ -35,7 +35,8 @@ def read_columns(path: Path, layout: Layout) -> tuple[Columns, str]:
 
 def _require_size(size: int, limit: int) -> None:
     if size > limit:
-        raise InputError(f"it is past the limit of {limit >> 20:,} MiB. Split it, or use Parquet.")
+        sizes = f"{size >> 20:,} MiB or more, past the limit of {limit >> 20:,} MiB"
+        raise InputError(f"it holds {sizes}. Split it, or fit a Parquet folder with --cluster.")
 
 
 def _text(path: Path, layout: Layout) -> tuple[Columns, str]:
@@ -69,6 +70,10 @@ def _workbook(path: Path, layout: Layout) -> tuple[Columns, str]:
 
 
 def _parquet(path: Path, layout: Layout) -> tuple[Columns, str]:
+    from pyarrow.dataset import dataset  # type: ignore[import-untyped]
+
+    stored = dataset(path, partitioning="hive")
+    require_memory(stored.count_rows() * len(stored.schema), "it", "Fit a folder with --cluster.")
     frame = pd.read_parquet(path)
     frame = frame.reset_index(drop=frame.index.name is None and frame.index.dtype.kind in "iu")
     frame.index += 1
@@ -83,7 +88,10 @@ def _parquet(path: Path, layout: Layout) -> tuple[Columns, str]:
 def _numpy(path: Path, layout: Layout) -> tuple[Columns, str]:
     with path.open("rb") as file:
         loaded = np.load(file, allow_pickle=False)
-        return _arrays(loaded if isinstance(loaded, Mapping) else {"": loaded})
+        if isinstance(loaded, np.ndarray):
+            return _arrays({"": loaded})
+        _require_size(sum(part.file_size for part in loaded.zip.infolist()), MAX_BINARY)
+        return _arrays(loaded)
 
 
 def _matlab(path: Path, layout: Layout) -> tuple[Columns, str]:

@@ -45,12 +45,12 @@ def read(path: str | PathLike[str], types: Iterable[type]) -> Any:
     def decode(value: Any) -> Any:
         if isinstance(value, list):
             return tuple(map(decode, value))
+        if isinstance(value, dict) and "array" in value:
+            value = arrays[value["array"]]
+        if isinstance(value, float | np.ndarray) and not np.isfinite(value).all():
+            raise ValueError("a number is not finite")
         if not isinstance(value, dict):
             return value
-        if "array" in value:
-            if not np.isfinite(arrays[value["array"]]).all():
-                raise ValueError("an array is not finite")
-            return arrays[value["array"]]
         return by_name[value["type"]](**{name: decode(v) for name, v in value["fields"].items()})
 
     return decode(json.loads(metadata["model"]))

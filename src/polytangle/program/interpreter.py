@@ -5,6 +5,9 @@ the state, the input, then constants and intermediate values. A row of `code` is
 (operation, out, a, b, m, k, n): three addresses, and three sizes for the vector operations.
 """
 
+from contextlib import suppress
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -13,9 +16,16 @@ from polytangle.base import Array, Indices
 # Scalar: out = a op b. MATMUL: (m, n) = (m, k) @ (k, n). PRODUCT: m products at once.
 MULTIPLY, ADD, SUBTRACT, COPY, MINIMUM, MAXIMUM, DIVIDE, SQRT, MATMUL, PRODUCT = range(10)
 
-compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 inlined = njit(inline="always")
 index = np.uint64  # unsigned subscripts need no test for wrap-around, so the loops vectorise
+
+
+def compiled(function: Any) -> Any:
+    """Compile on first use, and keep the result on disk if there is a place to write it."""
+    loop = njit(function, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+    with suppress(RuntimeError):
+        loop.enable_caching()
+    return loop
 
 
 @inlined

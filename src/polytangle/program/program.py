@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from polytangle.base import Array, Indices, row_blocks
+from polytangle.base import Array, Indices, require_time, row_blocks
 from polytangle.program import interpreter
 from polytangle.program.interpreter import PRODUCT
 
@@ -68,6 +68,7 @@ class Program:
         u, starts = self._inputs(u), np.array(starts, dtype=np.int64).reshape(len(states))
         if starts.min(initial=0) < 0 or starts.max(initial=0) + steps > len(u):
             raise ValueError(f"{steps} steps from rows {starts} pass the {len(u)} rows of input.")
+        require_time(1e-9 * len(starts) * steps * len(self.memory), "This run", "Use fewer steps.")
         states = np.array(states, dtype=float, order="C").reshape(len(starts), self.n_state)
         y = np.empty((len(starts), steps, self.n_outputs))
         interpreter.run(*self._machine(), states, u, starts, y)

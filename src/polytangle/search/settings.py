@@ -2,17 +2,17 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from math import comb
 from typing import Any
 
 import numpy as np
 
-from polytangle.base import InputError
+from polytangle.base import InputError, require_memory, require_time
 from polytangle.networks.network import NETWORKS
 
 EFFORTS = {"quick": 0.2, "normal": 1.0, "thorough": 4.0}
 SYMMETRIC = ("symmetric", "terms", "powers")
-MAX_ORDER = 1024
-MAX_LAG = 10_000
+MAX_ORDER, MAX_LAG, MAX_OUTPUTS, MAX_VARIABLES = 1024, 10_000, 1024, 4096
 
 
 @dataclass(eq=False)
@@ -61,6 +61,27 @@ class Settings:
             random_state=_count("random_state", self.random_state, 0, 2**63),
             device=None if self.device is None else str(self.device),
         )
+
+    def require_affordable(self, rows: int, outputs: int, inputs: int) -> None:
+        """Refuse data for which even the smallest model of these checked settings is too large."""
+        lags, input_lags = (1 if x is None else np.size(x) for x in (self.lags, self.input_lags))
+        n, remedy = lags * outputs + input_lags * inputs, "Lower the order, lags, channels or rows."
+        if outputs > MAX_OUTPUTS or n > MAX_VARIABLES:
+            raise InputError(
+                f"This model has {outputs:,} outputs and {n:,} variables (channels times lags); "
+                f"the limits are {MAX_OUTPUTS:,} and {MAX_VARIABLES:,}. Use fewer channels or lags."
+            )
+        lagged, order = self.dynamics in ("auto", "lags"), self.order or 2
+        if self.tensor_network or not lagged:
+            kind = "a tensor network" if lagged else f"dynamics={self.dynamics!r}"
+            whole_number(f"For {kind}, order", order, 1, 64 if lagged else 16)
+        order = order if lagged and self.network == "terms" else 1
+        size, what = comb(n + order, n) + outputs, f"Fitting order {order} in {n:,} variables"
+        require_memory(4 * size**2, what, remedy)
+        if self.device is None:
+            require_time(2 * rows * size**2 / 3e10, f"{what} to {rows:,} rows", remedy)
+        steps = min(self.horizon or 1, rows // 5)
+        require_memory(160 * steps * outputs, f"horizon={self.horizon}", "Lower it.")
 
     @property
     def fixes_polynomial(self) -> bool:
