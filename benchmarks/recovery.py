@@ -12,7 +12,7 @@ import numpy as np
 from polytangle.networks import draw
 from polytangle.networks.sites import Sites
 from polytangle.program.weights import weights_of, with_weights
-from polytangle.solvers.run_error import refine
+from polytangle.solvers.split import Split
 from polytangle.solvers.tensor import fit_tensor_network
 
 FORMS = [  # network, sites, bond dimension, rows
@@ -52,7 +52,7 @@ def cold(name, sites, bond_dim):
 def perturbed(truth, rng):
     weights = weights_of(truth)
     noise = 0.05 * np.sqrt(np.mean(weights**2)) * rng.normal(size=len(weights))
-    return lambda x, y: refine(with_weights(truth, weights + noise), x, y, 200)
+    return lambda x, y: Split(x, y, len(x)).refine(with_weights(truth, weights + noise), 200, 0.0)
 
 
 def report(label, trial, seeds=10):

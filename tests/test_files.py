@@ -12,7 +12,8 @@ from numpy.testing import assert_array_equal
 from scipy.io import savemat
 
 import polytangle as pt
-from polytangle.files import formats
+from polytangle.files import formats, text
+from polytangle.files.layout import Layout
 from polytangle.files.tables import to_csv
 
 DAYS = pd.date_range("2024-01-05", periods=12, name="date")
@@ -228,3 +229,30 @@ def test_written_text_stays_text_and_reads_back(read):
     text = to_csv(frame)
     assert text.splitlines()[:2] == ["unique_id,'@y", "'=1+1,-1.5"]
     assert read(text).to_dict("list") == frame.to_dict("list")
+
+
+@pytest.mark.parametrize(
+    "flaw",
+    [
+        "",
+        "\n",
+        "# a remark\n",
+        "2024-01-09 08:00:30,007,,1\n",
+        "2024-01-09 08:00:30, 007 , 1.5,1\n",
+    ],
+    ids=["regular", "blank line", "comment", "empty cell", "padding"],
+)
+def test_a_long_file_reads_as_a_short_one_would(tmp_path, monkeypatch, flaw):
+    stamps = pd.date_range("2024-01-09", periods=960, freq="min")
+    values = np.random.default_rng(0).normal(size=960)
+    lines = [f"{t},007,{x},{k % 3}\n" for k, (t, x) in enumerate(zip(stamps, values, strict=True))]
+    path = tmp_path / "long.csv"
+    path.write_text("".join(["Rig 4\n\ndate,unique_id,y,u\n", *lines[:481], flaw, *lines[481:]]))
+    expected = pt.read(path)
+    monkeypatch.setattr(text, "ENDS", 2000)
+    pd.testing.assert_frame_equal(pt.read(path), expected, check_exact=True)
+    assert (text.text_columns(path.read_text(), Layout())[0]["y"].dtype == float) == (not flaw)
+    lines[500] = "2024-01-10,007,1\n"
+    path.write_text("".join(["date,unique_id,y,u\n", *lines]))
+    with pytest.raises(pt.InputError, match="line 502 has 3 cells"):
+        pt.read(path)

@@ -12,7 +12,7 @@ from polytangle.solvers.gauss_newton import minimise
 from polytangle.solvers.run_error import RunError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class EveryOperation:
     weights: tuple
     n_state = 3

@@ -146,7 +146,7 @@ def test_a_compressed_median_says_so():
     choice = replace(choice, dynamics="the median of state and lags")
     model, _ = altered(Median((lags, lags)), choice=choice, compressed=(1234, 1.07))
     page = report(model)
-    assert "before the model was compressed, which changed the error by +7%" in page.verdict
+    assert "before the model was compressed, for 7% more error" in page.verdict
     assert "from 1,234 weights" in page.html and "their median is the forecast" in page.html
     assert "compressed" not in judge(gather(model, *plant(40, 1))).reasons
 

@@ -78,7 +78,7 @@ def fit(
 def diagnose(
     files: Files,
     report: Report = None,
-    error: Annotated[float, Option(help="The error to size the network for.")] = 0.01,
+    error: Annotated[float, Option(help="Error to allow, as a share of a linear one.")] = 0.01,
     lags: Annotated[int | None, Option(help="The most lags of the outputs to consider.")] = None,
     input_lags: Annotated[int | None, Option(help="The same for the inputs.")] = None,
     order: Annotated[int | None, Option(help="The highest degree to consider.")] = None,

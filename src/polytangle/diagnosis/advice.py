@@ -9,7 +9,7 @@ import numpy as np
 
 from polytangle.base import Array, Indices
 from polytangle.diagnosis.structure import amplitudes
-from polytangle.diagnosis.survey import Trial, rms
+from polytangle.diagnosis.survey import PlainFit, rms
 from polytangle.entropy.measure import entanglement
 from polytangle.estimators.forecaster import Forecaster
 from polytangle.networks import chains
@@ -54,7 +54,7 @@ class Attempt(NamedTuple):
 Fit = Callable[[dict[str, Any]], Attempt]
 
 
-def options(trial: Trial, x: Array, sites: Indices, error: float, rows: int) -> list[Option]:
+def options(trial: PlainFit, x: Array, sites: Indices, error: float, rows: int) -> list[Option]:
     """List the networks that hold a nonlinear polynomial to an RMS `error`, smallest first."""
     f, n, outputs = trial.f, x.shape[1], len(trial.errors)
     if trial.order == 1:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from polytangle.base import InputError
 from polytangle.diagnosis import advice, structure
@@ -20,7 +19,7 @@ from polytangle.estimators.records import Channels, join, read_records
 from polytangle.networks.convert import variable_order
 from polytangle.search.holdout import spread
 from polytangle.search.settings import Settings
-from polytangle.search.workers import Progress
+from polytangle.search.workers import Progress, one_blas_thread
 from polytangle.solvers import ordering
 from polytangle.spaces.dimensions import mode_rank_bounds
 
@@ -52,11 +51,12 @@ def diagnose(
         lags=lags, input_lags=input_lags, order=order, n_jobs=n_jobs, random_state=random_state
     ).checked()
     whole, names = _read(y, u, limits)
+    Settings().require_affordable(len(whole), *map(len, names))
     sample = _sample(whole, limits)
     scaling = Scaling.of(sample.y)
     series = Series(scaling(sample.y), Scaling.of(sample.u)(sample.u), sample.age)
     survey = Survey.of(series, limits.lags, limits.input_lags)
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         trials = survey.run(error, limits.order, progress or (lambda what, done, total: None))
         trial = survey.pruned(wide := survey.adequate(trials, error))
         window, (x, outputs) = trial.window, survey.rows(trial.window)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polytangle.base import Array, Indices
-from polytangle.diagnosis.survey import EXACT, Trial, most_terms
+from polytangle.diagnosis.survey import EXACT, PlainFit, most_terms
 from polytangle.entropy.laws import Classification, classify, undetermined
 from polytangle.entropy.marginals import Marginals
 from polytangle.entropy.measure import Entanglement, entanglement
@@ -25,7 +25,7 @@ class Halves(NamedTuple):
     off_data: float  # with the variables independent, which is how entanglement sees them
 
     @classmethod
-    def of(cls, trial: Trial, x: Array, y: Array, seed: int | None) -> "Halves":
+    def of(cls, trial: PlainFit, x: Array, y: Array, seed: int | None) -> "Halves":
         parts = zip(np.array_split(x, 2), np.array_split(y, 2), strict=True)
         fits = [select_terms(*part, trial.order, most_terms(y.shape[1]), trial.f) for part in parts]
 
@@ -44,7 +44,7 @@ class Findings(NamedTuple):
     interactions: Array | None = None
 
 
-def examine(trial: Trial, halves: Halves, x: Array, sites: Indices, outdone: bool) -> Findings:
+def examine(trial: PlainFit, halves: Halves, x: Array, sites: Indices, outdone: bool) -> Findings:
     """Measure the least additive output along `sites`, unless there is a reason to doubt it."""
     f, kind = trial.f, ("noise", "linear", "nonlinear")[min(trial.f.order, 2)]
     if outdone or halves.on_data > AGREEMENT:

@@ -21,7 +21,7 @@ EXACT = 1e-7  # an error, in deviations, that leaves nothing to gain
 TIE = 1.05  # errors within this factor are equally good
 
 
-class Trial(NamedTuple):
+class PlainFit(NamedTuple):
     window: Window
     order: int
     f: Terms
@@ -82,9 +82,9 @@ class Survey:
     def rows(self, window: Window) -> tuple[Array, Array]:
         return window.variables(self.series, self.times), self.series.y[self.times]
 
-    def run(self, error: float, order: int | None, progress: Progress) -> list[Trial]:
+    def run(self, error: float, order: int | None, progress: Progress) -> list[PlainFit]:
         """Go deeper until `error` is met. Once three windows gain nothing, try only the last."""
-        trials, bests = list[Trial](), list[Array]()
+        trials, bests = list[PlainFit](), list[Array]()
         for done, window in enumerate(self.windows):
             if done > 3 and _stalled(bests, 3) and window != self.windows[-1]:
                 continue
@@ -95,16 +95,16 @@ class Survey:
                 break
         return trials
 
-    def _orders(self, window: Window, error: float, highest: int) -> list[Trial]:
+    def _orders(self, window: Window, error: float, highest: int) -> list[PlainFit]:
         """Raise the order until two in a row gain nothing, and a leap to a high one does not."""
         (x, y), held = self.rows(window), self.held
-        trials = list[Trial]()
+        trials = list[PlainFit]()
 
-        def fit(order: int) -> Trial:
+        def fit(order: int) -> PlainFit:
             start = trials[-1].f if trials else None
             f = select_terms(x[~held], y[~held], order, most_terms(y.shape[1]), start)
             errors = rms(f(x[held]) - y[held])
-            return Trial(window, order, f, errors, trials[0].errors if trials else errors)
+            return PlainFit(window, order, f, errors, trials[0].errors if trials else errors)
 
         leap = None
         for order in range(1, highest + 1):
@@ -118,12 +118,12 @@ class Survey:
                     return trials + [leap] * (order < leap.order)
         return trials
 
-    def adequate(self, trials: list[Trial], error: float) -> Trial:
+    def adequate(self, trials: list[PlainFit], error: float) -> PlainFit:
         """The first window, and its first order, that meets `error` or ties with the best."""
         y = self.series.y[self.times]
         mean = rms(y[self.held] - y[~self.held].mean(axis=0))
 
-        def first(trials: list[Trial]) -> Trial:
+        def first(trials: list[PlainFit]) -> PlainFit:
             best = np.min([trial.errors for trial in trials], axis=0)
             tied = np.clip((best + mean) / 2, 1.005 * best, TIE * best)  # keeps a weak signal
             excess = [(t.errors / np.maximum(tied, t.allowed(error))).max() for t in trials]
@@ -132,7 +132,7 @@ class Survey:
         window = first(trials).window
         return first([trial for trial in trials if trial.window == window])
 
-    def pruned(self, trial: Trial) -> Trial:
+    def pruned(self, trial: PlainFit) -> PlainFit:
         """Drop the lags that no term uses."""
         window, powers = trial.window, trial.f.exponents
         counts = self.series.y.shape[1], self.series.u.shape[1]

@@ -37,10 +37,8 @@ class Window:
     def variables(self, series: Series, times: Indices) -> Array:
         """Return the (times, variables) from which y at each of `times` is predicted."""
         parts = (self.lags, series.y), (self.input_lags, series.u)
-        past = [
-            x[times[:, None] - np.array(lags, int)].reshape(len(times), -1) for lags, x in parts
-        ]
-        return np.concatenate(past, axis=1)
+        past = (x.take(times[:, None] - np.array(lags, int), axis=0) for lags, x in parts)
+        return np.concatenate([x.reshape(len(times), -1) for x in past], axis=1)
 
 
 @dataclass(frozen=True, eq=False)

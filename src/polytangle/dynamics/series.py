@@ -30,6 +30,8 @@ class Series:
 
     def select(self, keep: np.ndarray) -> Self:
         """Keep the rows of a mask. A record is split wherever rows are taken out of it."""
+        if keep.all():
+            return self
         rows = np.flatnonzero(keep)
         position = np.arange(len(rows))
         first = (np.diff(rows, prepend=-2) > 1) | (self.age[rows] == 0)

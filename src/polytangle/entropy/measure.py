@@ -11,7 +11,7 @@ from scipy.special import entr, logsumexp
 
 from polytangle.base import Array, InputError, require_memory
 from polytangle.entropy import modes, particles
-from polytangle.entropy.states import Fitted, State, state_of
+from polytangle.entropy.states import Model, State, state_of
 from polytangle.networks.canonical import ROUNDING, schmidt_values
 from polytangle.networks.chains import Cores, as_tree, normalised
 from polytangle.networks.network import Network
@@ -62,7 +62,7 @@ class Entanglement:
 
 
 def entanglement(
-    f: Polynomial | Network | Fitted,
+    f: Polynomial | Network | Model,
     partition: str = "mode",
     inner_product: str | None = None,
     center: bool | None = None,
@@ -97,7 +97,7 @@ def entanglement(
 
 
 def density_matrix(
-    f: Polynomial | Network | Fitted,
+    f: Polynomial | Network | Model,
     subset: Subset,
     partition: str = "mode",
     inner_product: str | None = None,

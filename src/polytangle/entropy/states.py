@@ -24,8 +24,12 @@ INNER_PRODUCTS = {
 }
 
 
+class Extrapolation(PolytangleWarning):
+    """The entanglement is that of the polynomial where there were no data."""
+
+
 @runtime_checkable
-class Fitted(Protocol):
+class Model(Protocol):
     def plain_polynomial(self) -> tuple[Network, Marginals, tuple[str, ...]]:
         """Return the polynomial, and the marginals and names of its variables."""
 
@@ -91,13 +95,13 @@ class State:
                     f"The polynomial's RMS is about 1e{log_norm / np.log(10):.0f} when its "
                     "variables vary independently, so this entanglement describes how it "
                     "extrapolates, not the data. Fit fewer lags or a lower order.",
-                    PolytangleWarning,
+                    Extrapolation,
                     stacklevel=3,
                 )
 
 
 def state_of(
-    f: Polynomial | Network | Fitted,
+    f: Polynomial | Network | Model,
     partition: str,
     inner_product: str | None,
     center: bool | None,
@@ -106,7 +110,7 @@ def state_of(
 ) -> State:
     """Check the arguments of `entanglement` and fill in their defaults."""
     marginals, names = None, ()
-    if isinstance(f, Fitted):
+    if isinstance(f, Model):
         if data is not None:
             raise InputError("A fitted model brings the marginals of its own data. Leave out data.")
         f, marginals, names = f.plain_polynomial()  # type: ignore[assignment]

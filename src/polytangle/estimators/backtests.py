@@ -66,13 +66,8 @@ def backtest(
     fold, tables = _folds(labels["time"], whole_number("folds", folds, 1, 1000), test), []
     for k in np.unique(fold[fold > 0]):
         past, names = series.select(fold < k), (outputs.names, inputs.names)
-        fit = model.fit_series(
-            past,
-            names,
-            progress,
-            None if gaps is None else gaps[fold < k],
-            *[client] * bool(client),
-        )
+        steps = None if gaps is None else gaps[fold < k]
+        fit = model.fit_series(past, names, progress, steps, client)
         baseline = fit_series(linear, past, names, progress)
         horizon = horizon or fit.summary.horizon
         warmup = max(1, fit.model.warmup, baseline.model.warmup)

@@ -1,5 +1,6 @@
 """Trade a little accuracy for a smaller and faster model."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from numbers import Real
@@ -8,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from polytangle.base import InputError
-from polytangle.dynamics.model import Median
+from polytangle.dynamics.model import Dynamics, Median
 from polytangle.dynamics.state import Projected
 from polytangle.estimators import records
 from polytangle.estimators.forecaster import Forecaster
 from polytangle.networks.bounded import Vote
 from polytangle.networks.sites import OverSites
+from polytangle.networks.symmetric import Terms
 from polytangle.program.weights import parts_of, weights_of
 from polytangle.search.holdout import Holdout
 from polytangle.search.shrinking import shrunk
@@ -72,23 +74,18 @@ def checked_tolerance(tolerance: Any) -> float:
     return float(tolerance)
 
 
-def _described(choice: Choice, dynamics: Any) -> Choice:
+def _described(choice: Choice, dynamics: Dynamics) -> Choice:
     parts = list(parts_of(dynamics))
-    sizes = [
-        len(p.members if isinstance(p, Median) else p.functions)
-        for p in parts
-        if isinstance(p, Median | Vote)
-    ]
-    bonds = [part.bond_dim for part in parts if isinstance(part, OverSites)]
-    network = choice.network if choice.network in ("mps", "tree") or not bonds else "tree"
-    states = max(
-        (part.n_state for part in parts if isinstance(part, Projected)), default=choice.states
-    )
-    members = max(sizes, default=1)
+
+    def most(kind: Any, size: Callable[[Any], int]) -> int | None:
+        return max((size(part) for part in parts if isinstance(part, kind)), default=None)
+
+    bond_dim = most(OverSites, lambda network: network.bond_dim)
+    tree = choice.network in ("tree", "tied")
+    members = most(Median, lambda m: len(m.members)) or most(Vote, lambda v: len(v.functions))
     return replace(
-        choice,
-        network=network,
-        states=states,
-        bond_dim=max(bonds, default=None),
-        members=members * (members > 1),
-    )
+        choice, bond_dim=bond_dim, members=None if members == 1 else members,
+        network=("tree" if tree else "mps") if bond_dim else choice.network,
+        order=most(Terms, lambda terms: terms.order) or choice.order,
+        states=most(Projected, lambda member: member.n_state) or choice.states,
+    )  # fmt: skip

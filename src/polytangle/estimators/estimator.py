@@ -60,9 +60,7 @@ class Estimator(ABC):
         series, complete = records.join(record.series for record in read.values())
         *_, last = read.values()
         gaps = None if gaps is None else gaps[complete]
-        fitted = self.fit_series(
-            series, (outputs.names, inputs.names), progress, gaps, *[client] * bool(client)
-        )
+        fitted = self.fit_series(series, (outputs.names, inputs.names), progress, gaps, client)
         if lost := losses(read, fitted.model.warmup):
             lost += f" The fit used {fitted.summary.windows:,} windows."
         ending = records.ending(last.series, fitted.model.warmup)

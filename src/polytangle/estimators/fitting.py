@@ -38,8 +38,8 @@ def fit_series(
     For uneven times, `gaps` holds the time from each row to the next, in typical steps.
     """
     check_device(settings.device)
-    task = Task.of(series, names)
     settings = settings if gaps is None else replace(settings, dynamics="flow").checked()
+    task = Task.of(series, names)
     space = task.space(settings, gaps)
     with start_workers(settings.n_jobs, progress, client) as workers:
         best, linear = contest(space, workers)
@@ -74,6 +74,7 @@ class Task:
 
     def space(self, settings: Settings, gaps: Array | None = None) -> Space:
         series = self.series
+        settings.require_affordable(len(series), *map(len, self.names))
         scaled = Series(self.y_scaling(series.y), self.u_scaling(series.u), series.age)
         return Space(settings, scaled, np.append(self.y_scaling(0), self.u_scaling(0)), gaps)
 

@@ -55,8 +55,7 @@ class Forecaster(Settings, Estimator):
     ) -> Fitted:  # fmt: skip
         from polytangle.estimators.fitting import fit_series  # only fitting needs SciPy
 
-        (settings := self.checked()).require_affordable(len(series), *map(len, names))
-        return fit_series(settings, series, names, progress, gaps, client)
+        return fit_series(self.checked(), series, names, progress, gaps, client)
 
     def fit_quietly(
         self, y: Any, u: Any, t: Any, progress: Progress | None, client: Any

@@ -33,7 +33,7 @@ SAMPLED = 8  # partitions that they come from
 ROUNDS = 4
 
 
-class Survey(NamedTuple):
+class Glimpse(NamedTuple):
     """What is brought back from a partition."""
 
     rows: int
@@ -61,13 +61,13 @@ class Reader:
         with naming(f"partition {number + 1}"):
             return [*records.read_records(self.outputs, self.inputs, y, u, self.clock).values()]
 
-    def survey(self, number: int, y: Any, u: Any, quota: int) -> Survey | None:
+    def glimpse(self, number: int, y: Any, u: Any, quota: int) -> Glimpse | None:
         if not len(y):
             return None
         read = self.read(number, y, u)
         series, complete = records.join(record.series for record in read)
         rows, quota = np.arange(len(series)), min(quota, 4 * len(series) // 5)
-        return Survey(
+        return Glimpse(
             len(series), int((~complete).sum()), series.select(rows < quota // 4),
             series.select(rows >= len(rows) - quota), records.ending(read[-1].series, quota),
             read[-1].clock,
@@ -99,19 +99,19 @@ def fit_partitions(
     sampled = {*spread(np.arange(len(parts)), SAMPLED - 1).tolist(), len(parts) - 1}
     report("a sample", 0, 1)
     quotas = [SAMPLE // len(sampled) * (k in sampled) for k in range(len(parts))]
-    surveys = compute(*(dask.delayed(reader.survey)(k, *parts[k], n) for k, n in enumerate(quotas)))
-    found = {k: survey for k, survey in enumerate(surveys) if survey}
+    glimpse = dask.delayed(reader.glimpse)
+    glimpses = compute(*(glimpse(k, *parts[k], quota) for k, quota in enumerate(quotas)))
+    found = {k: own for k, own in enumerate(glimpses) if own}
     sample, check = (
         records.join(getattr(s, name) for s in found.values())[0] for name in ("sample", "check")
     )
     names = reader.outputs.names, reader.inputs.names
-    settings.require_affordable(len(sample), *map(len, names))
     fitted = fit_series(replace(settings, dynamics="lags"), sample, names, progress, None, client)
 
     def triangle(model: Scaled, steps: int) -> Array:
         report(f"all {len(parts):,} partitions", 0, 1)
         task = dask.delayed(partial(reader.triangle, model=model, steps=steps))
-        level = [task(k, *parts[k], len(survey.check)) for k, survey in found.items()]
+        level = [task(k, *parts[k], len(glimpse.check)) for k, glimpse in found.items()]
         while len(level) > 1:
             level = [dask.delayed(_merged)(*level[k : k + 4]) for k in range(0, len(level), 4)]
         return compute(*level)[0]
@@ -122,7 +122,7 @@ def fit_partitions(
     fitted = replace(fitted, summary=replace(fitted.summary, windows=windows))
     ending = records.ending(last.ending, fitted.model.warmup) if len(last.ending) else last.ending
     span = last.clock.span if last.clock else 1.0
-    lost = sum(survey.incomplete for survey in found.values())
+    lost = sum(glimpse.incomplete for glimpse in found.values())
     note = f"Rows with missing values, which split the data: {lost:,}." * bool(lost)
     return Saved(settings, fitted, reader.outputs, reader.inputs, ending, last.clock, span), note
 

@@ -53,7 +53,6 @@ class PolynomialRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             Channels("y", outputs.values.shape[1], None, False).names,
             Channels("x", x.shape[1], labels, False).names,
         )
-        settings.require_affordable(len(x), *map(len, names))
         self.fitted_ = fit_series(settings, Series.of(outputs.values[rows], x[rows]), names)
         self.summary_ = replace(self.fitted_.summary, horizon=0)
         self._flat = outputs.flat

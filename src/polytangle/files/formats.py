@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from polytangle.base import InputError, require_memory
-from polytangle.files.grid import Columns, find_table, split_text
+from polytangle.files.grid import Columns, find_table
 from polytangle.files.layout import Layout
+from polytangle.files.text import text_columns
 
 MAX_TEXT, MAX_BINARY = 2**27, 2**31  # bytes
 
@@ -50,8 +51,7 @@ def _text(path: Path, layout: Layout) -> tuple[Columns, str]:
     text, encoding = (content.decode(named), named) if named else guess_bytes(content)
     if "\0" in text:
         raise InputError("it is not text. Check its extension and --encoding, or save it as CSV.")
-    rows, separator = split_text(text.lstrip("\ufeff"), layout)
-    columns, header = find_table(rows, layout.header)
+    columns, separator, header = text_columns(text.lstrip("\ufeff"), layout)
     return columns, f"{encoding.removeprefix('sloppy-')} text split at {separator!r}, {header}"
 
 

@@ -181,9 +181,12 @@ class Table:
             stamps = pd.to_datetime(parts.assign(day=parts.get("day", 1)), errors="coerce")
             cells.refuse(column, stamps.isna(), "starts no date. Correct it, or pass --time none.")
             return pd.DatetimeIndex(stamps, name="date")
-        text = column.astype(str)
-        compact = (form for form, digits in COMPACT.items() if text.str.fullmatch(digits).all())
+        compact = (
+            form for form, digits in COMPACT.items()
+            if all(re.fullmatch(digits, str(cell)) for cell in column)
+        )  # fmt: skip
         if (spelling := self.layout.date_format or next(compact, None)) or self._dated(name):
+            text = column.astype(str)
             for other in self.times[1:]:
                 text = text.str.removesuffix(" 00:00:00") + " " + self.columns[other]
             return cells.dates(text.rename(name), spelling).rename(name)

@@ -1,4 +1,4 @@
-"""Recurrent layers that are called as `torch.nn.RNN` and `torch.nn.LSTM` are."""
+"""RecurrentLayer layers that are called as `torch.nn.RNN` and `torch.nn.LSTM` are."""
 
 from typing import Any, ClassVar
 
@@ -11,7 +11,7 @@ from polytangle.nn.network import Activation, TensorNetwork, require_counts
 Pair = tuple[Tensor, Tensor]
 
 
-class Recurrent(nn.Module):
+class RecurrentLayer(nn.Module):
     """The loops over layers and time. A subclass gives the sizes and the `step`.
 
     The state h is (num_layers * lags, batch, hidden_size): each layer's last outputs, oldest first,
@@ -83,7 +83,7 @@ class Recurrent(nn.Module):
         return h, c.reshape(n, -1, size)
 
 
-class TTRNN(Recurrent):
+class TTRNN(RecurrentLayer):
     """h(t) = tanh(W x(t) + f(h(t-1), ..., h(t-lags))) for a polynomial f (eq 6-7, 15).
 
     Further arguments, such as `order`, `bond_dim` and `network`, go to f, a `TensorNetwork`.
@@ -95,7 +95,7 @@ class TTRNN(Recurrent):
         return torch.tanh(drive + function(history)), c
 
 
-class TTLSTM(Recurrent):
+class TTLSTM(RecurrentLayer):
     """An LSTM whose four gates, in PyTorch's order, come from one polynomial as in `TTRNN`."""
 
     gates = 4
@@ -105,7 +105,7 @@ class TTLSTM(Recurrent):
         return gate * torch.tanh(c), c
 
 
-class TensorizedLSTM(Recurrent):
+class TensorizedLSTM(RecurrentLayer):
     """An LSTM whose cell state reaches the output through a tensor network (Meng and Yang).
 
     tanh(c) is mapped linearly to `order` vectors of `site_dim` - 1 numbers. Each is normalised and

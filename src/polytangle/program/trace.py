@@ -134,7 +134,10 @@ class Traced(NDArrayOperatorsMixin):
 
 
 class Stepper(Protocol):
-    """A model that advances a state. Both arguments and both results have a row per run."""
+    """A model that advances a state. Both arguments and both results have a row per run.
+
+    It is a frozen dataclass with `eq=False`, since its program is remembered by its identity.
+    """
 
     @property
     def n_state(self) -> int: ...

@@ -99,11 +99,6 @@ def whole_ticks() -> MaxNLocator:
     return MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
 
 
-def listed(items: Sequence[object]) -> str:
-    shown = items if len(items) <= 6 else [*items[:3], "…", items[-1]]
-    return ", ".join(map(str, shown))
-
-
 def label(name: str, length: int = 22) -> str:
     """Make a column's name fit an axis, and keep Matplotlib from reading it as mathematics."""
     name = "".join(letter if letter.isprintable() else " " for letter in name)

@@ -5,7 +5,8 @@ from matplotlib.colors import LogNorm
 
 from polytangle.diagnosis.result import Diagnosis
 from polytangle.reporting import canvas, structure
-from polytangle.reporting.canvas import BLUE, INK, PALE, Section, listed, plot
+from polytangle.reporting.canvas import BLUE, INK, PALE, Section, plot
+from polytangle.search.summary import listed
 
 HEADLINES = {  # each with its tone
     "noise": ("poor", "The series looks like noise."),

@@ -12,9 +12,10 @@ from matplotlib.figure import Figure
 from polytangle.diagnosis.result import Diagnosis
 from polytangle.files.atomic import write_atomically
 from polytangle.reporting import diagnosis, runs, structure
-from polytangle.reporting.canvas import Plot, Section, listed, styled
+from polytangle.reporting.canvas import Plot, Section, styled
 from polytangle.reporting.evidence import Evidence, gather
 from polytangle.reporting.verdict import Verdict, judge
+from polytangle.search.summary import listed
 
 TEMPLATES = Environment(
     loader=PackageLoader("polytangle.reporting", ""), autoescape=True, undefined=StrictUndefined,

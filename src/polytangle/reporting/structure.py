@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from polytangle.base import InputError, PolytangleWarning
+from polytangle.base import InputError
 from polytangle.dynamics.lags import Lags
 from polytangle.entropy.measure import Entanglement, entanglement
+from polytangle.entropy.states import Extrapolation
 from polytangle.estimators.fitted import Fitted
 from polytangle.networks.bounded import Bounded
 from polytangle.networks.convert import degree, is_dual, variable_order
@@ -23,6 +24,7 @@ from polytangle.program.weights import parts_of
 from polytangle.reporting import canvas, diagrams
 from polytangle.reporting.canvas import Section, plot
 from polytangle.search.holdout import spread
+from polytangle.search.summary import listed
 
 MOST_TERMS = 5000  # a larger expansion would hold up the page
 MOST_WEIGHTS, MOST_LINES, MOST_LETTERS = 200, 12, 1000  # in an equation that is still short
@@ -42,7 +44,7 @@ def form(fitted: Fitted, independent: bool) -> Section:
     summary = fitted.summary
     hidden = ("ridge", "dynamics", "input_lags") if independent else ("ridge",)
     facts = {
-        name: canvas.listed(value) if isinstance(value, tuple) else str(value)
+        name: listed(value) if isinstance(value, tuple) else str(value)
         for name, value in vars(summary.choice).items()
         if value and name not in hidden
     }
@@ -92,8 +94,8 @@ def entangled(model: Any, fitted: Fitted, output: int) -> list[Section]:
     if fitted.summary.choice.network == "linear" or not hasattr(model, "plain_polynomial"):
         return []
     with (
-        suppress(InputError, PolytangleWarning),
-        warnings.catch_warnings(action="error", category=PolytangleWarning),
+        suppress(InputError, Extrapolation),
+        warnings.catch_warnings(action="error", category=Extrapolation),
     ):
         f = model.plain_polynomial()[0]
         if (count := f.n_variables) == 1:

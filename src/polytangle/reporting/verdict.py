@@ -76,7 +76,7 @@ def _reasons(evidence: Evidence, own: Array, rivals: dict[str, Array], steps: in
     elif len(evidence.truth) == 1:
         sentences += ["That is from a single run."]
     if (compressed := evidence.fitted.summary.compressed) and not evidence.is_new:
-        change = f"which changed the error by {compressed[1] - 1:+.0%}"
+        change = f"for {max(compressed[1] - 1, 0):.0%} more error"
         sentences += [f"All runs on this page are from before the model was compressed, {change}."]
     return " ".join(sentences)
 

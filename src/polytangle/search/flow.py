@@ -15,8 +15,8 @@ from polytangle.networks.bounded import Bounded, Linear
 from polytangle.program.trace import trace
 from polytangle.program.weights import with_weights
 from polytangle.search.candidates import frame_of
-from polytangle.search.growth import imitation
 from polytangle.search.holdout import Contender, Holdout
+from polytangle.search.imitation import imitation
 from polytangle.search.members import Course
 from polytangle.search.recipes import Space
 from polytangle.search.settings import Settings

@@ -1,5 +1,6 @@
 """What a fit chose, and how well that did on held-out rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -55,9 +56,9 @@ class Summary:
     compressed: tuple[int, float] | None = None  # the weights before, and the ratio of the errors
 
     def __str__(self) -> str:
-        driven = f" driven by {_listed(self.inputs)}" if self.inputs else ""
+        driven = f" driven by {listed(self.inputs)}" if self.inputs else ""
         return "\n".join([
-            f"Model of {_listed(self.outputs)}{driven}: {self.n_weights:,} weights, "
+            f"Model of {listed(self.outputs)}{driven}: {self.n_weights:,} weights, "
             f"fitted to {self.windows:,} rows",
             f"Chosen: {self.choice}",
             *self._table(),
@@ -70,9 +71,7 @@ class Summary:
         if self.compressed is None:
             return []
         before, ratio = self.compressed
-        return [
-            f"Then compressed from {before:,} weights, which changed the error by {ratio - 1:+.0%}."
-        ]
+        return [f"Then compressed from {before:,} weights, for {max(ratio - 1, 0):.0%} more error."]
 
     def _table(self) -> list[str]:
         spans = {", 1 step": self.one_step, f", {self.horizon}-step runs": self.free_run}
@@ -87,12 +86,12 @@ class Summary:
         return lines + [f"  and {len(self.outputs) - 6} more outputs"] * (len(self.outputs) > 6)
 
 
-def _listed(items: tuple[object, ...]) -> str:
-    texts = list(map(str, items))
-    return ", ".join(texts if len(texts) <= 6 else [*texts[:3], "...", texts[-1]])
+def listed(items: Sequence[object]) -> str:
+    """Join items, leaving out the middle of a long list."""
+    return ", ".join(map(str, items if len(items) <= 6 else [*items[:3], "...", items[-1]]))
 
 
 def _text(value: object) -> str:
     if isinstance(value, tuple):
-        return f"[{_listed(value)}]"
+        return f"[{listed(value)}]"
     return f"{value:.1g}" if isinstance(value, float) else str(value)

@@ -10,9 +10,9 @@ import numpy as np
 from polytangle.networks.canonical import extrapolate
 from polytangle.networks.sites import OverSites
 from polytangle.solvers.core_fit import MAX_GRAM
-from polytangle.solvers.holdout import EXACT, Holdout
+from polytangle.solvers.split import EXACT, Split
 from polytangle.solvers.starts import best_of, redrawn
-from polytangle.solvers.sweeps import Rule, State, sweep
+from polytangle.solvers.sweeps import Rule, Swept, sweep
 
 MAX_POLISHED = 3000  # beyond this many weights, Gauss-Newton costs more than it gains
 
@@ -20,13 +20,11 @@ MAX_POLISHED = 3000  # beyond this many weights, Gauss-Newton costs more than it
 class Search:
     """Rounds of growing and then settling the bonds, within a budget of work."""
 
-    def __init__(
-        self, data: Holdout, bond_dim: int, effort: float, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, data: Split, bond_dim: int, effort: float, rng: np.random.Generator) -> None:
         self.data, self.rule, self.rng = data, Rule(bond_dim), rng
         self.work, self.patience = data.budget(effort), 1 + ceil(2 * sqrt(effort))
 
-    def run(self, start: State) -> State:
+    def run(self, start: Swept) -> Swept:
         """Stop after `patience` rounds in a row gain little. Leaves the best round's `rule`."""
         best, state, rule, failures = start, start, self.rule, 0
         while failures < self.patience and self.work > 0 and best.error > EXACT:
@@ -42,7 +40,7 @@ class Search:
                 rule = replace(rule, strength=rule.strength * (3 if overfitted else 1 / 30))
         return best
 
-    def _settle(self, state: State, rule: Rule) -> State:
+    def _settle(self, state: Swept, rule: Rule) -> Swept:
         """Sweep without growing while that helps.
 
         Spare directions mimic the error of the other cores and slow everything down, so first try
@@ -59,7 +57,7 @@ class Search:
                 prune = 0.0
         return state
 
-    def _ahead(self, before: State, after: State) -> Iterator[State]:
+    def _ahead(self, before: Swept, after: Swept) -> Iterator[Swept]:
         """Sweeps converge linearly, so guess where they would end (Aitken's extrapolation)."""
         rate = sqrt(after.training_error / before.training_error)
         if 0.1 < rate < 0.99 and all(map(np.array_equal, before.charges, after.charges)):
@@ -69,7 +67,7 @@ class Search:
                 scaled = after.training_error * error / after.error
                 yield state._replace(error=error, training_error=scaled)
 
-    def _sweep(self, state: State, rule: Rule) -> State:
+    def _sweep(self, state: Swept, rule: Rule) -> Swept:
         state = sweep(state, self.data, rule)
         for core in state.tree.weights:
             gram = min(core.size, MAX_GRAM) ** 2 / 80
@@ -78,7 +76,7 @@ class Search:
 
 
 def fit_tree(
-    start: State, data: Holdout, bond_dim: int, effort: float, rng: np.random.Generator
+    start: Swept, data: Split, bond_dim: int, effort: float, rng: np.random.Generator
 ) -> OverSites:
     """Sweep, then try Gauss-Newton. Whichever does better goes on to take in the held-out rows.
 

@@ -2,19 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
 from polytangle.base import Array, require_memory, row_blocks
-from polytangle.networks.network import Network
 from polytangle.program.program import Program
-from polytangle.program.trace import trace_function
-from polytangle.program.weights import with_weights
-from polytangle.solvers.gauss_newton import Gram, minimise
+from polytangle.solvers.gauss_newton import Gram
 from polytangle.solvers.lapack import update_triangle
-
-Fitted = TypeVar("Fitted", bound=Network)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,10 +113,3 @@ def _without(columns: Array, joint: Array) -> Array:
     a, b = (x.reshape(len(x), -1, x.shape[-1]) for x in (columns, joint))
     gram = a.swapaxes(1, 2) @ a + 1e-8 * np.eye(a.shape[-1])
     return (b - a @ np.linalg.solve(gram, a.swapaxes(1, 2) @ b)).reshape(joint.shape)
-
-
-def refine(network: Fitted, x: Array, y: Array, steps: int, penalty: float = 0.0) -> Fitted:
-    """Improve all the weights of a network at once, on rows of x and y."""
-    program = trace_function(network, network.n_variables)
-    solution = minimise(RunError(program, [(x, y)]), program.weights, steps, penalty)
-    return with_weights(network, solution.parameters)

@@ -14,7 +14,7 @@ from polytangle.networks.mera import Mera
 from polytangle.networks.sites import OverSites
 from polytangle.networks.tree import Tree
 from polytangle.program.weights import weights_of, with_weights
-from polytangle.solvers.holdout import EXACT, Holdout, Polished, polish
+from polytangle.solvers.split import EXACT, Polished, Split, polish
 
 
 def ring(mps: Tree, bond_dim: int, rng: Generator) -> Iterator[OverSites]:
@@ -57,9 +57,7 @@ def redrawn(network: OverSites, rng: Generator) -> Iterator[OverSites]:
         yield with_weights(network, scales * rng.normal(size=len(scales)))
 
 
-def best_of(
-    starts: Iterator[OverSites], data: Holdout, effort: float, precision: float
-) -> Polished:
+def best_of(starts: Iterator[OverSites], data: Split, effort: float, precision: float) -> Polished:
     """Polish one start after another, and keep the one with the least held-out error."""
     results, work = [], data.budget(effort)
     for start in islice(starts, ceil(40 * effort)):

@@ -16,12 +16,12 @@ from polytangle.networks.sites import Sites
 from polytangle.networks.tree import Tree
 from polytangle.solvers.core_fit import fit_core, whitener
 from polytangle.solvers.environments import Environments, correlate, product, send
-from polytangle.solvers.holdout import EXACT, Holdout
+from polytangle.solvers.split import EXACT, Split
 
 GROWTH = 2  # the most directions that the residual adds to a bond at one visit
 
 
-class State(NamedTuple):
+class Swept(NamedTuple):
     """A tree that is canonical about its root, with its outputs in the `output_basis`."""
 
     tree: Tree
@@ -31,8 +31,8 @@ class State(NamedTuple):
 
     @classmethod
     def zero(
-        cls, sites: Sites, children: tuple[tuple[int, ...], ...], data: Holdout, graded: bool
-    ) -> "State":
+        cls, sites: Sites, children: tuple[tuple[int, ...], ...], data: Split, graded: bool
+    ) -> "Swept":
         """The zero function, with one channel on each bond for each charge."""
         degrees = np.arange(sites.dim) * graded
         bonds = [np.unique(degrees)] * (len(children) - 1)
@@ -66,7 +66,7 @@ class Rule:
     probes: np.random.Generator | None = None  # if given, the bonds also grow
 
 
-def sweep(state: State, data: Holdout, rule: Rule) -> State:
+def sweep(state: Swept, data: Split, rule: Rule) -> Swept:
     """Take the centre from the root over every bond and back, fitting wherever it stands."""
     walker = _Walker(state, data, rule)
     for move, _ in tour(state.tree):
@@ -75,13 +75,13 @@ def sweep(state: State, data: Holdout, rule: Rule) -> State:
     walker.fit(len(state.tree.children) - 1)
     tree = replace(state.tree, weights=tuple(walker.env.cores))
     training_error = max(float(np.mean(walker.residual**2)), EXACT)
-    return State(tree, tuple(walker.charges), walker.noise, training_error)
+    return Swept(tree, tuple(walker.charges), walker.noise, training_error)
 
 
 class _Walker:
     """What changes during a sweep. The noise variance is taken to be the held-out error."""
 
-    def __init__(self, state: State, data: Holdout, rule: Rule) -> None:
+    def __init__(self, state: Swept, data: Split, rule: Rule) -> None:
         self.tree, self.charges, self.noise = state.tree, list(state.charges), state.error
         (x, y), n_outputs = data.placed, data.y.shape[1]
         self.rule, self.y = rule, y.reshape(-1)

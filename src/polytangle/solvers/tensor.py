@@ -10,8 +10,8 @@ from polytangle.networks.sites import Sites
 from polytangle.networks.tree import balanced, chain
 from polytangle.solvers import starts
 from polytangle.solvers.adapt import Search, fit_tree
-from polytangle.solvers.holdout import Holdout
-from polytangle.solvers.sweeps import State
+from polytangle.solvers.split import Split
+from polytangle.solvers.sweeps import Swept
 
 # Sweeps fit the first three. Only Gauss-Newton can fit these, so their size is limited.
 STARTS = {"ring": starts.ring, "shared": starts.shared, "tied": starts.tied, "mera": starts.mera}
@@ -43,8 +43,8 @@ def fit_tensor_network(
     widest = max(sum(child < len(sites) for child in own) for own in children)
     what = f"A {name!r} over sites of dimension {sites.dim:,}"
     require_memory(512 * sites.dim**widest, what, "Use an 'mps' or dual sites.")
-    data = Holdout.split(x, y, rng, device)
-    start = State.zero(sites, children, data, graded=name == "graded")
+    data = Split.of(x, y, rng, device)
+    start = Swept.zero(sites, children, data, graded=name == "graded")
     if name not in STARTS:
         return fit_tree(start, data, bond_dim or 16, effort, rng)
     cap = largest_affordable_bond(name, sites, bond_dim or 4, y.shape[1])

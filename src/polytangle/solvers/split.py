@@ -19,7 +19,7 @@ FADE = 1e3  # the ridge is at most this multiple of the training error
 
 
 @dataclass(frozen=True, eq=False)
-class Holdout:
+class Split:
     """Rows in random order. The first `n_train` are fitted, and the rest judge the fit."""
 
     x: Array
@@ -33,9 +33,7 @@ class Holdout:
         return put(self.x, self.device), put(self.y, self.device)
 
     @classmethod
-    def split(
-        cls, x: Array, y: Array, rng: np.random.Generator, device: str | None = None
-    ) -> "Holdout":
+    def of(cls, x: Array, y: Array, rng: np.random.Generator, device: str | None = None) -> "Split":
         """Hold out a fifth of the rows, or a tenth of many. Fewer than five rows are all fitted."""
         order, held = rng.permutation(len(x)), max(min(len(x) // 5, 500), len(x) // 10)
         return cls(x[order], y[order], len(x) - held, device)
@@ -49,7 +47,7 @@ class Holdout:
         """The held-out rows or, if there are none, all rows."""
         return slice(self.n_train % len(self.x), None)
 
-    def whole(self) -> "Holdout":
+    def whole(self) -> "Split":
         return replace(self, n_train=len(self.x))
 
     def error(self, network: OverSites) -> float:
@@ -82,14 +80,14 @@ class Polished(NamedTuple):
     ridge: float | None  # that of the last run that helped, if one did
     steps: int
 
-    def completed(self, data: Holdout) -> OverSites:
+    def completed(self, data: Split) -> OverSites:
         """The network after it has also seen the held-out rows."""
         if self.ridge is None:
             return self.network
         return data.whole().refine(self.network, 4, self.ridge)
 
 
-def polish(network: OverSites, data: Holdout, steps: int, precision: float) -> Polished:
+def polish(network: OverSites, data: Split, steps: int, precision: float) -> Polished:
     """Refine in ever longer runs while the held-out error falls.
 
     The prior on each weight has the given `precision`, and the held-out error stands for the noise.
