@@ -70,7 +70,7 @@ def _workbook(path: Path, layout: Layout) -> tuple[Columns, str]:
 
 
 def _parquet(path: Path, layout: Layout) -> tuple[Columns, str]:
-    from pyarrow.dataset import dataset  # type: ignore[import-untyped]
+    from pyarrow.dataset import dataset
 
     stored = dataset(path, partitioning="hive")
     require_memory(stored.count_rows() * len(stored.schema), "it", "Fit a folder with --cluster.")

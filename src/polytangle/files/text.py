@@ -45,7 +45,7 @@ def _regular(text: str, layout: Layout) -> tuple[Columns, str, str]:
     }  # fmt: skip
     table = csv.read_csv(
         BytesIO(body.encode()), csv.ReadOptions(column_names=list(sample)),
-        csv.ParseOptions(separator, ignore_empty_lines=False),
+        csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
         csv.ConvertOptions(column_types=texts, null_values=[]),
     ).to_pandas().astype(dict.fromkeys(texts, object))  # fmt: skip
     for name, cells in table.items():
