@@ -1,4 +1,4 @@
-"""RecurrentLayer layers that are called as `torch.nn.RNN` and `torch.nn.LSTM` are."""
+"""Recurrent layers that are called as `torch.nn.RNN` and `torch.nn.LSTM` are."""
 
 from typing import Any, ClassVar
 
