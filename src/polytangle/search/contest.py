@@ -20,6 +20,7 @@ AS_GOOD_AS_THE_DATA = -16.0
 NEARLY_EXACT = -8.0  # leaves no noise for shooting or a hidden state to deal with
 LAG_REACH = 0.4  # what a lag model may still gain in the later levels of its search
 FLOW_REACH = 1.5  # what a flow may still gain from shooting
+SLOW = 48  # a timescale from which a plant counts as oversampled, or as an integrator
 CLEARLY = 0.25  # a smaller lead over the linear model is hedged
 FLATTERY = 0.4  # what a lag model seems to gain from being picked, out of many, on held-out runs
 
@@ -52,7 +53,7 @@ def contest(space: Space, workers: Workers) -> tuple[Contender, Contender]:
             if (hidden := search.run()).beats(best) and hidden.beats(linear, margin):
                 # Oversampled lags are nearly equal: a polynomial of them fails on new inputs.
                 best = hidden
-                handicap = FLATTERY if search.factor == 1 or settings.horizon else np.inf
+                handicap = FLATTERY if space.timescale < SLOW or settings.horizon else np.inf
     while best is linear or _promise(lagged) + handicap < best.score:
         if (further := next(levels, None)) is None:
             best = lagged if lagged.beats(best, handicap) else best

@@ -20,7 +20,7 @@ def reformed(member: Member, form: Form, rng: np.random.Generator) -> Member:
     model = member.model
     (linear, projections), n = model.weights, model.n_state
     new = rng.normal(size=(form.projections - len(projections), linear.shape[1]))
-    new[:, n:-1] *= not form.affine
+    new[:, form.unseen(n)] = 0
     terms = _terms(form.projections, form.order, form.interactions)
     weights = np.zeros((len(linear), len(terms)))
     if (old := model.network) is not None:

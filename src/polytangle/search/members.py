@@ -82,7 +82,11 @@ class Form:
     where: str = "both"  # the polynomial acts on the "state", the "output" or "both"
     strength: float = 0.0
     steepness: int = 2  # a term's prior precision grows as its degree to this power
-    affine: bool = False  # whether the prior keeps the inputs out of the polynomial
+    sees: str = "both"  # the prior may keep the polynomial to the "state" or to the "input"
+
+    def unseen(self, n_state: int) -> slice:
+        """The entries of [h, u, 1] that the projections leave out."""
+        return {"state": slice(n_state, -1), "input": slice(n_state)}.get(self.sees, slice(0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,9 +181,8 @@ def _penalty(member: Member) -> Array:
     model, form = member.model, member.form
     penalty = np.ones(member.size)
     penalty[: model.weights[0].size] = 0.3
-    if form.affine:
-        projections = penalty[model.weights[0].size :][: model.weights[1].size]
-        projections.reshape(model.weights[1].shape)[:, model.n_state : -1] = 1e8
+    projections = penalty[model.weights[0].size :][: model.weights[1].size]
+    projections.reshape(model.weights[1].shape)[:, form.unseen(model.n_state)] = 1e8
     if isinstance(model.network, Terms):
         by_term = model.network.exponents.sum(axis=1) ** form.steepness
         penalty[-model.network.weights[0].size :] = np.tile(by_term, len(model.network.weights[0]))

@@ -82,6 +82,7 @@ class StateSearch:
         rng, course, members, spent = self.rng, linear[0].course, list[Member](), 0.0
         assert course is not None
         share, per_state, chains = (0.4, 0.7, 0.6) if self.short else (0.1, 1.0, 0.3)
+        sees = ["state"] * 3 + ["both"] * 2 + ["input" if self.space.driven else "both"]
         odds = np.array(
             [(linear[0].error / m.error) ** 4 * per_state**m.model.n_state for m in linear]
         )
@@ -95,7 +96,7 @@ class StateSearch:
             form = Form(
                 projections, self.settings.order or order, interactions,
                 str(rng.choice(["state", "state", "both", "both", "output"])),
-                int(rng.choice([10, 30, 100])), int(rng.choice([2, 4])), rng.random() < 0.5,
+                int(rng.choice([10, 30, 100])), int(rng.choice([2, 4])), sees[int(6 * rng.random())],
             )  # fmt: skip
             members.append(reformed(base, form, rng))
             spent += 18 * _cost(members[-1], course)
@@ -136,7 +137,7 @@ class StateSearch:
         joined = min(form.interactions + 1, form.projections)
         for larger in [
             replace(form, order=order, strength=form.strength / 5),
-            replace(form, projections=form.projections + 1, affine=False),
+            replace(form, projections=form.projections + 1, sees="both"),
             replace(form, interactions=joined, where="both", strength=form.strength / 3),
         ] * bool(form.projections):
             children.append(reformed(parent, larger, self.rng))
