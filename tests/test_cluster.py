@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from plants import drive, quick, respond, tank
+from plants import drive, logistic, quick, respond, tank
 from test_cli import MAIN
 
 import polytangle as pt
@@ -105,6 +105,17 @@ def test_a_killed_worker_costs_only_time(client, folder):
     hurt = quick(**FORM).fit(*data, client=client, progress=progress)
     assert not victims
     assert_allclose(hurt.forecast(30, u=U), quick(**FORM).fit(*data).forecast(30, u=U), atol=1e-9)
+
+
+def test_partitions_may_be_dated_gappy_tiny_or_empty():
+    y = pd.Series(logistic(1500), pd.date_range("2024", periods=1500, freq="h"), name="x")
+    y.iloc[700] = np.nan
+    pieces = [y[:0], y[:900], y[900:902], y[902:], y[:0]]
+    series = dd.from_map(pieces.__getitem__, range(5), meta=y[:0])
+    with pytest.warns(pt.PolytangleWarning, match="missing values, which split the data: 1"):
+        ahead = quick(dynamics="auto").fit(series).forecast(5)
+    assert ahead.index[0] == y.index[-1] + pd.Timedelta("1h")
+    assert_allclose(ahead, logistic(1505)[-5:], atol=1e-6)
 
 
 def test_partitions_are_refused_by_name(folder):

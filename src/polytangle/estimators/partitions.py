@@ -76,9 +76,11 @@ class Reader:
     def triangle(self, number: int, y: Any, u: Any, skip: int, model: Scaled, steps: int) -> Array:
         series, _ = records.join(record.series for record in self.read(number, y, u))
         series = model.standardised(series.select(np.arange(len(series)) >= skip))
-        runs = run_error(model.dynamics, series, tiles(series, model.warmup, steps), steps)
+        starts, weights = tiles(series, model.warmup, steps), weights_of(model)
+        if not len(starts):
+            return np.zeros((len(weights) + 1,) * 2)
         with one_blas_thread():
-            return runs.triangle(weights_of(model))
+            return run_error(model.dynamics, series, starts, steps).triangle(weights)
 
 
 def fit_partitions(
@@ -91,9 +93,8 @@ def fit_partitions(
         raise InputError(f"dynamics={settings.dynamics!r} needs the rows in memory. Use 'lags'.")
     compute, parts = partial(dask.compute, scheduler=client), _parts(y, u)
     report = progress or (lambda what, done, total: None)
-    reader = next(
-        filter(None, (compute(dask.delayed(Reader.of)(*part))[0] for part in parts)), None
-    )
+    readers = (compute(dask.delayed(Reader.of)(*part))[0] for part in parts)
+    reader = next(filter(None, readers), None)
     if reader is None:
         raise InputError("y has no rows. Give the measurements.")
     sampled = {*spread(np.arange(len(parts)), SAMPLED - 1).tolist(), len(parts) - 1}
@@ -135,11 +136,9 @@ def _parts(y: Any, u: Any) -> list[tuple[Any, Any]]:
     return list(zip(y.to_delayed(optimize_graph=False), inputs, strict=True))
 
 
-def _merged(first: Array, *others: Array) -> Array:
-    with one_blas_thread():
-        return (
-            update_triangle(first.copy("F"), np.vstack([first[:0], *others])) if others else first
-        )
+@one_blas_thread()
+def _merged(*triangles: Array) -> Array:
+    return update_triangle(np.zeros_like(triangles[0]), np.vstack(triangles))
 
 
 def _corrected(fitted: Fitted, check: Series, triangle: Callable[[Scaled, int], Array]) -> Fitted:
