@@ -111,7 +111,7 @@ def test_partitions_may_be_dated_gappy_tiny_or_empty():
     y = pd.Series(logistic(1500), pd.date_range("2024", periods=1500, freq="h"), name="x")
     y.iloc[700] = np.nan
     pieces = [y[:0], y[:900], y[900:902], y[902:], y[:0]]
-    series = dd.from_map(pieces.__getitem__, range(5), meta=y[:0])
+    series = dd.from_map(lambda k: pieces[k], range(5), meta=y[:0])
     with pytest.warns(pt.PolytangleWarning, match="missing values, which split the data: 1"):
         ahead = quick(dynamics="auto").fit(series).forecast(5)
     assert ahead.index[0] == y.index[-1] + pd.Timedelta("1h")
