@@ -21,7 +21,7 @@ NEARLY_EXACT = -8.0  # leaves no noise for shooting or a hidden state to deal wi
 LAG_REACH = 0.4  # what a lag model may still gain in the later levels of its search
 FLOW_REACH = 1.5  # what a flow may still gain from shooting
 SLOW = 48  # a timescale from which a plant counts as oversampled, or as an integrator
-CLEARLY = 0.25  # a smaller lead over the linear model is hedged
+CLEARLY = 0.25  # on a short record of a plant, a smaller lead over the linear model is hedged
 FLATTERY = 0.4  # what a lag model seems to gain from being picked, out of many, on held-out runs
 
 
@@ -37,44 +37,54 @@ def contest(space: Space, workers: Workers) -> tuple[Contender, Contender]:
         return [linear, *lags][-1], linear
     if is_exact(linear.errors):
         return linear, linear
-    flows = _flows(space, workers, lags.holdout)
-    best, handicap = next(flows, linear), 0.0
+    return _open_contest(space, workers, lags, linear), linear
+
+
+def _open_contest(space: Space, workers: Workers, lags: LagSearch, linear: Contender) -> Contender:
+    flows, levels = _flows(space, workers, lags.holdout), iter(lags)
+    best = next(flows, linear)
     if best.score < AS_GOOD_AS_THE_DATA:
-        return best, linear
-    levels = iter(lags)
+        return best
     lagged = next(levels, linear)
     if lagged.score > NEARLY_EXACT and best.score < lagged.score + FLOW_REACH:
         best = next(flows, best)
-    hidden, margin = None, CLEARLY * _may_hide_state(space)
+
+    plant, hidden, handicap = _may_hide_state(space), None, 0.0
+    margin = plant * CLEARLY * min(1, (state.SHORT / len(space.series)) ** 0.5)
     best = best if best.beats(linear, margin) else linear
-    if _may_hide_state(space) and min(lagged.score, best.score) > NEARLY_EXACT:
+    if plant and min(lagged.score, best.score) > NEARLY_EXACT:
         search = state.StateSearch(space, workers, lags.holdout)
         with suppress(InputError):  # if they all diverge, the other kinds remain
-            if (hidden := search.run()).beats(best) and hidden.beats(linear, margin):
-                # Oversampled lags are nearly equal: a polynomial of them fails on new inputs.
-                best = hidden
-                handicap = FLATTERY if space.timescale < SLOW or settings.horizon else np.inf
+            hidden = search.run()
+    if hidden and hidden.beats(best) and hidden.beats(linear, margin):
+        # The lags of a slow plant are nearly equal: a polynomial of them fails on new inputs.
+        slow = space.timescale >= SLOW and not space.settings.horizon
+        best, handicap = hidden, np.inf if slow else FLATTERY
+
     while best is linear or _promise(lagged) + handicap < best.score:
         if (further := next(levels, None)) is None:
             best = lagged if lagged.beats(best, handicap) else best
             break
         lagged = further
     if hidden and not best.beats(linear, margin):
-        best = _hedged(linear, hidden, lags.long_linear(), lagged)
-    return best, linear
+        return _hedged(linear, hidden, search.linear(), lags.long_linear(), lagged)
+    return best
 
 
 def _hedged(linear: Contender, *kinds: Contender) -> Contender:
     """Where disturbances blur a plant's held-out runs, take the median of models of each kind.
 
     A hidden state follows the inputs with few weights, and a long linear window follows a drift.
-    A polynomial of lags may gain a little, and is outvoted when it goes astray.
+    A polynomial of either kind may gain a little, and is outvoted when it goes astray.
     """
+    kinds = tuple(kind for kind in kinds if kind.score < linear.score + 2 * CLEARLY)
 
     def finish() -> tuple[Dynamics, Choice]:
         models, (choice, *_) = zip(*(kind.finish() for kind in kinds), strict=True)
         return Median(models), replace(choice, dynamics="the median of state and lags")
 
+    if len(kinds) < 3:
+        return linear
     folds = zip(*(kind.models for kind in kinds), strict=True)
     median = Contender(linear.holdout, list(map(Median, folds)), finish)
     alike = np.linalg.norm(median.errors - linear.errors) < 0.15 * np.linalg.norm(linear.errors)

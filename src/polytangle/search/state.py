@@ -1,7 +1,7 @@
 """Choose hidden-state models: draw many small ones, grow the best, and keep several."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -45,16 +45,24 @@ class StateSearch:
                 f"A hidden state needs a warm-up and a record of more than {MIN_ROWS} rows; the "
                 f"longest has {self.series.age.max() + 1}. Use dynamics='lags'."
             )
-        linear = self._linear_pool(int(np.clip(self.rows // 16, 2000, 4000)))
+        linear = self._pool
         members = linear[:1] if self.settings.order == 1 else self._draw(linear)
-        members = members if self.short else self._grow(members[:5])
+        return self._enter(members if self.short else self._grow(members[:5]))
+
+    def linear(self) -> Contender:
+        """The median of the best linear state models."""
+        return self._enter(_nearly_best(self._pool))
+
+    def _enter(self, members: list[Member]) -> Contender:
         members = self._leaders(self._settle(self._leaders(members), self.enough, 12))
         members = self._settle(self._converted(members), self.enough, 30)
         folds = [self._without(fold.held, members) for fold in self.holdout.folds]
         return Contender(self.holdout, folds, partial(self._finish, members))
 
-    def _linear_pool(self, rows: int) -> list[Member]:
-        """Fit linear models, behind the inputs' dead times too if that is better."""
+    @cached_property
+    def _pool(self) -> list[Member]:
+        """Linear models, behind the inputs' dead times if that is better."""
+        rows = int(np.clip(self.rows // 16, 2000, 4000))
         prompt = self._linear(self._course(rows, self.factor))
         delays = dead_times(self.series, self.warmup - min(self.warmup // 2, 10))
         if max(delays, default=0) < 2:
@@ -104,7 +112,7 @@ class StateSearch:
         members = self._train("small state models", members[: len(members) // 3], course, 40)
         if linear[0].error > 1.03 * members[0].error or self.settings.fixes_polynomial:
             return members
-        return [member for member in linear if member.error <= 1.2 * min(m.error for m in linear)]
+        return _nearly_best(linear)
 
     def _grow(self, members: list[Member]) -> list[Member]:
         """Replace two leaders by their best children while that helps, on more and more rows."""
@@ -199,6 +207,10 @@ class StateSearch:
     ) -> list[Member]:
         task = partial(train, course=course, steps=steps, judged=judged)
         return _ranked(self.workers.map(what, task, members))
+
+
+def _nearly_best(members: list[Member]) -> list[Member]:
+    return [member for member in members if member.error <= 1.2 * min(m.error for m in members)]
 
 
 def _cost(member: Member, course: Course) -> float:
