@@ -104,7 +104,8 @@ class StateSearch:
             form = Form(
                 projections, self.settings.order or order, interactions,
                 str(rng.choice(["state", "state", "both", "both", "output"])),
-                int(rng.choice([10, 30, 100])), int(rng.choice([2, 4])), sees[int(6 * rng.random())],
+                int(rng.choice([10, 30, 100])), int(rng.choice([2, 4])),
+                sees[int(6 * rng.random())],
             )  # fmt: skip
             members.append(reformed(base, form, rng))
             spent += 18 * _cost(members[-1], course)
