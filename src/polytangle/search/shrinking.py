@@ -23,7 +23,7 @@ from polytangle.solvers.run_error import RunError
 
 ROWS = 12_000  # that a smaller model is refitted on
 SINGLES = 3  # members that are tried alone
-SHARES = (0.5, 0.8)  # of its terms, centres or bonds that a network keeps in one step
+SHARES = (0.5, 0.8, 0.95)  # of its terms, centres or bonds that a network keeps in one step
 Cut = Callable[[Dynamics, RunError], Dynamics]
 
 
@@ -87,8 +87,8 @@ class Lesson:
 
 def _smaller(model: Dynamics, lesson: Lesson) -> Iterator[Dynamics]:
     """Offer smaller models, the boldest first: one member, smaller members, or a few of them."""
-    bold, mild = (partial(thinned, share=share, stiffness=3 * lesson.error) for share in SHARES)
-    cuts: list[Cut] = [bold, without_a_state, mild]
+    bold, *mild = (partial(thinned, share=share, stiffness=3 * lesson.error) for share in SHARES)
+    cuts: list[Cut] = [bold, without_a_state, *mild]
     few = [(own, _uncut) for own in _fewer(model, lesson.series, lesson)]
     for own, cut in [*few[:SINGLES], *((model, cut) for cut in cuts), *few[SINGLES:]]:
         yield own
