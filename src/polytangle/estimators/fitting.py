@@ -1,12 +1,13 @@
 """From a series to a fitted model: scale it, search, and report the winner beside the baselines."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from polytangle.base import Array, InputError
+from polytangle.base import Array, Indices, InputError
 from polytangle.dynamics.lags import Lags
 from polytangle.dynamics.model import Dynamics, Scaled
 from polytangle.dynamics.series import Scaling, Series
@@ -18,7 +19,7 @@ from polytangle.networks.bounded import Linear, Vote
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of
 from polytangle.search.contest import contest
-from polytangle.search.holdout import PARTS, Contender, Holdout, spread
+from polytangle.search.holdout import PARTS, Contender, Fold, Holdout, spread
 from polytangle.search.lags import SMALL
 from polytangle.search.recipes import Space
 from polytangle.search.settings import Settings
@@ -43,10 +44,10 @@ def fit_series(
     space = task.space(settings, gaps)
     with start_workers(settings.n_jobs, progress, client) as workers:
         best, linear = contest(space, workers)
-        calibration = workers.pool.submit(_calibration, best, space, task)
+        calibrated = _calibration(best, space, task, workers.pool.map)
         model, choice = best.finish()
-        calibration.result()
-    fitted = task.fitted(model, choice, space, best.errors, linear, calibration.result())
+        calibration = calibrated()
+    fitted = task.fitted(model, choice, space, best.errors, linear, calibration)
     tethered = replace(fitted.model, tether=_tether(model, space, best.score))
     return replace(fitted, model=tethered, marginals=_marginals(model, space.series, choice.order))
 
@@ -80,19 +81,23 @@ class Task:
 
     def calibration(
         self, models: Sequence[Any], runner: Callable[[Any], Any], holdout: Holdout, steps: int,
-        count: int,
-    ) -> Calibrated:  # fmt: skip
-        """Make `count` runs by each fold's `runner(model)`, and use their held-out rows."""
-        series, first, errors, lengths = holdout.series, holdout.resized(1, count), [], []
+        count: int, parallel: Callable[..., Any] = map,
+    ) -> Callable[[], Calibrated]:  # fmt: skip
+        """Start `count` runs by each fold's `runner(model)`. The result waits for their errors."""
+        series, first = holdout.series, holdout.resized(1, count)
         y, u = (np.pad(x, ((0, steps), (0, 0))) for x in (series.y, series.u))
-        for model, fold in zip(models, first.folds, strict=True):
+
+        def judged(model: Any, fold: Fold) -> tuple[Array, Indices]:
             rows = fold.starts[:, None] + np.arange(steps)
             run, _ = runner(model).run(model.start(series, fold.starts), u, fold.starts, steps)
-            errors.append(run - y[rows])
-            lengths.append(np.pad(fold.held, (0, steps))[rows].cumprod(axis=1).sum(axis=1))
-        pooled = np.concatenate(errors)
-        calibration = Calibration.of(pooled * self.y_scaling.deviation, np.concatenate(lengths))
-        return Calibrated(calibration, first, pooled[:, :1])
+            return run - y[rows], np.pad(fold.held, (0, steps))[rows].cumprod(axis=1).sum(axis=1)
+
+        def pooled(folds: Iterable[tuple[Array, Indices]]) -> Calibrated:
+            errors, lengths = map(np.concatenate, zip(*folds, strict=True))
+            calibration = Calibration.of(errors * self.y_scaling.deviation, lengths)
+            return Calibrated(calibration, first, errors[:, :1])
+
+        return partial(pooled, parallel(judged, models, first.folds))
 
     def fitted(
         self, model: Dynamics, choice: Choice, space: Space, errors: Array, linear: Contender,
@@ -143,7 +148,9 @@ def _marginals(model: Dynamics, series: Series, order: int) -> Marginals | None:
     return Marginals.of(model.window.variables(series, times), min(order, 64))
 
 
-def _calibration(best: Contender, space: Space, task: Task) -> Calibrated:
+def _calibration(
+    best: Contender, space: Space, task: Task, parallel: Callable[..., Any]
+) -> Callable[[], Calibrated]:
     """Make as many runs as about half a second allows."""
     first, outputs = best.models[0], space.series.y.shape[1]
     budget, size = 4e8 * space.settings.work, len(trace(first).memory) + 100 * outputs
@@ -151,4 +158,4 @@ def _calibration(best: Contender, space: Space, task: Task) -> Calibrated:
     steps = min(best.holdout.longest, affordable)
     starting = 0 if isinstance(first, Lags) else 20 * first.warmup
     count = int(np.clip(budget / size / (steps + starting), 40, 2000))
-    return task.calibration(best.models, trace, best.holdout, steps, count)
+    return task.calibration(best.models, trace, best.holdout, steps, count, parallel)

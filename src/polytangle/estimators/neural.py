@@ -81,7 +81,7 @@ class NeuralForecaster(NeuralSettings, Estimator):
             replace(linear, holdout=holdout, models=linear.models[:1]),
         )
         steps = min(holdout.longest, max(holdout.horizon, 200))
-        calibration = task.calibration([model], lambda model: model, holdout, steps, 200)
+        calibration = task.calibration([model], lambda model: model, holdout, steps, 200)()
         choice = Choice(settings.cell, states=settings.hidden_size, **module.form())
         return NeuralFitted(**vars(task.fitted(model, choice, space, errors, linear, calibration)))
 
