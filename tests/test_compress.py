@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from plants import drive, quick, tank, tank_model
+from scipy.signal import lfilter
 
 import polytangle as pt
 from polytangle.search.cuts import _surgery
@@ -16,17 +17,23 @@ def measured(rows, seed):
     return data["level"] + 0.02 * drive(len(data), seed + 50), data[["a", "b"]]
 
 
+def saturating(rows, seed):
+    u = 2 * drive(rows // 5, seed, 2).repeat(5, axis=0)
+    y = lfilter([0, 0.2], [1, -1.5, 0.7], np.tanh(u.sum(axis=1)))
+    return y + 0.03 * drive(rows, seed + 50), u
+
+
 @pytest.mark.parametrize(
-    "settings",
+    ("plant", "settings"),
     [
-        {"network": "terms", "order": 4, "lags": 2, "input_lags": 1},
-        {"network": "powers", "order": 4, "lags": 2, "input_lags": 1},
-        {"dynamics": "state", "warmup": 10},
+        (measured, {"network": "terms", "order": 4, "lags": 2, "input_lags": 1}),
+        (measured, {"network": "powers", "order": 4, "lags": 2, "input_lags": 1}),
+        (saturating, {"dynamics": "state", "warmup": 20}),
     ],
     ids=["terms", "powers", "state"],
 )
-def test_smaller_and_nearly_as_good(settings, tmp_path):
-    data, fresh = measured(600, 0), measured(2000, 1)
+def test_smaller_and_nearly_as_good(plant, settings, tmp_path):
+    data, fresh = plant(600, 0), plant(2000, 1)
     model = quick(**settings).fit(*data)
     before = model.forecast(5, u=[[0.1, 0.2]] * 5)
     pt.compress(model, 0.1, *data).save(tmp_path / "small.ptm")

@@ -77,15 +77,15 @@ def checked_tolerance(tolerance: Any) -> float:
 def _described(choice: Choice, dynamics: Dynamics) -> Choice:
     parts = list(parts_of(dynamics))
 
-    def most(kind: Any, size: Callable[[Any], int]) -> int | None:
-        return max((size(part) for part in parts if isinstance(part, kind)), default=None)
+    def leading(kind: Any, size: Callable[[Any], int]) -> int | None:
+        return next((size(part) for part in parts if isinstance(part, kind)), None)
 
-    bond_dim = most(OverSites, lambda network: network.bond_dim)
+    bond_dim = leading(OverSites, lambda network: network.bond_dim)
     tree = choice.network in ("tree", "tied")
-    members = most(Median, lambda m: len(m.members)) or most(Vote, lambda v: len(v.functions))
+    members = leading(Median, lambda m: len(m.members)) or leading(Vote, lambda v: len(v.functions))
     return replace(
         choice, bond_dim=bond_dim, members=None if members == 1 else members,
         network=("tree" if tree else "mps") if bond_dim else choice.network,
-        order=most(Terms, lambda terms: terms.order) or choice.order,
-        states=most(Projected, lambda member: member.n_state) or choice.states,
+        order=leading(Terms, lambda terms: terms.order) or choice.order,
+        states=leading(Projected, lambda member: member.n_state) or choice.states,
     )  # fmt: skip
