@@ -22,9 +22,9 @@ from polytangle.networks.network import Network
 from polytangle.networks.sparse import Sparse
 from polytangle.networks.symmetric import Terms
 from polytangle.program.trace import trace
+from polytangle.solvers.selection import union
 from polytangle.solvers.sparse import stepwise
 from polytangle.spaces.bases import exponents
-from polytangle.spaces.polynomial import distinct_rows
 
 RK4 = np.vstack([np.diag([0.5, 0.5, 1], -1), np.array([1, 2, 2, 1]) / 6])
 ORDER_8 = np.vstack([DOP853.A, DOP853.B])
@@ -153,10 +153,7 @@ class FieldFit:
         linear, scores = np.argsort(-scores[:, 0])[:LINEAR], scores.max(axis=1)
         scores[leading] = np.inf
         eye, own = np.eye(n, dtype=np.int8), exponents(room, order).astype(np.int8)
-        terms = np.vstack(
-            [old.exponents, own @ eye[np.sort(np.argsort(-scores)[:room])], eye[linear]]
-        )
-        return terms[np.sort(distinct_rows(terms)[0])]
+        return union(old.exponents, own @ eye[np.sort(np.argsort(-scores)[:room])], eye[linear])
 
     @cached_property
     def _standardised(self) -> Array:

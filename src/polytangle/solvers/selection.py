@@ -28,8 +28,8 @@ def select_terms(x: Array, y: Array, order: int, most: int, start: Terms | None 
         chosen = start.exponents[start.weights[0][k] != 0] if start else low[:1]
         residual = target - (start(x)[:, k] if start else target.mean())
         for _ in range(1 if complete else ROUNDS):
-            new = low if complete else _multiples(x, residual, _union(parents, chosen), order)
-            pool, before = _union(low, chosen, new[: 100 + len(chosen)]), residual.std()
+            new = low if complete else _multiples(x, residual, union(parents, chosen), order)
+            pool, before = union(low, chosen, new[: 100 + len(chosen)]), residual.std()
             columns = monomials(pool).features(x)
             kept, weights = stepwise(columns, target, most, EVIDENCE / len(x))
             chosen, residual = pool[kept], target - columns[:, kept] @ weights
@@ -65,10 +65,10 @@ def _multiples(x: Array, residual: Array, parents: Indices, order: int) -> Indic
     steps = np.vstack([np.eye(n, dtype=int), 2 * np.eye(n, dtype=int)])
     parent, step = np.nonzero(parents.sum(axis=1)[:, None] + steps.sum(axis=1) <= order)
     best = np.argsort(-scores[parent, step])[:2000]
-    return _union(parents[parent[best]] + steps[step[best]])
+    return union(parents[parent[best]] + steps[step[best]])
 
 
-def _union(*lists: Indices) -> Indices:
+def union(*lists: Indices) -> Indices:
     """The distinct terms, in the order in which they first occur."""
     powers = np.vstack(lists)
     return powers[np.sort(distinct_rows(powers)[0])]
