@@ -79,4 +79,5 @@ def test_an_interrupted_save_leaves_the_old_file(tmp_path, monkeypatch):
 def test_files_of_every_format_give_their_forecasts(version):
     folder = Path(__file__).parent / "models" / str(version)
     for name, expected in json.loads((folder / "forecasts.json").read_text()).items():
-        assert_allclose(pt.load(folder / name).forecast(5, u=[[0.1, 0.2]] * 5), expected, 1e-5)
+        rtol = 1e-5 if name == "neural.ptm" else 1e-6  # a layer computes in float32
+        assert_allclose(pt.load(folder / name).forecast(5, u=[[0.1, 0.2]] * 5), expected, rtol)
