@@ -128,7 +128,7 @@ def solvers():
     yield {"Solver": "least squares, 1,000 terms", "GFLOP/s": 8 / seconds(work)}
     mps = random_tree(Sites("dual", 10, 3), chain(10), 6, 1, RNG)
     program, x = trace_function(mps, 10), RNG.uniform(-1, 1, (20_000, 10))
-    work = partial(RunError(program, [(x, x[:, :1])]).normal_equations, program.weights)
+    work = partial(RunError(program, [(x, x[:, :1])]).linearised, program.weights)
     rate = len(x) * mps.n_weights**2 / 1e9 / seconds(work)
     yield {"Solver": f"Gauss-Newton, {mps.n_weights:,} weights", "GFLOP/s": rate}
 

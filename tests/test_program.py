@@ -53,6 +53,7 @@ def test_batched_runs_match_numpy(seed):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_derivatives_match_finite_differences(seed, monkeypatch):
+    monkeypatch.setattr("polytangle.program.derivatives.LANES", seed + 2)
     monkeypatch.setattr("polytangle.base.BLOCK_NUMBERS", 1400)  # blocks of 5 rows
     model, state, u = example(seed)
     point = np.append(weights_of(model), state)
@@ -65,9 +66,8 @@ def test_derivatives_match_finite_differences(seed, monkeypatch):
     blocks = [dy for _, _, dy in program.sensitivities(state, u)]
     assert len(blocks) == 3
     assert_allclose(np.concatenate(blocks), expected, atol=1e-6)
-    assert_allclose(
-        np.append(*program.pullback(state, u, u)), np.tensordot(u, expected, 2), atol=1e-5
-    )
+    blocks = [dy for _, _, dy in program.sensitivities(state, u, by_state=False)]
+    assert_allclose(np.concatenate(blocks), expected[..., :-3], atol=1e-6)
 
 
 def test_gauss_newton_recovers_a_run_and_its_starts():

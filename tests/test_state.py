@@ -44,8 +44,9 @@ def rmse(model, u, y, warmup=20):
     return np.sqrt(np.mean((model.simulate(u, y[:warmup]) - y)[warmup:] ** 2))
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_gauss_newton_matches_finite_differences(seed):
+@pytest.mark.parametrize(("seed", "kept"), [(0, 0), (1, 2**23), (2, 2**23)])
+def test_gauss_newton_matches_finite_differences(seed, kept, monkeypatch):
+    monkeypatch.setattr("polytangle.solvers.run_error.KEPT", kept)
     made, u, rng = member(seed)
     y = rng.normal(size=(60, 2))
     segments = [(u[:40].reshape(4, 10, 2), y[:40].reshape(4, 10, 2)), (u[40:], y[40:])]
@@ -53,9 +54,9 @@ def test_gauss_newton_matches_finite_differences(seed):
     point = np.append(weights_of(made.model), rng.normal(size=15))
     nudges = 1e-6 * np.eye(len(point))
     jacobian = np.array([problem(point + h) - problem(point - h) for h in nudges]).T / 2e-6
-    gram, gradient = problem.normal_equations(point)
+    gram, gradient, pullback = problem.linearised(point)
     assert_allclose(gradient, jacobian.T @ problem(point), atol=1e-5)
-    assert_allclose(problem.pullback(point, problem(point)), gradient, atol=1e-9)
+    assert_allclose(pullback(y.ravel()), jacobian.T @ y.ravel(), atol=1e-5)
     expected = np.linalg.solve(jacobian.T @ jacobian + np.eye(len(point)), gradient)
     assert_allclose(gram.solver(np.ones(len(point)))(gradient), expected, atol=1e-5)
 

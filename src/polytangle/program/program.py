@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from polytangle.base import Array, Indices, require_time, row_blocks
-from polytangle.program import interpreter
+from polytangle.program import derivatives, interpreter
 from polytangle.program.interpreter import PRODUCT
 
 
@@ -78,34 +78,25 @@ class Program:
         """Evaluate a program that has no state on each row of `x`."""
         return self.run(np.empty((1, 0)), x, np.zeros(1, int), len(x))[0][0]
 
-    def sensitivities(self, state: Array, u: Array) -> Iterator[tuple[slice, Array, Array]]:
+    def sensitivities(
+        self, state: Array, u: Array, by_state: bool = True
+    ) -> Iterator[tuple[slice, Array, Array]]:
         """Yield (rows, y, dy) for successive blocks of a run through `u`.
 
-        dy is (rows, outputs, weights + state): the last columns belong to the starting state.
+        dy is (rows, outputs, weights + state): the last columns, if wanted, are by the first state.
         A first axis on both arguments makes a batch of runs, and is then on y and dy too.
         """
-        width, machine = self.n_weights + self.n_state, self._machine()
-        states = self._states(state, u)
+        width, machine = self.n_weights + by_state * self.n_state, self._machine()
+        states = np.array(state, dtype=float, order="C").reshape(prod(u.shape[:-2]), self.n_state)
         tangents = np.tile(np.eye(self.n_state, width, self.n_weights).ravel(), (len(states), 1))
+        sizes = len(self.results), self.n_weights, self.n_state, self.n_inputs
+        scratch = derivatives.Scratch.of(self.code, self.memory, *sizes)
         for rows in row_blocks(u.shape[-2], 4 * len(states) * self.n_outputs * width):
-            y = np.empty((len(states), rows.stop - rows.start, self.n_outputs))
-            dy, block = np.empty(y.size * width), u[..., rows, :]
-            interpreter.sensitivities(*machine, states, tangents, self._inputs(block), y, dy)
-            shape = (*block.shape[:-1], self.n_outputs)
+            block = u[..., rows, :]
+            shape, flat = (*block.shape[:-1], self.n_outputs), self._inputs(block)
+            y, dy = (np.empty((len(flat), self.n_outputs * k)) for k in (1, width))
+            derivatives.sensitivities(*machine, states, tangents, flat, y, dy, scratch)
             yield rows, y.reshape(shape), dy.reshape(*shape, width)
-
-    def pullback(self, state: Array, u: Array, cotangent: Array) -> tuple[Array, Array]:
-        """Contract `cotangent` with the dy of `sensitivities`, at the cost of a few runs.
-
-        Returns the part for the weights, summed over runs, and each run's part for its state.
-        """
-        states = self._states(state, u)
-        shape = len(states), u.shape[-2], self.n_outputs
-        cotangent = np.array(cotangent, dtype=float, order="C").reshape(shape)
-        return interpreter.pullback(*self._machine(), states, self._inputs(u), cotangent), states
-
-    def _states(self, state: Array, u: Array) -> Array:
-        return np.array(state, dtype=float, order="C").reshape(prod(u.shape[:-2]), self.n_state)
 
     def _machine(self) -> tuple[Indices, Array, int, Indices]:
         return self.code, self.memory.copy(), self.n_weights, self.results

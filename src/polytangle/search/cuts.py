@@ -40,7 +40,7 @@ def without_a_state(model: Any, runs: RunError) -> Any:
         return model
     n, m, k = old.n_state, old.n_inputs, len(model.noise)
     point = np.append(weights_of(model), np.asarray(runs.states))
-    shown = np.nan_to_num(replace(runs, states=None).normal_equations(point)[0].local.sum(axis=0))
+    shown = np.nan_to_num(replace(runs, states=None).linearised(point).gram.local.sum(axis=0))
     kept = np.linalg.eigh(model.root @ shown @ model.root.T)[1][:, 1:]
     lift = block_diag(kept.T @ model.root, np.eye(m + 1))  # from the new [h, u, 1] to the old
     lift[-1, :n], rate = model.mean, np.full(n - 1, old.rate.mean())

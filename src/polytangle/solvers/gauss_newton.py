@@ -37,17 +37,20 @@ class Gram(NamedTuple):
         return solve
 
 
+class Linearised(NamedTuple):
+    """What a step needs of the Jacobian J of residuals r."""
+
+    gram: Gram
+    gradient: Array  # J'r
+    pullback: Callable[[Array], Array]  # multiplies by J'
+
+
 class Residuals(Protocol):
-    """A vector r of residuals with Jacobian J, as functions of the parameters."""
+    """A vector of residuals, as a function of the parameters."""
 
-    def __call__(self, parameters: Array) -> Array:
-        """Return r."""
+    def __call__(self, parameters: Array) -> Array: ...
 
-    def normal_equations(self, parameters: Array) -> tuple[Gram, Array]:
-        """Return J'J and J'r."""
-
-    def pullback(self, parameters: Array, cotangent: Array) -> Array:
-        """Return J' cotangent."""
+    def linearised(self, parameters: Array) -> Linearised: ...
 
 
 class Solution(NamedTuple):
@@ -75,14 +78,14 @@ def minimise(
     while step < steps and slow < 3 and np.isfinite(r @ r):
         step += 1
         ridge = np.broadcast_to(penalty * min(float(r @ r) / len(r), max_noise), point.shape)
-        gram, gradient = residuals.normal_equations(point)
-        gradient = gradient + ridge * point
+        here = residuals.linearised(point)
+        here = here._replace(gradient=here.gradient + ridge * point)
         cost = r @ r + ridge @ point**2
-        curvature = gram.diagonal() + ridge
+        curvature = here.gram.diagonal() + ridge
         scale = curvature + 1e-3 * np.median(curvature) + 1e-12 * curvature.max()
         while damping < 1e8:
             extra = ridge + damping * scale
-            move, promise = _move(residuals, point, r, gram, extra, gradient)
+            move, promise = _move(residuals, point, r, here, extra)
             trial = residuals(point + move)
             gain = cost - trial @ trial - ridge @ (point + move) ** 2
             if gain > 0:
@@ -91,6 +94,7 @@ def minimise(
         else:
             break
         point, r = point + move, trial
+        del here  # its Jacobian makes room for the next
         damping = max(
             damping * (0.2 if gain > 0.8 * promise else 0.6 if gain > promise / 3 else 2), 1e-15
         )
@@ -99,16 +103,17 @@ def minimise(
 
 
 def _move(
-    residuals: Residuals, point: Array, r: Array, gram: Gram, extra: Array, gradient: Array
+    residuals: Residuals, point: Array, r: Array, here: Linearised, extra: Array
 ) -> tuple[Array, float]:
     """Solve for a step, and bend it along the valley. Also return the gain that it promises."""
+    gram, gradient, pullback = here
     try:
         solve = gram.solver(extra)
     except np.linalg.LinAlgError:
         return np.zeros_like(point), 0.0
     velocity = -solve(gradient)
     # J' times the residuals' second derivative along the step, using J'J v = -gradient - extra v.
-    slope = residuals.pullback(point, residuals(point + PROBE * velocity) - r) / PROBE
+    slope = pullback(residuals(point + PROBE * velocity) - r) / PROBE
     correction = -solve(slope + gradient + extra * velocity) / PROBE
     small = correction @ correction < 0.5 * velocity @ velocity
     return velocity + correction if small else velocity, float(-gradient @ velocity)

@@ -2,13 +2,30 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from polytangle.base import Array, require_memory, row_blocks
+from polytangle.base import Array, Indices, require_memory, row_blocks
 from polytangle.program.program import Program
-from polytangle.solvers.gauss_newton import Gram
+from polytangle.solvers.gauss_newton import Gram, Linearised
 from polytangle.solvers.lapack import update_triangle
+
+KEPT = 2**23  # a Jacobian of up to this many numbers is kept for a step; a larger one is recomputed
+
+
+class Block(NamedTuple):
+    """A stretch of some runs. A run's residuals are its steps' outputs, end to end."""
+
+    runs: slice
+    begins: bool  # whether the runs begin here
+    places: Indices  # (runs, residuals): where these lie among all the residuals
+    errors: Array  # (runs, residuals)
+    slopes: Array  # (runs, residuals, weights + state)
+
+    def joint(self, n_weights: int) -> Array:
+        """The slopes by the weights, with the errors as a last column."""
+        return np.concatenate([self.slopes[..., :n_weights], self.errors[..., None]], axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +41,10 @@ class RunError:
     segments: Sequence[tuple[Array, Array]]
     states: Array | None = None
 
+    def __post_init__(self) -> None:
+        p = self.program.n_weights
+        require_memory(4 * p**2, f"Gauss-Newton on {p:,} weights", "Use a smaller model.")
+
     def __call__(self, parameters: Array) -> Array:
         errors = []
         for program, states, u, y in self._batches(parameters):
@@ -31,43 +52,47 @@ class RunError:
             errors.append((program.run(states, u, steps * np.arange(runs), steps)[0] - y).ravel())
         return np.concatenate(errors)
 
-    def normal_equations(self, parameters: Array) -> tuple[Gram, Array]:
+    @property
+    def size(self) -> int:
+        return sum(y.size for _, y in self.segments)
+
+    def linearised(self, parameters: Array) -> Linearised:
         p = self.program.n_weights
         n = self.program.n_state if self.states is None else 0
-        require_memory(4 * p**2, f"Gauss-Newton on {p:,} weights", "Use a smaller model.")
-        shared, gradient, local, slopes = np.zeros((p, p)), np.zeros(p), [], []
-        for program, states, u, y in self._batches(parameters):
-            local.append(np.zeros((len(y), n, p + n)))
-            slopes.append(np.zeros((len(y), 1, n)))
-            for rows, run, dy in program.sensitivities(states, u):
-                error = (run - y[:, rows]).reshape(len(y), 1, -1)
-                dy = dy.reshape(len(y), -1, dy.shape[-1])[:, :, : p + n]
-                by_weights, by_state = dy.reshape(-1, p + n)[:, :p], dy[:, :, p:]
-                shared += by_weights.T @ by_weights
-                gradient += error.ravel() @ by_weights
-                local[-1] += by_state.swapaxes(1, 2) @ dy
-                slopes[-1] += error @ by_state
-        gram = Gram(shared, *np.split(np.concatenate(local), [p], axis=2))
-        return gram, np.append(gradient, np.concatenate(slopes))
+        runs = (len(parameters) - p) // max(n, 1)
+        kept = list(self._blocks(parameters)) if self.size * (p + n) <= KEPT else []
+
+        def pulled(block: Block, cotangent: Array, total: Array) -> None:
+            by_run = (cotangent[:, None] @ block.slopes)[:, 0]
+            total[:p] += by_run[:, :p].sum(axis=0)
+            total[p:][block.runs.start * n : block.runs.stop * n] += by_run[:, p:].ravel()
+
+        def pullback(cotangent: Array) -> Array:
+            total = np.zeros_like(parameters)
+            for block in kept or self._blocks(parameters):
+                pulled(block, cotangent[block.places], total)
+            return total
+
+        shared, local, gradient = (
+            np.zeros((p, p)),
+            np.zeros((runs, n, p + n)),
+            np.zeros_like(parameters),
+        )
+        for block in kept or self._blocks(parameters):
+            by_weights = block.slopes.reshape(block.errors.size, -1)[:, :p]
+            shared += by_weights.T @ by_weights
+            pulled(block, block.errors, gradient)
+            if n:  # else there is no group
+                local[block.runs] += block.slopes[..., p:].swapaxes(1, 2) @ block.slopes
+        return Linearised(Gram(shared, local[..., :p], local[..., p:]), gradient, pullback)
 
     def triangle(self, parameters: Array) -> Array:
         """Return R from the QR of [Jacobian by the weights, residuals]. Those of parts merge."""
         p = self.program.n_weights
-        require_memory(4 * p**2, f"Gauss-Newton on {p:,} weights", "Use a smaller model.")
         triangle = np.zeros((p + 1, p + 1), order="F")
-        for program, states, u, y in self._batches(parameters):
-            for rows, run, dy in program.sensitivities(states, u):
-                joint = np.concatenate([dy[..., :p], (run - y[:, rows])[..., None]], axis=-1)
-                triangle = update_triangle(triangle, joint.reshape(-1, p + 1))
+        for block in self._blocks(parameters):
+            triangle = update_triangle(triangle, block.joint(p).reshape(-1, p + 1))
         return triangle
-
-    def pullback(self, parameters: Array, cotangent: Array) -> Array:
-        gradient, slopes = np.zeros(self.program.n_weights), []
-        for program, states, u, y in self._batches(parameters):
-            by_weights, by_states = program.pullback(states, u, cotangent[: y.size])
-            gradient, cotangent = gradient + by_weights, cotangent[y.size :]
-            slopes.append(by_states)
-        return np.append(gradient, np.concatenate(slopes))[: len(parameters)]
 
     def held_out_errors(self, parameters: Array, ridge: Array, parts: int = 12) -> Array:
         """Estimate the RMS error on each of `parts` stretches, had the fit left it out.
@@ -75,25 +100,29 @@ class RunError:
         Near a minimum of |r|^2 + sum(ridge * weights^2), one Newton step takes a stretch out.
         A stretch in which a run begins may still choose that run's starting state.
         """
-        p, size = self.program.n_weights, sum(y.size for _, y in self.segments)
-        grams, seen = np.zeros((parts, p + 1, p + 1)), 0
-        for program, states, u, y in self._batches(parameters):
-            for rows, run, dy in program.sensitivities(states, u):
-                joint = np.concatenate([dy[..., :p], (run - y[:, rows])[..., None]], axis=-1)
-                position = seen + np.arange(y.size).reshape(y.shape)[:, rows]
-                part = position * parts // size
-                if rows.start == 0:
-                    early = part == part[:, :1, :1]
-                    joint = _without(dy[..., p:] * early[..., None], joint)
-                for k in np.unique(part):
-                    block = joint[part == k]
-                    grams[k] += block.T @ block
-            seen += y.size
+        p = self.program.n_weights
+        grams = np.zeros((parts, p + 1, p + 1))
+        for block in self._blocks(parameters):
+            joint, part = block.joint(p), block.places * parts // self.size
+            if block.begins:
+                joint = _without(block.slopes[..., p:] * (part == part[:, :1])[..., None], joint)
+            for k in np.unique(part):
+                rows = joint[part == k]
+                grams[k] += rows.T @ rows
         total = grams.sum(axis=0)[:p, :p] + np.diag(ridge)
         np.fill_diagonal(total, total.diagonal() * (1 + 1e-10) + 1e-100)
         moves = [np.append(np.linalg.solve(total - g[:p, :p], g[:p, p]), 1) for g in grams]
         squares = np.abs([move @ g @ move for move, g in zip(moves, grams, strict=True)])
-        return np.sqrt(squares * parts / size)
+        return np.sqrt(squares * parts / self.size)
+
+    def _blocks(self, parameters: Array) -> Iterator[Block]:
+        p, runs, seen = self.program.n_weights, slice(0, 0), 0
+        for program, states, u, y in self._batches(parameters):
+            runs = slice(runs.stop, runs.stop + len(y))
+            places = np.arange(seen, seen := seen + y.size).reshape(y.shape)
+            for rows, run, dy in program.sensitivities(states, u, self.states is None):
+                own, errors = (x.reshape(len(y), -1) for x in (places[:, rows], run - y[:, rows]))
+                yield Block(runs, rows.start == 0, own, errors, dy.reshape(*own.shape, -1))
 
     def _batches(self, parameters: Array) -> Iterator[tuple[Program, Array, Array, Array]]:
         """Yield (program, states, u, y) for a few runs at a time."""
@@ -110,6 +139,6 @@ class RunError:
 
 def _without(columns: Array, joint: Array) -> Array:
     """Remove from each run of `joint` what the same run of `columns` explains."""
-    a, b = (x.reshape(len(x), -1, x.shape[-1]) for x in (columns, joint))
-    gram = a.swapaxes(1, 2) @ a + 1e-8 * np.eye(a.shape[-1])
-    return (b - a @ np.linalg.solve(gram, a.swapaxes(1, 2) @ b)).reshape(joint.shape)
+    across = columns.swapaxes(1, 2)
+    gram = across @ columns + 1e-8 * np.eye(columns.shape[-1])
+    return joint - columns @ np.linalg.solve(gram, across @ joint)

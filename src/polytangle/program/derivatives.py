@@ -1,0 +1,159 @@
+"""The reverse interpreter, and the derivatives of a run. Nothing here checks bounds.
+
+Once a run has passed through some steps, their Jacobians do not depend on one another. So the
+reverse pass takes many steps at once, each in a lane of its own, and all its loops vectorise.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from polytangle.base import BLOCK_NUMBERS, Array, Indices
+from polytangle.program import interpreter as op
+from polytangle.program.interpreter import advance, combine, compiled, copy, index, inlined
+
+LANES = 32
+ONE, MINUS_ONE, BY_A, BY_B = range(4)  # further rows of values, for slopes that have no address
+CONSTANT, UNREACHED, REACHED = range(3)  # the status of an address in a reverse pass
+
+
+class Scratch(NamedTuple):
+    """The arrays that `sensitivities` works in."""
+
+    values: Array  # (addresses + 4, lanes)
+    adjoint: Array  # (addresses, lanes)
+    moving: Indices  # the addresses whose values change from step to step
+    fresh: Indices  # the status of each address before a pass
+    status: Indices
+    slopes: Array  # (lanes, slopes): of each result, by the weights it reached and a span of states
+    columns: Indices  # (slopes,): the address that each is by
+    spans: Indices  # (results + 1, 2): where each result's slopes start, by weights and by states
+    rows: Array  # the derivatives of the results, over the whole run so far
+
+    @classmethod
+    def of(cls, code: Indices, memory: Array, results: int, at: int, n: int, m: int) -> "Scratch":
+        """Make room for a program with `at` weights, `n` states and `m` inputs."""
+        size, most = len(memory), results * (at + n) + 8  # a power of 2 would crowd the cache
+        lanes = min(LANES, max(4 * BLOCK_NUMBERS // (size + most), 1))
+        edges = np.zeros(size + 1, np.int8)
+        edges[code[:, 1]] += 1
+        edges[code[:, 1] + code[:, 4] * code[:, 6]] -= 1
+        fresh = edges[:-1].cumsum(dtype=np.int8)
+        moving = np.append(np.arange(at, at + n + m), fresh.nonzero()).astype(np.uint32)
+        fresh[: at + n] = UNREACHED
+        values = np.append(memory, [1, -1, 0, 0]).repeat(lanes).reshape(-1, lanes)
+        return cls(
+            values, np.empty((size, lanes)), moving, fresh, fresh.copy(), np.empty((lanes, most)),
+            np.zeros(most, np.uint32), np.zeros((results + 1, 2), np.int64), np.empty(most),
+        )  # fmt: skip
+
+
+@inlined
+def _pull(s: Scratch, to: int, out: int, slope: int) -> None:
+    """Add the derivative by address `out`, times the row `slope` of values, to that by `to`."""
+    if s.status[index(to)] == REACHED:
+        for lane in range(s.values.shape[1]):
+            s.adjoint[index(to), lane] += s.adjoint[index(out), lane] * s.values[index(slope), lane]
+    elif s.status[index(to)] == UNREACHED:
+        s.status[index(to)] = REACHED
+        for lane in range(s.values.shape[1]):
+            s.adjoint[index(to), lane] = s.adjoint[index(out), lane] * s.values[index(slope), lane]
+
+
+@compiled
+def _partials(kind: int, out: int, a: int, b: int, values: Array) -> tuple[int, int]:
+    """Return the rows of `values` that hold the slopes of a scalar operation, by a and by b."""
+    end = len(values) - 4
+    if kind <= op.SUBTRACT:
+        return end + ONE, end + (ONE if kind == op.ADD else MINUS_ONE)
+    z, x, y, by_a, by_b = values[out], values[a], values[b], values[end + BY_A], values[end + BY_B]
+    for lane in range(len(z)):
+        if kind <= op.MAXIMUM:  # the result is one of the operands
+            by_a[lane], by_b[lane] = (1.0, 0.0) if z[lane] == x[lane] else (0.0, 1.0)
+        elif kind == op.DIVIDE:
+            by_a[lane], by_b[lane] = 1 / y[lane], -z[lane] / y[lane]
+        else:
+            by_a[lane], by_b[lane] = 0.5 / z[lane], 0.0
+    return end + BY_A, end + BY_B
+
+
+@compiled
+def _reverse(code: Indices, result: int, s: Scratch) -> None:
+    """Find the derivatives of one result by every address that it depends on."""
+    copy(s.status, 0, s.fresh, 0, len(s.fresh))
+    s.status[result], s.adjoint[result] = REACHED, 1.0
+    for back in range(len(code)):
+        row = index(len(code) - 1 - back)
+        kind, out = code[row, 0], np.int64(code[row, 1])
+        if kind < op.MATMUL and s.status[index(out)] != REACHED:
+            continue
+        a, b = np.int64(code[row, 2]), np.int64(code[row, 3])
+        if op.MULTIPLY < kind < op.MATMUL:
+            by_a, by_b = _partials(kind, out, a, b, s.values)
+            _pull(s, a, out, by_a)
+            _pull(s, b, out, by_b)
+            continue
+        m, k, n = np.int64(code[row, 4]), np.int64(code[row, 5]), np.int64(code[row, 6])
+        for i in range(m):
+            for j in range(n):
+                for inner in range(k * (s.status[index(out + i * n + j)] == REACHED)):
+                    left = a + i * k + inner
+                    right = b + (i if kind == op.PRODUCT else inner * n + j)
+                    _pull(s, left, out + i * n + j, right)
+                    _pull(s, right, out + i * n + j, left)
+
+
+@compiled
+def _find_slopes(code: Indices, at: int, n: int, results: Indices, s: Scratch) -> None:
+    """Fill `slopes`, `columns` and `spans`."""
+    found = 0
+    for i in range(len(results)):
+        _reverse(code, results[i], s)
+        low, high = at + n, 0
+        for address in range(at, at + n):
+            if s.status[index(address)] == REACHED:
+                low, high = min(low, address), address
+        for address in range(at + n):
+            reached = s.status[address] == REACHED
+            if reached or low < address < high:
+                for lane in range(len(s.slopes)):
+                    s.slopes[lane, index(found)] = s.adjoint[address, lane] if reached else 0.0
+                s.columns[index(found)] = address
+                found += 1
+        s.spans[i, 1], s.spans[i + 1, 0] = found - max(high + 1 - low, 0), found
+
+
+@compiled
+def _chain(slopes: Array, tangent: Array, at: int, width: int, s: Scratch) -> None:
+    """Fill `rows` by the chain rule, from one step's slopes and the derivatives of its state."""
+    for i in range(len(s.spans) - 1):
+        first, middle, last = s.spans[i, 0], s.spans[i, 1], s.spans[i + 1, 0]
+        state = (np.int64(s.columns[middle]) - at) * width
+        combine(s.rows, i * width, slopes, middle, tangent, state, last - middle, width)
+        for k in range(first, middle):
+            s.rows[index(i * width + s.columns[index(k)])] += slopes[index(k)]
+
+
+@compiled
+def sensitivities(
+    code: Indices, memory: Array, at: int, results: Indices,
+    states: Array, tangents: Array, u: Array, y: Array, jacobian: Array, s: Scratch,
+) -> None:  # fmt: skip
+    """Fill y and its derivatives, and advance `states` and their `tangents` in place.
+
+    The runs lie end to end in the rows of `u`, `y` and `jacobian`. A derivative is by the weights
+    and then, if it is wide enough, by the starting state.
+    """
+    n, steps, lanes = states.shape[1], len(y) // len(states), s.values.shape[1]
+    width = jacobian.shape[1] // y.shape[1]
+    for first in range(0, len(y), lanes):
+        times = range(first, min(first + lanes, len(y)))
+        for t in times:
+            advance(code, memory, at, results, states[t // steps], u[t], y[t])
+            for address in s.moving:
+                s.values[address, index(t - first)] = memory[address]
+        _find_slopes(code, at, n, results, s)
+        for t in times:
+            _chain(s.slopes[t - first], tangents[t // steps], at, width, s)
+            copy(tangents[t // steps], 0, s.rows, 0, n * width)
+            copy(jacobian[t], 0, s.rows, n * width, jacobian.shape[1])
