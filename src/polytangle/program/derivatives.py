@@ -83,17 +83,15 @@ def _reverse(code: Indices, result: int, s: Scratch) -> None:
     copy(s.status, 0, s.fresh, 0, len(s.fresh))
     s.status[result], s.adjoint[result] = REACHED, 1.0
     for back in range(len(code)):
-        row = index(len(code) - 1 - back)
-        kind, out = code[row, 0], np.int64(code[row, 1])
+        row = code[index(len(code) - 1 - back)]
+        kind, (out, a, b, m, k, n) = row[0], op.operands(row)
         if kind < op.MATMUL and s.status[index(out)] != REACHED:
             continue
-        a, b = np.int64(code[row, 2]), np.int64(code[row, 3])
         if op.MULTIPLY < kind < op.MATMUL:
             by_a, by_b = _partials(kind, out, a, b, s.values)
             _pull(s, a, out, by_a)
             _pull(s, b, out, by_b)
             continue
-        m, k, n = np.int64(code[row, 4]), np.int64(code[row, 5]), np.int64(code[row, 6])
         for i in range(m):
             for j in range(n):
                 for inner in range(k * (s.status[index(out + i * n + j)] == REACHED)):

@@ -1,4 +1,4 @@
-"""The forward and reverse interpreters and their loops over time: all the compiled code there is.
+"""The forward interpreter, and its loop over time.
 
 Nothing here checks bounds; `Program` does, before it calls in. One flat `memory` holds the weights,
 the state, the input, then constants and intermediate values. A row of `code` is
@@ -17,11 +17,15 @@ from polytangle.base import Array, Indices
 MULTIPLY, ADD, SUBTRACT, COPY, MINIMUM, MAXIMUM, DIVIDE, SQRT, MATMUL, PRODUCT = range(10)
 
 inlined = njit(inline="always")
+whole: Any = np.int64
 index = np.uint64  # unsigned subscripts need no test for wrap-around, so the loops vectorise
 
 
 def compiled(function: Any) -> Any:
-    """Compile on first use, and keep the result on disk if there is a place to write it."""
+    """Compile on first use, and keep the result on disk if there is a place to write it.
+
+    No loop allocates, so none counts references to its arrays, which costs more than the sums.
+    """
     loop = njit(
         function, nogil=True, _nrt=False, error_model="numpy", fastmath={"reassoc", "contract"}
     )
@@ -31,10 +35,10 @@ def compiled(function: Any) -> Any:
 
 
 @inlined
-def _dot(x: Array, a: int, y: Array, b: int, size: int) -> float:
+def _dot(x: Array, a: int, b: int, size: int, stride: int) -> float:
     total = 0.0
     for i in range(size):
-        total += x[index(a + i)] * y[index(b + i)]
+        total += x[index(a + i)] * x[index(b + i * stride)]
     return total
 
 
@@ -61,35 +65,72 @@ def combine(
             x[index(a + i)] = total + f3 * y[index(b3 + i)] + (x[index(a + i)] if j else 0.0)
 
 
+@inlined
+def operands(row: Indices) -> tuple[int, int, int, int, int, int]:
+    """Return (out, a, b, m, k, n) as signed numbers."""
+    return whole(row[1]), whole(row[2]), whole(row[3]), whole(row[4]), whole(row[5]), whole(row[6])
+
+
+@inlined
+def _vector(row: Indices, memory: Array) -> None:
+    out, a, b, m, k, n = operands(row)
+    if row[0] == PRODUCT:
+        for i in range(m):
+            memory[index(out + i)] = memory[index(a + i)] * memory[index(b + i)]
+    elif n == 1:
+        for i in range(m):
+            memory[index(out + i)] = _dot(memory, a + i * k, b, k, 1)
+    elif n < 8:
+        for i in range(m):
+            for j in range(n):
+                memory[index(out + i * n + j)] = _dot(memory, a + i * k, b + j, k, n)
+    else:
+        for i in range(m):
+            combine(memory, out + i * n, memory, a + i * k, memory, b, k, n)
+
+
+@inlined
+def _scalar(op: int, x: float, y: float) -> float:
+    if op <= SUBTRACT:
+        return x * y if op == MULTIPLY else x + y if op == ADD else x - y
+    if op <= MAXIMUM:
+        return x if op == COPY or (x <= y if op == MINIMUM else x >= y) else y
+    return x / y if op == DIVIDE else np.sqrt(x)
+
+
+@inlined
+def _scalars(op: int, code: Indices, memory: Array, row: int) -> int:
+    """Carry out the rows that repeat one scalar operation, and return the row after them."""
+    while True:
+        at, row = index(row), row + 1
+        memory[code[at, 1]] = _scalar(op, memory[code[at, 2]], memory[code[at, 3]])
+        if row == len(code) or code[index(row), 0] != op:
+            return row
+
+
 @compiled
 def forward(code: Indices, memory: Array) -> None:
-    """Carry out every operation in order."""
-    for row in range(len(code)):
-        op, out, a, b = code[row, 0], code[row, 1], code[row, 2], code[row, 3]
-        x, y = memory[a], memory[b]
-        if op <= SUBTRACT:  # the common cases share a branch, which avoids a jump table
-            memory[out] = x * y if op == MULTIPLY else x + (y if op == ADD else -y)
+    """Carry out every operation in order. A literal operation gives each its own tight loop."""
+    row = 0
+    while row < len(code):
+        op = code[index(row), 0]
+        if op >= MATMUL:
+            _vector(code[index(row)], memory)
+            row += 1
+        elif op == MULTIPLY:
+            row = _scalars(MULTIPLY, code, memory, row)
+        elif op == ADD:
+            row = _scalars(ADD, code, memory, row)
+        elif op == SUBTRACT:
+            row = _scalars(SUBTRACT, code, memory, row)
         elif op == COPY:
-            memory[out] = x
+            row = _scalars(COPY, code, memory, row)
         elif op == MINIMUM:
-            memory[out] = x if x <= y else y
+            row = _scalars(MINIMUM, code, memory, row)
         elif op == MAXIMUM:
-            memory[out] = x if x >= y else y
-        elif op == DIVIDE:
-            memory[out] = x / y
-        elif op == SQRT:
-            memory[out] = np.sqrt(x)
+            row = _scalars(MAXIMUM, code, memory, row)
         else:
-            m, k, n = np.int64(code[row, 4]), np.int64(code[row, 5]), np.int64(code[row, 6])
-            if op == PRODUCT:
-                for i in range(m):
-                    memory[index(out + i)] = memory[index(a + i)] * memory[index(b + i)]
-            elif n == 1:
-                for i in range(m):
-                    memory[index(out + i)] = _dot(memory, a + i * k, memory, b, k)
-            else:
-                for i in range(m):
-                    combine(memory, out + i * n, memory, a + i * k, memory, b, k, n)
+            row = _scalars(op, code, memory, row)
 
 
 @inlined
