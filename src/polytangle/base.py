@@ -1,7 +1,9 @@
 """What every layer shares: array types, the error for bad input, and the limits on size."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from math import log10
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +38,27 @@ def require_time(seconds: float, what: str, remedy: str) -> None:
     if (hours := seconds / 3600) > MAX_HOURS:
         estimate = f"{what} needs about {hours:,.1f} hours; the limit is {MAX_HOURS}"
         raise InputError(f"{estimate}. {remedy}")
+
+
+@dataclass(frozen=True, eq=False)
+class Lazy:
+    """Stands in for a tall array, and builds only the rows that are asked for."""
+
+    count: int
+    build: Callable[[Any], Any]  # takes a slice, or row numbers
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.count, *self[:1].shape[1:]
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, rows: slice | Indices) -> Array:
+        return self.build(rows)
+
+
+Rows = Array | Lazy
 
 
 def row_blocks(rows: int, width: int) -> Iterator[slice]:

@@ -17,7 +17,7 @@ from polytangle.estimators.fitted import Fitted, Names
 from polytangle.estimators.forecaster import Forecaster
 from polytangle.estimators.records import Channels, join, read_records
 from polytangle.networks.convert import variable_order
-from polytangle.search.holdout import spread
+from polytangle.search.sampling import stretches
 from polytangle.search.settings import Settings
 from polytangle.search.workers import Progress, one_blas_thread
 from polytangle.solvers import ordering
@@ -118,8 +118,7 @@ def _read(y: Any, u: Any, limits: Settings) -> tuple[Series, Names]:
 def _sample(series: Series, limits: Any) -> Series:
     """Keep a few stretches, each far longer than the lags."""
     longest = Window(limits.lags or (), limits.input_lags or ()).length
-    block = np.arange(len(series)) // max(BLOCK_ROWS, 10 * longest)
-    return series.select(np.isin(block, spread(np.arange(block[-1] + 1), BLOCKS)))
+    return series.select(stretches(series, max(BLOCK_ROWS, 10 * longest), BLOCKS))
 
 
 def _fit_sample(

@@ -9,7 +9,7 @@ from polytangle.base import Array, Indices, InputError
 from polytangle.dynamics.lags import Window
 from polytangle.dynamics.series import Series
 from polytangle.networks.symmetric import Terms
-from polytangle.search.holdout import spread
+from polytangle.search.sampling import spread
 from polytangle.search.workers import Progress
 from polytangle.solvers.selection import monomials, select_terms
 

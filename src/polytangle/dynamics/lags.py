@@ -42,21 +42,6 @@ class Window:
 
 
 @dataclass(frozen=True, eq=False)
-class WindowRows:
-    """The variables at given times, built a block at a time so that the record is never copied."""
-
-    window: Window
-    series: Series
-    times: Indices
-
-    def __len__(self) -> int:
-        return len(self.times)
-
-    def __getitem__(self, rows: slice) -> Array:
-        return self.window.variables(self.series, self.times[rows])
-
-
-@dataclass(frozen=True, eq=False)
 class Lags:
     """The state is the recent outputs, then the recent inputs, each newest first."""
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from polytangle.base import Array, Indices
+from polytangle.base import Array, Indices, Lazy
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,7 @@ class Series:
     @classmethod
     def of(cls, y: Array, u: Array) -> Self:
         """Make a single record."""
-        return cls(y, u, np.arange(len(y)))
+        return cls(y, u, np.arange(len(y), dtype=np.int32))
 
     def __len__(self) -> int:
         return len(self.y)
@@ -32,11 +32,21 @@ class Series:
         """Keep the rows of a mask. A record is split wherever rows are taken out of it."""
         if keep.all():
             return self
-        rows = np.flatnonzero(keep)
-        position = np.arange(len(rows))
-        first = (np.diff(rows, prepend=-2) > 1) | (self.age[rows] == 0)
-        age = position - np.maximum.accumulate(position * first)
-        return type(self)(self.y[rows], self.u[rows], age)
+        first = ((self.age == 0) | np.append(True, ~keep[:-1]))[keep]
+        return type(self)(self.y[keep], self.u[keep], ages(first))
+
+    def times_after(self, warmup: int) -> Lazy:
+        """The rows that have at least `warmup` rows of their record before them."""
+        starts = np.flatnonzero(self.age == 0)
+        lengths = np.diff(starts, append=len(self))
+        skipped = np.minimum(lengths, warmup).cumsum()
+        ends = lengths.cumsum() - skipped
+
+        def times(rows: slice | Indices) -> Indices:
+            k = np.arange(*rows.indices(ends[-1])) if isinstance(rows, slice) else rows
+            return k + skipped[ends.searchsorted(k, "right")]
+
+        return Lazy(int(ends[-1]), times)
 
     def delayed(self, delays: tuple[int, ...]) -> Self:
         """Shift each input later. Before a record begins, its first input stands in."""
@@ -48,6 +58,13 @@ class Series:
         rows = np.flatnonzero(self.age % factor == 0)
         u = np.add.reduceat(self.u, rows) / np.diff(rows, append=len(self))[:, None]
         return type(self)(self.y[rows], u, self.age[rows] // factor)
+
+
+def ages(first: np.ndarray) -> Indices:
+    """Count the rows since the last one that a mask marks as the first of a record."""
+    age = np.arange(len(first), dtype=np.int32)
+    age -= np.maximum.accumulate(age * first)
+    return age
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,3 +86,21 @@ class Scaling:
 
     def undo(self, x: Array) -> Array:
         return x * self.deviation + self.mean
+
+
+@dataclass(frozen=True, eq=False)
+class Standardised:
+    """Stands in for `scaling(x)` in a `Series` that is too long to copy."""
+
+    x: Array
+    scaling: Scaling
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.x.shape
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def take(self, rows: Indices, axis: int) -> Array:
+        return self.scaling(self.x.take(rows, axis))

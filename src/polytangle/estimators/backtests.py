@@ -88,7 +88,7 @@ def tiled(series: Series, chosen: np.ndarray, horizon: int) -> tuple[Indices, In
     """Cover the chosen rows with consecutive runs. Return the rows, and each one's step from 1."""
     if not chosen.any():
         raise InputError("No row to judge has enough history. Give more rows, or lower warmup.")
-    return np.flatnonzero(chosen), series.select(chosen).age % horizon + 1
+    return np.flatnonzero(chosen), series.select(chosen).age % min(horizon, len(series)) + 1
 
 
 def runs(fitted: Fitted, series: Series, rows: Indices, step: Indices) -> Array:

@@ -60,7 +60,7 @@ class Clock:
 
 
 def read_index(index: pd.Index, usual: Clock | None = None) -> tuple[Indices, Clock]:
-    """Return each row's position in whole steps, and the clock, which must keep the `usual` pace.
+    """Return the rows that follow a gap, and the clock, which must keep the `usual` pace.
 
     Labels that are not times are taken as consecutive.
     """
@@ -69,7 +69,10 @@ def read_index(index: pd.Index, usual: Clock | None = None) -> tuple[Indices, Cl
     name = None if index.name is None else str(index.name)
     kind = KINDS.get(type(index), "number")
     if kind == "number" and index.dtype.kind not in "iuf":
-        return np.arange(len(index)), Clock(kind, len(index) - 1, 1)
+        return np.empty(0, int), Clock(kind, len(index) - 1, 1)
+    regular = isinstance(index, pd.RangeIndex) or (kind in ("datetime", "timedelta") and index.freq)
+    if regular and len(index) > 100_000 and index[0] < index[1]:  # its end tells all
+        index = index[-100:]
     backwards = np.flatnonzero(~np.asarray(index[1:] > index[:-1]))
     if len(backwards):
         raise _refusal(index, backwards[0] + 1, "does not come after the one before. Sort the rows")
@@ -81,7 +84,7 @@ def read_index(index: pd.Index, usual: Clock | None = None) -> tuple[Indices, Cl
     clock = Clock(kind, last, step, str(index.tz) if getattr(index, "tz", None) else None, name)
     if usual and not clock.counts_rows and not 0.7 < clock.span / usual.span < 1.45:
         raise _refusal(index, 0, f"starts steps of {step}, not the model's {usual.step}. Resample")
-    return positions, clock
+    return np.flatnonzero(np.diff(positions) > 1) + 1, clock
 
 
 def is_uneven(index: pd.Index) -> bool:
@@ -91,8 +94,8 @@ def is_uneven(index: pd.Index) -> bool:
 
 
 def require_consecutive(index: pd.Index, what: str, usual: Clock | None) -> None:
-    if len(index) and len(gaps := np.flatnonzero(np.diff(read_index(index, usual)[0]) > 1)):
-        raise _refusal(index, gaps[0] + 1, f"of {what} follows a gap. Run each part separately")
+    if len(index) and len(gaps := read_index(index, usual)[0]):
+        raise _refusal(index, gaps[0], f"of {what} follows a gap. Run each part separately")
 
 
 def require_future(given: pd.Index, expected: pd.Index | None, usual: Clock | None) -> None:

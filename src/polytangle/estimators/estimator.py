@@ -61,7 +61,7 @@ class Estimator(ABC):
         *_, last = read.values()
         gaps = None if gaps is None else gaps[complete]
         fitted = self.fit_series(series, (outputs.names, inputs.names), progress, gaps, client)
-        if lost := losses(read, fitted.model.warmup):
+        if lost := losses(read, series, fitted.model.warmup):
             lost += f" The fit used {fitted.summary.windows:,} windows."
         ending = records.ending(last.series, fitted.model.warmup)
         return Saved(settings, fitted, outputs, inputs, ending, last.clock, span), lost
@@ -151,11 +151,11 @@ class Estimator(ABC):
         return self.saved_
 
 
-def losses(read: dict[Any, Record], warmup: int) -> str:
-    """Describe the rows that could not be used."""
-    series, complete = records.join(record.series for record in read.values())
+def losses(read: dict[Any, Record], series: Series, warmup: int) -> str:
+    """Describe the rows that could not be used, once the records were joined into `series`."""
+    missing = sum(len(record.series) for record in read.values()) - len(series)
     counts = {
-        "Rows with missing values, which split the data": (~complete).sum(),
+        "Rows with missing values, which split the data": missing,
         "Gaps in time, which split the data": sum(
             (r.series.age[1:] == 0).sum() for r in read.values()
         ),

@@ -57,13 +57,16 @@ class Fitted:
         """Find the first row that is well outside the training range, and describe it."""
         low, high = self.seen
         margin = 0.1 * (high - low) + 1e-9 * np.abs(high)
-        values = np.array([*y.T, *u.T])  # comparisons along the rows are several times faster
-        outside = ((values < (low - margin)[:, None]) | (values > (high + margin)[:, None])).T
-        if not outside.any():
+        columns, names = [*y.T, *u.T], self.summary.outputs + self.summary.inputs
+        found = [
+            (int(((x < a) | (x > b)).argmax()), k)
+            for k, (x, a, b) in enumerate(zip(columns, low - margin, high + margin, strict=True))
+            if len(x) and (x.min() < a or x.max() > b)
+        ]
+        if not found:
             return None
-        row, k = divmod(int(outside.argmax()), outside.shape[1])
-        name = (self.summary.outputs + self.summary.inputs)[k]
-        return row, f"{name} is {values[k, row]:.4g}, against {low[k]:.4g} to {high[k]:.4g}"
+        row, k = min(found)
+        return row, f"{names[k]} is {columns[k][row]:.4g}, against {low[k]:.4g} to {high[k]:.4g}"
 
     def plain_polynomial(self) -> tuple[Network, Marginals, tuple[str, ...]]:
         dynamics, summary = self.model.dynamics, self.summary

@@ -10,7 +10,7 @@ import numpy as np
 from polytangle.base import Array, Indices, InputError
 from polytangle.dynamics.lags import Lags
 from polytangle.dynamics.model import Dynamics, Scaled
-from polytangle.dynamics.series import Scaling, Series
+from polytangle.dynamics.series import Scaling, Series, Standardised
 from polytangle.dynamics.tether import Tether
 from polytangle.entropy.marginals import Marginals
 from polytangle.estimators.fitted import Fitted, HeldOut, Names
@@ -19,14 +19,16 @@ from polytangle.networks.bounded import Linear, Vote
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of
 from polytangle.search.contest import contest
-from polytangle.search.holdout import PARTS, Contender, Fold, Holdout, spread
+from polytangle.search.holdout import PARTS, Contender, Fold, Holdout
 from polytangle.search.lags import SMALL
 from polytangle.search.recipes import Space
+from polytangle.search.sampling import spread, stretches, timescale
 from polytangle.search.settings import Settings
 from polytangle.search.summary import Choice, Summary
 from polytangle.search.workers import Progress, start_workers
 from polytangle.solvers.device import check_device
 
+STRETCHES, STRETCH = 16, 8192  # the sample of a long series
 CLEAN = -3.0  # a log error below which the series is taken to be deterministic
 
 
@@ -40,10 +42,10 @@ def fit_series(
     """
     check_device(settings.device)
     settings = settings if gaps is None else replace(settings, dynamics="flow").checked()
-    task = Task.of(series, names)
+    task = Task.of(series, names, settings)
     space = task.space(settings, gaps)
     with start_workers(settings.n_jobs, progress, client) as workers:
-        best, linear = contest(space, workers)
+        best, linear = contest(space, workers, task.whole)
         calibrated = _calibration(best, space, task, workers.pool.map)
         model, choice = best.finish()
         calibration = calibrated()
@@ -64,20 +66,32 @@ class Task:
 
     series: Series
     names: Names
+    sampled: np.ndarray  # a mask of the rows that the search sees
     y_scaling: Scaling
     u_scaling: Scaling
 
     @classmethod
-    def of(cls, series: Series, names: Names) -> Self:
+    def of(cls, series: Series, names: Names, settings: Settings | None = None) -> Self:
+        """With `settings`, a long series is sampled, so that memory does not grow with its rows."""
         if not series.y.size:
             raise InputError("No row is complete. Drop the columns that are mostly missing.")
-        return cls(series, names, Scaling.of(series.y), Scaling.of(series.u))
+        sampled = _sampled(series, settings) if settings else series.age >= 0
+        sample = series.select(sampled)
+        return cls(series, names, sampled, Scaling.of(sample.y), Scaling.of(sample.u))
+
+    @property
+    def whole(self) -> Series:
+        y: Any = Standardised(self.series.y, self.y_scaling)
+        u: Any = Standardised(self.series.u, self.u_scaling)
+        return Series(y, u, self.series.age)
 
     def space(self, settings: Settings, gaps: Array | None = None) -> Space:
-        series = self.series
-        settings.require_affordable(len(series), *map(len, self.names))
-        scaled = Series(self.y_scaling(series.y), self.u_scaling(series.u), series.age)
-        return Space(settings, scaled, np.append(self.y_scaling(0), self.u_scaling(0)), gaps)
+        settings.require_affordable(len(self.series), *map(len, self.names))
+        sample, origin = self.series.select(self.sampled), (self.y_scaling(0), self.u_scaling(0))
+        scaled = Series(self.y_scaling(sample.y), self.u_scaling(sample.u), sample.age)
+        return Space(
+            settings, scaled, np.append(*origin), gaps if gaps is None else gaps[self.sampled]
+        )
 
     def calibration(
         self, models: Sequence[Any], runner: Callable[[Any], Any], holdout: Holdout, steps: int,
@@ -111,8 +125,9 @@ class Task:
             np.sqrt((own**2).mean(axis=(1, 2))) * scaling.deviation
             for own in (_with_baselines(calibrated.errors, linear, first, space), errors)
         )
+        used = series if isinstance(model, Lags) else space.series
         summary = Summary(
-            choice, len(weights_of(model)), *self.names, int((series.age >= model.warmup).sum()),
+            choice, len(weights_of(model)), *self.names, len(used.times_after(model.warmup)),
             holdout.horizon, ("model", "linear", "last value" if space.warmup else "mean"),
             one_step, free_run,
         )  # fmt: skip
@@ -121,6 +136,14 @@ class Task:
             Scaled(model, scaling, self.u_scaling), summary, seen, None, calibrated.calibration,
             HeldOut(scaling.undo(truth), scaling.undo(truth + errors)),
         )  # fmt: skip
+
+
+def _sampled(series: Series, settings: Settings) -> np.ndarray:
+    """Stretches grow with a slow series, and with the lags and the horizon that were asked for."""
+    asked = [settings.lags, settings.input_lags, settings.warmup, settings.horizon]
+    longest = max(np.max(steps or 0) for steps in asked)
+    length = max(STRETCH * np.clip(timescale(series) // 24, 1, 8), 8 * longest)
+    return stretches(series, min(length, len(series)), STRETCHES * round(max(settings.work, 1)))
 
 
 def _with_baselines(errors: Array, linear: Contender, holdout: Holdout, space: Space) -> Array:

@@ -79,7 +79,7 @@ class Forecaster(Settings, Estimator):
         if None in read and not saved.outputs.long:
             read = {None: running.continued(saved, read[None])}
         series, _ = records.join(record.series for record in read.values())
-        warn(losses(read, 0))
+        warn(losses(read, series, 0))
         if found := saved.fitted.excursion(series.y, series.u):
             warn(f"The new rows pass the model's range: {found[1]}. Only a new fit widens it.")
         *_, last = read.values()

@@ -66,7 +66,7 @@ class NeuralForecaster(NeuralSettings, Estimator):
         )  # fmt: skip
         space = task.space(baseline.checked())
         with start_workers(settings.n_jobs, progress) as workers:
-            linear = LagSearch(space, workers).linear()
+            linear = LagSearch(space, workers, space.series).linear()
         holdout, scaled = replace(linear.holdout, folds=linear.holdout.folds[:1]), space.series
         weights = module.learn(
             np.hstack([scaled.y, scaled.u]), *_starts(holdout, warmup),

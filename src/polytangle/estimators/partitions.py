@@ -22,8 +22,8 @@ from polytangle.estimators.groups import naming
 from polytangle.estimators.records import Channels
 from polytangle.estimators.storage import Saved
 from polytangle.program.weights import weights_of, with_weights
-from polytangle.search.holdout import spread
 from polytangle.search.runs import mean_squares, proposals, run_error, steady_steps, tiles
+from polytangle.search.sampling import spread
 from polytangle.search.settings import Settings
 from polytangle.search.workers import Progress, one_blas_thread
 from polytangle.solvers.lapack import update_triangle

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from polytangle.base import Array, InputError, require_memory
-from polytangle.dynamics.series import Series
+from polytangle.dynamics.series import Series, ages
 from polytangle.estimators.clock import Clock, read_index
 from polytangle.estimators.groups import is_long, naming, paired, split
 
 LARGEST = 1e100
+ENDS = np.fmin, np.fmax  # they pass over NaN, and need no copy
 
 
 class Table(NamedTuple):
@@ -23,7 +24,10 @@ class Table(NamedTuple):
 
 
 def read_table(data: Any, what: str) -> Table:
-    """Read one record. Missing values stay NaN; whatever else is no finite number is refused."""
+    """Read one record. Missing values stay NaN; whatever else is no finite number is refused.
+
+    The values may be a view of the caller's array.
+    """
     try:
         flat, pandas = np.ndim(data) == 1, isinstance(data, pd.Series | pd.DataFrame)
     except ValueError:
@@ -36,11 +40,12 @@ def read_table(data: Any, what: str) -> Table:
             "such arrays for separate records."
         )
     require_memory(int(np.size(data)), what, "Pass fewer rows, or fit a Dask frame.")
-    frame = pd.DataFrame(data)
+    frame = pd.DataFrame(data, copy=False)
     numeric = all(dtype.kind in "biuf" for dtype in frame.dtypes)
-    values = np.array((frame if numeric else frame.map(_number)).astype(float), order="C")
+    values = (frame if numeric else frame.map(_number)).astype(float).to_numpy()
     labels = tuple(c if isinstance(c, int) else str(c) for c in frame.columns.tolist())
-    if (bad := frame.notna().to_numpy(bool) & ~(np.abs(values) <= LARGEST)).any():
+    sound = numeric and max(abs(f.reduce(values, None, initial=0)) for f in ENDS) <= LARGEST
+    if not sound and (bad := frame.notna().to_numpy(bool) & ~(np.abs(values) <= LARGEST)).any():
         row, k = divmod(int(bad.argmax()), len(labels))
         raise InputError(
             f"{what} has '{frame.iat[row, k]}' in row {row + 1}, column {labels[k]!r}. Values "
@@ -140,11 +145,11 @@ def read_record(
         return Record(Series.of(values, drive), pd.RangeIndex(len(values)), None, flat)
     if isinstance(u, pd.Series | pd.DataFrame) and not index.equals(u.index):
         raise InputError(f"{names[0]} and {names[1]} have different indexes. Align them first.")
-    positions, clock = read_index(index, usual)
-    rows = np.arange(len(values))
-    age = rows - np.maximum.accumulate(rows * (np.diff(positions, prepend=0) > 1))
+    gaps, clock = read_index(index, usual)
+    first = np.zeros(len(values), bool)
+    first[gaps] = True
     stamps = pd.RangeIndex(len(values)) if index.dtype.kind == "O" and clock.counts_rows else index
-    return Record(Series(values, drive, age), stamps, clock, flat)
+    return Record(Series(values, drive, ages(first)), stamps, clock, flat)
 
 
 def read_records(
@@ -175,15 +180,18 @@ def read_inputs(inputs: Channels, u: Any, rows: int, what: str, which: str) -> A
 
 def join(parts: Iterable[Series]) -> tuple[Series, np.ndarray]:
     """Lay records end to end, split wherever a value is missing. Also say which rows are kept."""
-    y, u, age = map(
-        np.concatenate, zip(*((part.y, part.u, part.age) for part in parts), strict=True)
-    )
-    complete = ~(np.isnan(y).any(axis=1) | np.isnan(u).any(axis=1))
+    y, u, age = map(_joined, zip(*((part.y, part.u, part.age) for part in parts), strict=True))
+    complete: Any = ~(np.isnan(y).any(axis=1) | np.isnan(u).any(axis=1))
     return Series(y, u, age).select(complete), complete
+
+
+def _joined(parts: tuple[Any, ...]) -> Any:
+    return np.ascontiguousarray(np.concatenate(parts) if parts[1:] else parts[0])
 
 
 def ending(series: Series, rows: int) -> Series:
     """Return up to `rows` last rows, stopping at the last gap or missing value."""
-    kept, complete = join([series])
-    count = min(rows, kept.age[-1] + 1) if complete[-1:].any() else 0
+    last = slice(max(len(series) - rows, 0), None)
+    kept, complete = join([Series(series.y[last], series.u[last], series.age[last])])
+    count = min(len(kept), kept.age[-1] + 1) if complete[-1:].any() else 0
     return Series.of(kept.y[len(kept) - count :].copy(), kept.u[len(kept) - count :].copy())

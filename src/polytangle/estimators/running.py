@@ -104,13 +104,13 @@ def _warmup(saved: Saved, series: Series, source: str) -> Series:
 
 
 def _run(saved: Saved, past: Series, u: Array, offset: int) -> tuple[Array, str]:
-    if len(missing := np.argwhere(np.isnan(u))):
-        row, name = offset + missing[0, 0] + 1, saved.inputs.names[missing[0, 1]]
+    if np.isnan(u).any():
+        row, k = np.argwhere(np.isnan(u))[0]
+        row, name = offset + row + 1, saved.inputs.names[k]
         raise InputError(f"The input {name} is missing in row {row}. A run needs every input.")
     y = saved.fitted.run(past, u)
-    found = saved.fitted.excursion(np.concatenate([past.y, y]), np.concatenate([past.u, u]))
-    if found is None:
-        return y, ""
-    step = found[0] - len(past) + 1
-    where = f"at step {step}" if step > 0 else "at step 0, in its history"
-    return y, f"The run left the range seen in training {where}: {found[1]}."
+    if found := saved.fitted.excursion(past.y, past.u):
+        where = "at step 0, in its history"
+    elif found := saved.fitted.excursion(y, u):
+        where = f"at step {found[0] + 1}"
+    return y, f"The run left the range seen in training {where}: {found[1]}." if found else ""

@@ -9,8 +9,8 @@ from polytangle.dynamics.model import Dynamics, each_member
 from polytangle.dynamics.series import Series
 from polytangle.estimators.fitted import Fitted
 from polytangle.program.weights import weights_of, with_weights
-from polytangle.search.holdout import spread
 from polytangle.search.runs import mean_squares, proposals, run_error, steady_steps, tiles
+from polytangle.search.sampling import spread
 
 FEWEST_RUNS, MOST_ROWS, ROUNDS = 8, 20_000, 10
 

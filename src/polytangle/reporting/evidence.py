@@ -10,7 +10,7 @@ from polytangle.base import Array, Indices, InputError
 from polytangle.estimators import backtests, records
 from polytangle.estimators.fitted import Fitted
 from polytangle.estimators.storage import Saved
-from polytangle.search.holdout import spread
+from polytangle.search.sampling import spread
 
 FEWEST_RUNS = 20  # short data is covered by overlapping runs
 

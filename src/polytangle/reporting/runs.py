@@ -9,7 +9,7 @@ from polytangle.dynamics.series import Series
 from polytangle.reporting import canvas
 from polytangle.reporting.canvas import BLUE, GREY, INK, ORANGE, PALE, Section, label, legend, plot
 from polytangle.reporting.evidence import Evidence
-from polytangle.search.holdout import spread, timescale
+from polytangle.search.sampling import spread, timescale
 
 PANELS, TABLE_OUTPUTS = 3, 4  # the most outputs that a figure, and the table, show
 POINTS = 1500  # the most in a figure

@@ -23,7 +23,7 @@ from polytangle.networks.tree import chain
 from polytangle.program.weights import parts_of
 from polytangle.reporting import canvas, diagrams
 from polytangle.reporting.canvas import Section, plot
-from polytangle.search.holdout import spread
+from polytangle.search.sampling import spread
 from polytangle.search.summary import listed
 
 MOST_TERMS = 5000  # a larger expansion would hold up the page

@@ -8,6 +8,7 @@ import numpy as np
 
 from polytangle.base import InputError
 from polytangle.dynamics.model import Dynamics, Median
+from polytangle.dynamics.series import Series
 from polytangle.search import flow, state
 from polytangle.search.holdout import Contender, Holdout, is_exact
 from polytangle.search.lags import LagSearch
@@ -25,9 +26,9 @@ CLEARLY = 0.25  # on a short record of a plant, a smaller lead over the linear m
 FLATTERY = 0.4  # what a lag model seems to gain from being picked, out of many, on held-out runs
 
 
-def contest(space: Space, workers: Workers) -> tuple[Contender, Contender]:
+def contest(space: Space, workers: Workers, whole: Series) -> tuple[Contender, Contender]:
     """Return the winner and the linear baseline, which a nonlinear winner must clearly beat."""
-    settings, lags = space.settings, LagSearch(space, workers)
+    settings, lags = space.settings, LagSearch(space, workers, whole)
     linear = lags.linear()
     if settings.dynamics in ("state", "rnn"):
         return state.StateSearch(space, workers, lags.holdout).run(), linear

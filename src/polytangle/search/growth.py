@@ -8,9 +8,9 @@ import numpy as np
 from polytangle.base import Array, Indices
 from polytangle.dynamics.state import Projected, Recurrent, squash
 from polytangle.networks.symmetric import Terms
-from polytangle.search.holdout import spread
 from polytangle.search.imitation import imitation
 from polytangle.search.members import Form, Member, paths
+from polytangle.search.sampling import spread
 from polytangle.search.settings import Settings
 from polytangle.spaces.bases import exponents
 

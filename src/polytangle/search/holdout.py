@@ -11,6 +11,7 @@ from polytangle.base import Array, Indices
 from polytangle.dynamics.model import Dynamics
 from polytangle.dynamics.series import Series
 from polytangle.program.trace import trace
+from polytangle.search.sampling import spread, timescale
 from polytangle.search.summary import Choice
 
 PARTS = 5  # the rows are cut into this many consecutive parts; the last is held out first
@@ -124,20 +125,3 @@ def _rows_ahead(series: Series, mask: np.ndarray) -> Indices:
     lengths = [record.stop - record.start for record in series.select(mask).records()]
     ahead[mask] = np.concatenate([np.arange(length, 0, -1) for length in lengths])
     return ahead
-
-
-def spread(items: Indices, count: int) -> Indices:
-    """Take at most `count` items, evenly but with no period that the data could share."""
-    if count >= len(items):
-        return items
-    k = np.arange(max(count, 1))
-    edges = np.arange(len(k) + 1) * len(items) // len(k)
-    return items[edges[:-1] + (np.diff(edges) * (k * 0.6180339887 % 1)).astype(int)]
-
-
-def timescale(series: Series) -> int:
-    """The steps in which the outputs' autocorrelation falls to 1/e."""
-    y = series.y[:20_000] - series.y[:20_000].mean(axis=0)
-    power = (np.abs(np.fft.rfft(y, 2 * len(y), axis=0)) ** 2).sum(axis=1)
-    correlation = np.fft.irfft(power)[: len(y)]
-    return max(int(np.argmax(correlation < correlation[0] / np.e)), 1)

@@ -7,12 +7,14 @@ from functools import cached_property, partial
 import numpy as np
 
 from polytangle.dynamics.lags import Lags, voting
+from polytangle.dynamics.series import Series
 from polytangle.networks.network import NETWORKS
 from polytangle.program.weights import weights_of, with_weights
-from polytangle.search.candidates import as_dynamics, fit_family
-from polytangle.search.holdout import PARTS, Contender, Holdout, is_exact, spread
+from polytangle.search.candidates import Examples, as_dynamics, fit_family
+from polytangle.search.holdout import PARTS, Contender, Holdout, is_exact
 from polytangle.search.recipes import Recipe, Space
 from polytangle.search.runs import run_error
+from polytangle.search.sampling import spread
 from polytangle.search.summary import Choice
 from polytangle.search.trials import Level, Trial, try_recipe
 from polytangle.search.workers import Workers
@@ -24,8 +26,9 @@ SMALL = 400  # weights
 class LagSearch:
     """Iterating goes through the levels, and yields the best nonlinear model after each."""
 
-    def __init__(self, space: Space, workers: Workers) -> None:
-        self.space, self.workers = space, workers
+    def __init__(self, space: Space, workers: Workers, whole: Series) -> None:
+        """The winner is fitted to the `whole` series, of which `space` may have only a sample."""
+        self.space, self.workers, self.whole = space, workers, whole
         self.levels = _levels(len(space.series), space.settings.work)
         self.holdouts = [
             Holdout.of(space.series, space.warmup, level.folds, space.settings.horizon)
@@ -92,10 +95,11 @@ class LagSearch:
         space, level, holdout, recipe = self.space, self.levels[-1], self.holdout, trial.recipe
         if recipe.network in NETWORKS and trial.cost < -20:  # slow to fit, with nothing to gain
             return trial.models[0]
-        times = np.flatnonzero(space.series.age >= trial.models[0].warmup)
+        window = space.window(recipe)
+        data = Examples(window, self.whole, self.whole.times_after(window.length))
         grow = recipe.network == "powers" and not trial.larger  # more rows carry more centres
         size = level.size * PARTS // (PARTS - 1) if grow else trial.size
-        family = fit_family(space, recipe, times, size, level.work)
+        family = fit_family(space, recipe, data, size, level.work)
         model = as_dynamics(space, recipe, family.network(trial.ridge, family.sizes[-1]))
         model = _refined(holdout, model, space.series.age >= 0) if trial.refined else model
         errors = holdout.errors([model] * len(holdout.folds))

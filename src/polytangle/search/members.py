@@ -14,7 +14,7 @@ from polytangle.dynamics.starting import Estimated
 from polytangle.networks.symmetric import Terms
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of, with_weights
-from polytangle.search.holdout import spread
+from polytangle.search.sampling import spread
 from polytangle.solvers.gauss_newton import minimise
 from polytangle.solvers.run_error import RunError
 

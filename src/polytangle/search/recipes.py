@@ -11,7 +11,7 @@ from polytangle.base import Array, InputError
 from polytangle.dynamics.lags import Window
 from polytangle.dynamics.series import Series
 from polytangle.networks.network import NETWORKS
-from polytangle.search.holdout import timescale
+from polytangle.search.sampling import timescale
 from polytangle.search.settings import Settings
 
 COUNTS = (1, 2, 3, 4, 5, 7, 9, 12, 16, 24, 32, 48, 72, 120, 200)

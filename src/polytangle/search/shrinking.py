@@ -15,8 +15,9 @@ from polytangle.networks.bounded import Vote
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of, with_weights
 from polytangle.search.cuts import thinned, without_a_state
-from polytangle.search.holdout import Holdout, spread
+from polytangle.search.holdout import Holdout
 from polytangle.search.runs import run_error, steady_steps
+from polytangle.search.sampling import spread
 from polytangle.search.workers import Progress
 from polytangle.solvers.gauss_newton import minimise
 from polytangle.solvers.run_error import RunError

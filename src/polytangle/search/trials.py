@@ -11,9 +11,10 @@ from polytangle.base import Array, Indices
 from polytangle.dynamics.lags import Lags
 from polytangle.program.trace import trace_function
 from polytangle.program.weights import weights_of
-from polytangle.search.candidates import as_dynamics, fit_family
-from polytangle.search.holdout import ROUNDING, Holdout, is_exact, spread
+from polytangle.search.candidates import Examples, as_dynamics, fit_family
+from polytangle.search.holdout import ROUNDING, Holdout, is_exact
 from polytangle.search.recipes import Recipe, Space
+from polytangle.search.sampling import spread
 
 
 class Level(NamedTuple):
@@ -47,10 +48,9 @@ def try_recipe(
     """Fit a recipe on each fold, and tune its ridge and size by free runs."""
     series, window = space.series, space.window(recipe)
     most = min((level.size, *parent.larger[2:3])) if parent else level.size
-    families = [
-        fit_family(space, recipe, spread(np.flatnonzero(usable), level.rows), most, level.work)
-        for usable in (~fold.held & (series.age >= window.length) for fold in holdout.folds)
-    ]
+    usable = (np.flatnonzero(~fold.held & (series.age >= window.length)) for fold in holdout.folds)
+    examples = (Examples(window, series, spread(times, level.rows)) for times in usable)
+    families = [fit_family(space, recipe, data, most, level.work) for data in examples]
     ridges, sizes = families[0].ridges, families[0].sizes
     sample = spread(np.flatnonzero(holdout.folds[0].held), 400)
 

@@ -1,22 +1,13 @@
 """Exact least squares by blocked QR. Normal equations would lose half the digits."""
 
 from collections.abc import Callable
-from typing import Protocol
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from polytangle.base import Array, require_memory, row_blocks
+from polytangle.base import Array, Rows, require_memory, row_blocks
 from polytangle.solvers.device import put, room
 from polytangle.solvers.lapack import update_triangle
-
-
-class Rows(Protocol):
-    """A (rows, variables) array, or something that builds its rows on demand."""
-
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, rows: slice, /) -> Array: ...
 
 
 class RidgePath:
@@ -27,7 +18,7 @@ class RidgePath:
     """
 
     def __init__(
-        self, features: Callable[[Array], Array], x: Rows, y: Array, penalty: Array,
+        self, features: Callable[[Array], Array], x: Rows, y: Rows, penalty: Array,
         device: str | None = None,
     ) -> None:  # fmt: skip
         self.penalty, size = penalty, len(penalty) + y.shape[1]

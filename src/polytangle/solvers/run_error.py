@@ -116,13 +116,19 @@ class RunError:
         return np.sqrt(squares * parts / self.size)
 
     def _blocks(self, parameters: Array) -> Iterator[Block]:
-        p, runs, seen = self.program.n_weights, slice(0, 0), 0
+        runs, seen = slice(0, 0), 0
         for program, states, u, y in self._batches(parameters):
             runs = slice(runs.stop, runs.stop + len(y))
             places = np.arange(seen, seen := seen + y.size).reshape(y.shape)
             for rows, run, dy in program.sensitivities(states, u, self.states is None):
-                own, errors = (x.reshape(len(y), -1) for x in (places[:, rows], run - y[:, rows]))
-                yield Block(runs, rows.start == 0, own, errors, dy.reshape(*own.shape, -1))
+                own, errors = places[:, rows].reshape(len(y), -1), run - y[:, rows]
+                yield Block(
+                    runs,
+                    rows.start == 0,
+                    own,
+                    errors.reshape(own.shape),
+                    dy.reshape(*own.shape, -1),
+                )
 
     def _batches(self, parameters: Array) -> Iterator[tuple[Program, Array, Array, Array]]:
         """Yield (program, states, u, y) for a few runs at a time."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polytangle.base import Array, row_blocks
+from polytangle.base import Array, Indices, Rows, row_blocks
 from polytangle.networks.sites import OverSites
 from polytangle.program.trace import trace_function
 from polytangle.program.weights import with_weights
@@ -33,10 +33,10 @@ class Split:
         return put(self.x, self.device), put(self.y, self.device)
 
     @classmethod
-    def of(cls, x: Array, y: Array, rng: np.random.Generator, device: str | None = None) -> "Split":
+    def of(cls, x: Rows, y: Rows, rng: np.random.Generator, device: str | None = None) -> "Split":
         """Hold out a fifth of the rows, or a tenth of many. Fewer than five rows are all fitted."""
         order, held = rng.permutation(len(x)), max(min(len(x) // 5, 500), len(x) // 10)
-        return cls(x[order], y[order], len(x) - held, device)
+        return cls(_shuffled(x, order), _shuffled(y, order), len(x) - held, device)
 
     @property
     def train(self) -> slice:
@@ -72,6 +72,13 @@ class Split:
         program = trace_function(network, network.n_variables)
         per_row = 2 * len(program.memory) + self.y.shape[1] * program.n_weights**2 / 400
         return len(self.x) * per_row + program.n_weights**3 / 500 + 1e5
+
+
+def _shuffled(x: Rows, order: Indices) -> Array:
+    result = np.empty(x.shape)
+    for rows in row_blocks(len(x), 8 * result.shape[1]):
+        result[rows] = x[order[rows]]
+    return result
 
 
 class Polished(NamedTuple):

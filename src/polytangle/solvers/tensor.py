@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from polytangle.base import Array, InputError, require_memory
+from polytangle.base import InputError, Rows, require_memory
 from polytangle.networks import draw
 from polytangle.networks.mera import Mera
 from polytangle.networks.network import NETWORKS, Network
@@ -22,8 +22,8 @@ MAX_MERA_WIDTH = 2**20  # on the arrays that contracting one row builds
 
 def fit_tensor_network(
     name: str,
-    x: Array,
-    y: Array,
+    x: Rows,
+    y: Rows,
     *,
     representation: str,
     order: int,
