@@ -61,7 +61,7 @@ class Lazy:
 Rows = Array | Lazy
 
 
-def row_blocks(rows: int, width: int) -> Iterator[slice]:
+def row_blocks(rows: int, width: int, least: int = 1) -> Iterator[slice]:
     """Split `rows` into blocks that stay small when each row takes `width` numbers."""
-    size = max(BLOCK_NUMBERS // max(width, 1), 1)
+    size = max(BLOCK_NUMBERS // max(width, 1), least)
     return (slice(start, min(start + size, rows)) for start in range(0, rows, size))

@@ -138,7 +138,7 @@ def _parts(y: Any, u: Any) -> list[tuple[Any, Any]]:
 
 @one_blas_thread()
 def _merged(*triangles: Array) -> Array:
-    return update_triangle(np.zeros_like(triangles[0]), np.vstack(triangles))
+    return update_triangle(None, np.vstack(triangles))
 
 
 def _corrected(fitted: Fitted, check: Series, triangle: Callable[[Scaled, int], Array]) -> Fitted:

@@ -148,10 +148,10 @@ def _powers(
     powers = Powers(np.empty((1 + z.shape[1], 0)), order, True)
     powers = replace(powers, centres=np.ascontiguousarray(powers.lift(z).T))
     pivots, norm = pivoted_cholesky(
-        np.vstack([*map(powers.features, _blocks(z, 16 * len(z)))]), 1e-15
+        np.vstack([*map(powers.features, _blocks(z, 16 * len(z)))]), 1e-15, size
     )
-    powers = Powers(np.ascontiguousarray(powers.centres[:, pivots[:size]]), order, normalised)
-    path = RidgePath(lambda x: powers.features(frame(x)), x, y, norm[:size, :size], device)
+    powers = Powers(np.ascontiguousarray(powers.centres[:, pivots]), order, normalised)
+    path = RidgePath(lambda x: powers.features(frame(x)), x, y, norm, device)
 
     def network(ridge: float, size: int) -> Powers:
         centres = np.ascontiguousarray(powers.centres[:, :size])

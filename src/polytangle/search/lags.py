@@ -123,7 +123,7 @@ def _levels(rows: int, work: float) -> list[Level]:
     table = [
         (np.clip(rows // 16, 1500, 4000), 350, min(folds, 2), 48, 12, 0.2),
         (np.clip(rows // 4, 3000, 12_000), 900, folds, 6, 10, 0.4),
-        (40_000, 2100, folds, 2, 4, 1.0),
+        (40_000, 2100, folds, 2, 2, 1.0),
     ]
     if work < 1 or rows < 1500:
         table.pop()

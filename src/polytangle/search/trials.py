@@ -33,6 +33,7 @@ class Trial:
     """A recipe with its tuned ridge and size, and how it did."""
 
     recipe: Recipe
+    level: Level
     ridge: float
     size: int
     larger: tuple[int, ...]  # the sizes that were on offer and did no better
@@ -67,12 +68,13 @@ def try_recipe(
         errors = holdout.errors(models)
         score = -100 if is_exact(errors) else holdout.scores(errors).mean()
         cost = score + 0.005 * np.log(len(weights_of(models[0])))
-        return Trial(recipe, ridge, size, sizes[point[1] + 1 :], models, errors, cost)
+        return Trial(recipe, level, ridge, size, sizes[point[1] + 1 :], models, errors, cost)
 
     shape = np.array([len(ridges), len(sizes)])
     guess = parent.ridge if parent else 1e-6, parent.size if parent and parent.larger else np.inf
     start = int(np.searchsorted(ridges[:-1], guess[0])), int(np.searchsorted(sizes[:-1], guess[1]))
-    start = _descend(cache(one_step), start, shape)  # cheaper than free runs, and usually close
+    if not parent or parent.level != level:  # one step is cheaper than free runs, and comes close
+        start = _descend(cache(one_step), start, shape)
     return trial(_descend(lambda point: trial(point).cost, start, shape))
 
 

@@ -1,4 +1,4 @@
-"""Two LAPACK routines, called so that other threads keep running: SciPy's wrappers hold the GIL."""
+"""LAPACK routines, called so that other threads keep running: SciPy's wrappers hold the GIL."""
 
 from ctypes import CFUNCTYPE, c_void_p
 
@@ -14,23 +14,29 @@ def _call(name: str, *arguments: np.ndarray | int) -> None:
     CFUNCTYPE(None, *[c_void_p] * len(arrays))(address)(*(a.ctypes.data for a in arrays))
 
 
-def update_triangle(triangle: Array, rows: Array, trapezoidal: bool = False) -> Array:
-    """Return R from the QR of `triangle` stacked on `rows`. Both may be overwritten."""
-    if not isinstance(rows, np.ndarray):  # they are on another device, which has its own LAPACK
-        return np.linalg.qr(np.vstack([triangle, rows]), "r")
-    triangle, rows = (np.require(a, float, ["F", "W"]) for a in (triangle, rows))
+def update_triangle(triangle: Array | None, rows: Array, trapezoidal: bool = False) -> Array:
+    """Return R from the QR of `triangle`, if any, stacked on `rows`. Both may be overwritten."""
     m, n = rows.shape
-    triangle, block = triangle.reshape(n, n, order="F"), min(n, 32)
+    if not isinstance(rows, np.ndarray):  # they are on another device, which has its own LAPACK
+        return np.linalg.qr(
+            np.vstack([np.zeros((n, n)) if triangle is None else triangle, rows]), "r"
+        )
+    rows, block = np.require(rows, float, ["F", "W"]), min(n, 32 if n < 1000 else 64)
     reflectors, work = np.empty((2, block * n))
-    zeros = min(m, n) if trapezoidal else 0
+    if triangle is None and m >= n:
+        _call("dgeqrt", m, n, block, rows, m, reflectors, block, work, 0)
+        return np.tril(rows[:n].T).T
+    triangle = np.zeros((n, n)).T if triangle is None else np.require(triangle, float, ["F", "W"])
+    triangle, zeros = triangle.reshape(n, n, order="F"), min(m, n) if trapezoidal else 0
     _call("dtpqrt", m, n, zeros, block, triangle, n, rows, m, reflectors, block, work, 0)
     return triangle
 
 
-def pivoted_cholesky(gram: Array, tolerance: float) -> tuple[Indices, Array]:
-    """Return pivots p and a triangle U with U'U = gram[p][:, p], down to pivots of `tolerance`."""
+def pivoted_cholesky(gram: Array, tolerance: float, most: int) -> tuple[Indices, Array]:
+    """Return up to `most` pivots p above `tolerance`, and a triangle U with U'U = gram[p][:, p]."""
     n = len(gram)
     factor = np.require(gram.T, float, ["F", "W"]).reshape(n, n, order="F")
     pivots, rank, upper = np.empty(n, np.intc), np.array(0, np.intc), np.array(b"U")
     _call("dpstrf", upper, n, factor, n, pivots, rank, np.array(tolerance), np.empty(2 * n), 0)
-    return pivots[:rank] - 1, np.triu(factor[:rank, :rank])
+    most = min(most, int(rank))
+    return pivots[:most] - 1, np.tril(factor.T[:most, :most]).T

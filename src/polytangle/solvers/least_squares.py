@@ -1,9 +1,10 @@
 """Exact least squares by blocked QR. Normal equations would lose half the digits."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dtrtrs
 
 from polytangle.base import Array, Rows, require_memory, row_blocks
 from polytangle.solvers.device import put, room
@@ -21,22 +22,21 @@ class RidgePath:
         self, features: Callable[[Array], Array], x: Rows, y: Rows, penalty: Array,
         device: str | None = None,
     ) -> None:  # fmt: skip
-        self.penalty, size = penalty, len(penalty) + y.shape[1]
+        terms, size = len(penalty), len(penalty) + y.shape[1]
         require_memory(4 * size**2, f"Least squares on {size:,} terms", "Lower the order or lags.")
-        triangle = put(np.zeros((size, size), order="F"), device)
-        for rows in row_blocks(len(x), max(size, 256) // room(device)):
-            triangle = update_triangle(
-                triangle, np.vstack([features(put(x[rows], device)).T, y[rows].T]).T
-            )
-        self.triangle = np.asarray(triangle) / np.sqrt(len(x))
+        triangle: Any = None
+        for rows in row_blocks(len(x), max(size, 256) // room(device), least=2 * size):
+            block = np.vstack([features(put(x[rows], device)).T, y[rows].T]).T
+            triangle = update_triangle(triangle, block)
+        self.triangle, self.penalty = np.asarray(triangle), np.zeros((terms, size), order="F")
+        self.penalty[:, :terms] = penalty * np.sqrt(len(x))
         self._penalised: dict[float, Array] = {}
 
     def solve(self, ridge: float, prefix: int | None = None) -> Array:
         """Return the (outputs, prefix) weights."""
         terms = len(self.penalty)
         if ridge not in self._penalised:
-            rows = np.zeros((terms, len(self.triangle)), order="F")
-            rows[:, :terms] = ridge * self.penalty
-            self._penalised[ridge] = update_triangle(self.triangle.copy("F"), rows, True)
-        top = self._penalised[ridge][: min(prefix or terms, terms)]
-        return solve_triangular(top[:, : len(top)], top[:, terms:], check_finite=False).T
+            triangle = self.triangle.copy("F")
+            self._penalised[ridge] = update_triangle(triangle, ridge * self.penalty, True)
+        both, kept = self._penalised[ridge], min(prefix or terms, terms)
+        return dtrtrs(both[:, :kept], both[:kept, terms:])[0].T  # these columns need no copy

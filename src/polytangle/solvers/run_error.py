@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -89,10 +90,8 @@ class RunError:
     def triangle(self, parameters: Array) -> Array:
         """Return R from the QR of [Jacobian by the weights, residuals]. Those of parts merge."""
         p = self.program.n_weights
-        triangle = np.zeros((p + 1, p + 1), order="F")
-        for block in self._blocks(parameters):
-            triangle = update_triangle(triangle, block.joint(p).reshape(-1, p + 1))
-        return triangle
+        blocks = (block.joint(p).reshape(-1, p + 1) for block in self._blocks(parameters))
+        return reduce(update_triangle, blocks, update_triangle(None, next(blocks)))
 
     def held_out_errors(self, parameters: Array, ridge: Array, parts: int = 12) -> Array:
         """Estimate the RMS error on each of `parts` stretches, had the fit left it out.
