@@ -62,7 +62,10 @@ def measure(runner, regime, system, peers):
     case = partial(score, path=runner.generated(system), regime=regime)
     long = partial(case, long_run=True)
     figures = {"polytangle": runner.product(key, long, "forecaster", **runner.settings)}
-    return figures | {name: runner.peer(key, case, PEERS[name]) for name in peers}
+    figures |= {name: runner.peer(key, case, PEERS[name]) for name in peers}
+    if peers and regime == "C3":
+        figures["True equations"] = runner.peer(key, case, "kalman:kalman", system=system)
+    return figures
 
 
 def rows(runner):
@@ -80,7 +83,7 @@ def rows(runner):
         ]:
             cells = {
                 name: summary([result[name][figure] for result in results.values()])
-                for name in ["polytangle", *peers]
+                for name in next(iter(results.values()))
             }
             yield _row(regime, label, cells, peers if figure == "vpt" else None)
         strays = [system for system, result in results.items() if result["polytangle"]["strays"]]

@@ -41,11 +41,11 @@ class Runner:
             self._measure(sys.executable, path, case, f"benchmarks.product:{entrant}", settings)
         return _read(path, stale=self.options.run == "peers" and not self.options.resume)
 
-    def peer(self, key, case, entrant):
+    def peer(self, key, case, entrant, **settings):
         """Figures of a function in `benchmarks.peers`."""
         path = self.cache / "figures" / key / f"{entrant.partition(':')[2]}.json"
         if self.options.run != "product" and (self.options.remeasure or not path.exists()):
-            self._measure(self.peers_python, path, case, f"benchmarks.peers.{entrant}", {})
+            self._measure(self.peers_python, path, case, f"benchmarks.peers.{entrant}", settings)
         return _read(path)
 
     def chosen(self, names):
