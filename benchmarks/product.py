@@ -1,23 +1,25 @@
 """Polytangle's entrants. The peers' entrants take the same data and return the same functions."""
 
 import polytangle as pt
+import polytangle.estimators.fitting  # noqa: F401  (as for the peers, imports are not timed)
+from polytangle import Forecaster
 
 
 def forecaster(y, **settings):
     """Fit a series; return `forecast(histories, steps)`, which makes one run from each history."""
-    model = pt.Forecaster(**settings).fit(y)
+    model = Forecaster(**settings).fit(y)
     return lambda histories, steps: [model.forecast(steps, history=past) for past in histories]
 
 
 def simulator(records, warmup, **settings):
     """Fit `(u, y)` records; return `simulate(u, y0)`, whose run begins with the rows of `y0`."""
     inputs, outputs = map(list, zip(*records, strict=True))
-    return pt.Forecaster(warmup=warmup, **settings).fit(outputs, inputs).simulate
+    return Forecaster(warmup=warmup, **settings).fit(outputs, inputs).simulate
 
 
 def model(y, **settings):
     """Fit a series, and return the model itself."""
-    return pt.Forecaster(**settings).fit(y)
+    return Forecaster(**settings).fit(y)
 
 
 def regressor(x, y, **settings):
@@ -28,5 +30,5 @@ def regressor(x, y, **settings):
 def compressed(records, warmup):
     """Fit `(u, y)` records; return the model, and the same compressed."""
     inputs, outputs = map(list, zip(*records, strict=True))
-    model = pt.Forecaster(warmup=warmup).fit(outputs, inputs)
+    model = Forecaster(warmup=warmup).fit(outputs, inputs)
     return model, pt.compress(model, 0.1, outputs, inputs)

@@ -6,11 +6,12 @@ from os import PathLike
 import numpy as np
 
 from polytangle.base import InputError
+from polytangle.dynamics.filtering import Filtered
 from polytangle.dynamics.flow import Flow
 from polytangle.dynamics.lags import Lags, Window
 from polytangle.dynamics.model import Delayed, Median, Scaled
 from polytangle.dynamics.series import Scaling, Series
-from polytangle.dynamics.starting import Estimated, Filtered
+from polytangle.dynamics.starting import Estimated
 from polytangle.dynamics.state import Projected, Recurrent
 from polytangle.dynamics.tether import Tether
 from polytangle.entropy.marginals import Marginals

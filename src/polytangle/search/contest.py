@@ -18,9 +18,9 @@ from polytangle.search.workers import Workers
 
 # Scores are log errors.
 AS_GOOD_AS_THE_DATA = -16.0
-NEARLY_EXACT = -8.0  # leaves no noise for shooting or a hidden state to deal with
+NEARLY_EXACT = -8.0  # leaves no noise for a filter or a hidden state to deal with
 LAG_REACH = 0.4  # what a lag model may still gain in the later levels of its search
-FLOW_REACH = 1.5  # what a flow may still gain from shooting
+FLOW_REACH = 1.5  # what a flow may still gain from a fit through its filter
 SLOW = 48  # a timescale from which a plant counts as oversampled, or as an integrator
 CLEARLY = 0.25  # on a short record of a plant, a smaller lead over the linear model is hedged
 FLATTERY = 0.4  # what a lag model seems to gain from being picked, out of many, on held-out runs

@@ -9,8 +9,8 @@ import numpy as np
 
 from polytangle.base import Array, InputError
 from polytangle.dynamics.fields import Field, FieldFit, widened
+from polytangle.dynamics.filtering import Filtered
 from polytangle.dynamics.series import Series
-from polytangle.dynamics.starting import Filtered
 from polytangle.networks.bounded import Bounded, Linear
 from polytangle.program.trace import trace
 from polytangle.program.weights import with_weights
@@ -27,14 +27,16 @@ from polytangle.solvers.ordering import site_order
 from polytangle.solvers.run_error import RunError
 
 ORDERS = (2, 3, 4, 6)
-DRIFTS = (1e-3, 1e-6, 3e-5, 3e-2, 1.0, 100.0)
-CLEAN = 1e-6  # defects below this need neither shooting nor a filter
+STAGES = (1e-1, 1e-3, 1e-6)  # the drifts at which the weights are fitted, in turn
+DRIFTS = (1e-6, 1e-4, 1e-2, 1.0, 100.0)
+RUN = 200  # steps; shorter runs of the filter go side by side, and so faster
+CLEAN = 1e-6  # defects below this need no filter
 MIN_ROWS = 30
 WIDE = 8  # an output whose terms span more variables than this, yet do not fit, gets an MPS
 
 
 class FlowSearch:
-    """Iterating yields the best field from regression, and then the same refined by shooting."""
+    """Iterating yields the best field from regression, and then the same refined through a filter."""
 
     def __init__(self, space: Space, workers: Workers, holdout: Holdout) -> None:
         self.space, self.workers, self.settings = space, workers, space.settings
@@ -50,7 +52,8 @@ class FlowSearch:
         depths = (1, 2, 3) if alone and self.space.warmup > 5 and self.space.gaps is None else (1,)
         found = sorted((one for depth in depths for one in self._fields(depth)), key=_score)
         yield found[0]
-        leaders: list[Any] = [one.models for one in found[: 1 if self.settings.work < 1 else 3]]
+        near = [one for one in found if _score(one) < _score(found[0]) + 1]
+        leaders: list[Any] = [one.models for one in near[: 1 if self.settings.work < 1 else 3]]
         stored = self.settings.tensor_network or self.settings.network == "powers"
         if stored:
             leaders = [list(map(self._stored, models, self.trainings)) for models in leaders]
@@ -95,7 +98,7 @@ class FlowSearch:
             else min(4000 // flow.n_state**2 + 1, space.warmup, int(400 * self.settings.work))
         )
         noise = defect[:k] / np.sqrt(2) + 1e-12  # a defect holds the noise of two rows
-        return Filtered(flow, warmup, space.origin[:k], noise, DRIFTS[0])
+        return Filtered(flow, warmup, space.origin[:k], noise, 1e-3)
 
     def _network(self, x: Array, slopes: Array, order: int = 3) -> Bounded:
         """Fit the network that the settings ask for, by default an MPS over dual sites."""
@@ -112,37 +115,34 @@ class FlowSearch:
         return Bounded(nothing, frame, network, gain, 4 * np.abs(slopes).max(axis=0) / gain)
 
     def _refined(self, models: list[Filtered]) -> Contender:
-        """Shoot over longer and longer runs, then choose how far the filter trusts the model."""
-        best, kept, length = self._enter(models), models, 0
-        for longer in (3, 8):
-            models = list(map(partial(self._shot, length=longer), models, self.trainings))
-            if not best.beats(entry := self._enter(models, longer)):
-                best, kept, length = entry, models, longer
-        filters = ([replace(model, drift=drift) for model in kept] for drift in DRIFTS)
-        return min((self._enter(models, length) for models in filters), key=_score)
+        """Fit through a filter that trusts the model more and more, then choose how far it may."""
+        best, kept, fitted_at = self._enter(models), models, None
+        for drift in STAGES:
+            models = list(map(partial(self._likelier, drift=drift), models, self.trainings))
+            if not best.beats(entry := self._enter(models, drift)):
+                best, kept, fitted_at = entry, models, drift
+        for drift in DRIFTS:
+            entry = self._enter([replace(model, drift=drift) for model in kept], fitted_at)
+            best = entry if drift != kept[0].drift and entry.beats(best) else best
+        return best
 
-    def _shot(self, model: Filtered, series: Series, length: int) -> Filtered:
-        """Fit the weights and the first state of every run of `length` timescales together."""
-        program = trace(model)
+    @np.errstate(all="ignore")  # the filter may lose the series; the model then stays as it is
+    def _likelier(self, model: Filtered, series: Series, drift: float) -> Filtered:
+        """Fit the weights to the surprises of a filter with this drift, whose gains are held."""
+        model, program, k = replace(model, drift=drift), trace(model), len(model.noise)
         cost = program.n_state * (len(program.code) + program.n_weights * (program.n_state + 2))
-        steps = max(length * min(self.space.timescale, 10), 3)
-        rows = int(1e8 * self.settings.work / cost)
-        if rows < 20 * steps:
+        if (rows := int(1e8 * self.settings.work / cost)) < 2 * RUN:
             return model
-        k = len(model.origin)
-        states = _with_derivatives(series, model.n_state // k).y
-        states[:, :k] -= model.origin
-        segments, start = [], [program.weights]
-        for runs in Course.of(series, steps, rows, 0).runs:
-            y, _ = program.run(states[runs[:, 0]], series.u, runs[:, 0], runs.shape[1])
-            errors = np.abs(y - series.y[runs]).max(axis=(1, 2))
-            runs = runs[errors <= 8 * np.median(errors)]  # one that took a wrong turn would stick
-            segments.append((series.u[runs], series.y[runs]))
-            start.append(states[runs[:, 0]].ravel())
-        problem = RunError(program, segments)
-        point, mse, _ = minimise(problem, np.concatenate(start), 8, tolerance=1e-5)
-        noise = np.minimum(model.noise, np.sqrt(mse)) + 1e-12
-        return replace(with_weights(model, point[: program.n_weights]), noise=noise)
+        observers, states, inputs = zip(
+            *(model.observed(series, runs) for runs in Course.of(series, RUN, rows, 0).runs),
+            strict=True,
+        )
+        segments = [(u, np.zeros((*u.shape[:2], k))) for u in inputs]
+        problem = RunError(trace(observers[0]), segments, np.vstack(states))
+        weights = minimise(problem, program.weights, 3).parameters
+        surprise = np.sqrt(np.mean(problem(weights).reshape(-1, k) ** 2, axis=0))
+        fitted = replace(with_weights(model, weights), noise=model.noise * surprise + 1e-12)
+        return fitted if (fitted.noise < 1e3).all() else model
 
     def _stored(self, model: Any, training: Series) -> Filtered:
         """Move the field into the network that the settings ask for."""
@@ -152,11 +152,12 @@ class FlowSearch:
         field = self._network(x, flow.field(x), max(flow.field.order, 1))
         return replace(model, stepper=replace(flow, field=field))
 
-    def _enter(self, models: list[Filtered], length: int = 0) -> Contender:
-        return Contender(self.holdout, models, partial(self._finish, models[0], length))
+    def _enter(self, models: list[Filtered], fitted_at: float | None = None) -> Contender:
+        return Contender(self.holdout, models, partial(self._finish, models[0], fitted_at))
 
-    def _finish(self, model: Filtered, length: int) -> tuple[Filtered, Choice]:
-        model = self._shot(model, self.series, length) if length else model
+    def _finish(self, model: Filtered, fitted_at: float | None) -> tuple[Filtered, Choice]:
+        if fitted_at:
+            model = replace(self._likelier(model, self.series, fitted_at), drift=model.drift)
         flow: Any = model.stepper
         name = self.settings.tensor_network or (
             "powers" if self.settings.network == "powers" else "sparse"

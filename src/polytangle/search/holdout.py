@@ -15,7 +15,7 @@ from polytangle.search.sampling import spread, timescale
 from polytangle.search.summary import Choice
 
 PARTS = 5  # the rows are cut into this many consecutive parts; the last is held out first
-STEPS = 4000  # free-run steps spent on each judgement
+STEPS = 4000  # free-run steps spent on each judgement, at normal effort
 ROUNDING = 1e-13  # errors below this, in deviations, are all the same
 
 
@@ -34,7 +34,9 @@ class Holdout:
     whole: bool  # whether only whole runs count, or their first steps too
 
     @classmethod
-    def of(cls, series: Series, warmup: int, n_folds: int, horizon: int | None) -> Self:
+    def of(
+        cls, series: Series, warmup: int, n_folds: int, horizon: int | None, work: float = 1.0
+    ) -> Self:
         """Hold out up to `n_folds` parts, for models that need at most `warmup` rows to start."""
         usable = series.age >= warmup
         part = (np.cumsum(usable) - 1) * PARTS // usable.sum()
@@ -44,7 +46,9 @@ class Holdout:
         driven, slow = series.u.shape[1] > 0, timescale(series)
         natural = max(500, 2 * slow) if driven else min(24 * slow, longest // 2, 500)
         steps = max(min(horizon or natural, longest), 1)
-        runs = min(STEPS // steps + 2, 8 * sum(fold.held.sum() for fold in folds) // steps)
+        runs = min(
+            int(STEPS * work**0.5) // steps + 2, 8 * sum(fold.held.sum() for fold in folds) // steps
+        )
         return cls(series, folds, steps, longest, bool(horizon or driven)).resized(steps, runs)
 
     def resized(self, steps: int, runs: int) -> Self:

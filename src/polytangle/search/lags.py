@@ -29,9 +29,10 @@ class LagSearch:
     def __init__(self, space: Space, workers: Workers, whole: Series) -> None:
         """The winner is fitted to the `whole` series, of which `space` may have only a sample."""
         self.space, self.workers, self.whole = space, workers, whole
-        self.levels = _levels(len(space.series), space.settings.work)
+        horizon, work = space.settings.horizon, space.settings.work
+        self.levels = _levels(len(space.series), work)
         self.holdouts = [
-            Holdout.of(space.series, space.warmup, level.folds, space.settings.horizon)
+            Holdout.of(space.series, space.warmup, level.folds, horizon, work)
             for level in self.levels
         ]
         self.holdout = self.holdouts[-1]
@@ -70,7 +71,7 @@ class LagSearch:
         rivals, voters = [], 5 if len(space.series) < 1500 else 3
         if len(trials) >= voters and not space.settings.fixes_polynomial:
             rivals.append(self._enter(holdout, trials[:voters]))
-        if len(weights_of(best.models[0])) <= SMALL:
+        if len(weights_of(best.models[0])) <= SMALL * min(space.settings.work, 1):
             jobs = zip(trials[0].models, (~fold.held for fold in holdout.folds), strict=True)
             models = self.workers.map("free runs", lambda job: _refined(holdout, *job), jobs)
             rivals.append(self._enter(holdout, [replace(trials[0], models=models, refined=True)]))

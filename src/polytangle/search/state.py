@@ -20,6 +20,7 @@ SHAPES = ((2, 4, 1), (2, 4, 2), (3, 3, 3), (4, 3, 1), (2, 8, 1), (1, 6, 1))
 MAX_WEIGHTS = 700
 MIN_ROWS = 40
 SHORT = 3000  # rows; on fewer, large models overfit and many small ones do better
+Draw = tuple[Member, Form, np.random.Generator]
 
 
 class StateSearch:
@@ -87,29 +88,27 @@ class StateSearch:
 
     def _draw(self, linear: list[Member]) -> list[Member]:
         """Add a random polynomial to many linear models, and go on with those that learn best."""
-        rng, course, members, spent = self.rng, linear[0].course, list[Member](), 0.0
+        rng, course, draws, spent = self.rng, linear[0].course, list[Draw](), 0.0
         assert course is not None
         share, per_state, chains = (0.4, 0.7, 0.6) if self.short else (0.1, 1.0, 0.3)
         sees = ["state"] * 3 + ["both"] * 2 + ["input" if self.space.driven else "both"]
         odds = np.array(
             [(linear[0].error / m.error) ** 4 * per_state**m.model.n_state for m in linear]
         )
-        while spent < share * self.budget or len(members) < len(SHAPES):
+        while spent < share * self.budget or len(draws) < len(SHAPES):
             base = linear[rng.choice(len(linear), p=odds / odds.sum())]
             if self.space.driven and rng.random() < chains:  # the best linear fit can mislead
-                chain = Member(random_chain(course.series, int(rng.integers(2, 5)), rng), base.form)
-                chain = train(chain, course, rng.choice([0, 4]), judged=False)
-                base = standardised(chain) if np.isfinite(chain.error) else base
-            projections, order, interactions = SHAPES[len(members) % len(SHAPES)]
+                base = Member(random_chain(course.series, int(rng.integers(2, 5)), rng), base.form)
+            projections, order, interactions = SHAPES[len(draws) % len(SHAPES)]
             form = Form(
                 projections, self.settings.order or order, interactions,
                 str(rng.choice(["state", "state", "both", "both", "output"])),
                 int(rng.choice([10, 30, 100])), int(rng.choice([2, 4])),
                 sees[int(6 * rng.random())],
             )  # fmt: skip
-            members.append(reformed(base, form, rng))
-            spent += 18 * _cost(members[-1], course)
-        members = self._train("small state models", members, course, 18, judged=False)
+            draws.append((base, form, *rng.spawn(1)))
+            spent += 18 * _cost(reformed(base, form, rng), course)
+        members = _ranked(self.workers.map("small state models", partial(_first, course), draws))
         members = self._train("small state models", members[: len(members) // 3], course, 40)
         if linear[0].error > 1.03 * members[0].error or self.settings.fixes_polynomial:
             return members
@@ -208,6 +207,17 @@ class StateSearch:
     ) -> list[Member]:
         task = partial(train, course=course, steps=steps, judged=judged)
         return _ranked(self.workers.map(what, task, members))
+
+
+def _first(course: Course, draw: Draw) -> Member:
+    """Give a linear model a polynomial, and train it a little. A new chain is whitened first."""
+    base, form, rng = draw
+    if base.course is None:
+        base = train(base, course, rng.choice([0, 4]), judged=False)
+        if not np.isfinite(base.error):
+            return base
+        base = standardised(base)
+    return train(reformed(base, form, rng), course, 18, judged=False)
 
 
 def _nearly_best(members: list[Member]) -> list[Member]:
