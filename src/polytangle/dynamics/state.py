@@ -10,9 +10,9 @@ from polytangle.networks.network import Network
 FAR = 1e50  # stops an unstable state short of overflow
 
 
-def squash(a: Array) -> Array:
-    """The paper's F: a smooth map onto (-1, 1) with slope 1 at 0."""
-    return a / np.sqrt(1 + a * a)
+def squash(a: Array, reach: float = 1.0) -> Array:
+    """The paper's F: a smooth map onto (-reach, reach) with slope 1 at 0."""
+    return a / np.sqrt(1 + (a * a if reach == 1 else a * a / reach**2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +28,7 @@ class Projected:
     rate: Array  # (states,)
     network: Network | None = None
     first: int = 0
+    reach: float = 1.0  # of F: well above 1, the update is a polynomial until far past the data
 
     @property
     def n_state(self) -> int:
@@ -42,7 +43,7 @@ class Projected:
         v = np.concatenate([state, u, np.ones((len(state), 1))], axis=1)
         out = v @ linear.T
         if self.network is not None:
-            extra = self.network(squash(v @ projections.T))
+            extra = self.network(squash(v @ projections.T, self.reach))
             a, b = self.first, self.first + extra.shape[1]
             out = np.concatenate([out[:, :a], out[:, a:b] + extra, out[:, b:]], axis=1)
         state = state + self.rate * out[:, : self.n_state]

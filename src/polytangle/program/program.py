@@ -1,7 +1,6 @@
 """A model's step, (state, u) -> (next state, y), held as data."""
 
 from collections.abc import Iterator
-from copy import copy
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Self
@@ -50,9 +49,9 @@ class Program:
         return self.memory[: self.n_weights]
 
     def with_weights(self, weights: Array) -> Self:
-        changed = copy(self)  # the addresses stay as they were checked
-        vars(changed)["memory"] = memory = self.memory.copy()
+        changed, memory = object.__new__(type(self)), self.memory.copy()  # it needs no new check
         memory[: self.n_weights] = weights
+        vars(changed).update(vars(self), memory=memory)
         return changed
 
     def showing_state(self) -> Self:
@@ -66,7 +65,7 @@ class Program:
         Returns the outputs (runs, steps, outputs) and the final states.
         """
         u, starts = self._inputs(u), np.array(starts, dtype=np.int64).reshape(len(states))
-        if starts.min(initial=0) < 0 or starts.max(initial=0) + steps > len(u):
+        if ((starts < 0) | (starts > len(u) - steps)).any():
             raise ValueError(f"{steps} steps from rows {starts} pass the {len(u)} rows of input.")
         require_time(1e-9 * len(starts) * steps * len(self.memory), "This run", "Use fewer steps.")
         states = np.array(states, dtype=float, order="C").reshape(len(starts), self.n_state)
@@ -103,4 +102,6 @@ class Program:
 
     def _inputs(self, u: Array) -> Array:
         # One array type, so that each loop is compiled once.
-        return np.require(u, float, ["C", "W"]).reshape(prod(u.shape[:-1]), self.n_inputs)
+        return np.array(u, float, order="C", copy=None if u.flags.writeable else True).reshape(
+            prod(u.shape[:-1]), self.n_inputs
+        )

@@ -52,7 +52,7 @@ def without_a_state(model: Any, runs: RunError) -> Any:
         mixed = down[first : last - 1, old.first : last] @ network.weights[0]
         network = replace(network, weights=(mixed,))
     weights = down @ old.weights[0] @ lift.T, old.weights[1] @ lift.T
-    new = Projected(weights, rate, network, first)
+    new = Projected(weights, rate, network, first, old.reach)
     return Estimated(new, model.warmup, np.zeros(n - 1), np.eye(n - 1), model.noise)
 
 

@@ -14,6 +14,8 @@ from polytangle.search.sampling import spread
 from polytangle.search.settings import Settings
 from polytangle.spaces.bases import exponents
 
+REACH = 8.0  # of the squash, in a model that is meant to be a plain polynomial
+
 
 def reformed(member: Member, form: Form, rng: np.random.Generator) -> Member:
     """Give a member a larger polynomial. New terms start at 0, so its runs do not change."""
@@ -28,10 +30,9 @@ def reformed(member: Member, form: Form, rng: np.random.Generator) -> Member:
         places = (known[:, None] == terms).all(axis=2).argmax(axis=1)
         weights[model.first : model.first + len(old.weights[0]), places] = old.weights[0]
     first, last = {"state": (0, n), "output": (n, None), "both": (0, None)}[form.where]
-    projections = np.vstack([projections, 0.7 / np.sqrt(n) * new])
-    model = Projected(
-        (linear, projections), model.rate, Terms(terms, (weights[first:last],)), first
-    )
+    projections = np.vstack([projections, 0.7 * form.gain / np.sqrt(n) * new])
+    network, reach = Terms(terms, (weights[first:last],)), REACH if form.gain < 1 else 1.0
+    model = Projected((linear, projections), model.rate, network, first, reach)
     return replace(member, model=model, form=form)
 
 
@@ -48,14 +49,15 @@ def with_another_state(member: Member, rng: np.random.Generator) -> Member:
         first += 1
     elif network is not None:
         network = Terms(network.exponents, (np.insert(network.weights[0], n, 0, axis=0),))
-    model = Projected((np.insert(linear, n, row, axis=0), projections), rate, network, first)
+    weights = np.insert(linear, n, row, axis=0), projections
+    model = Projected(weights, rate, network, first, model.reach)
     return replace(member, model=model, starts=np.insert(member.starts, n, 0, axis=1))
 
 
 def restored(member: Member, settings: Settings) -> Member:
     """Store a trained member's polynomial in the network that the settings ask for."""
     model, (h, u, _) = member.model, _samples(member, 0)
-    x = squash(np.hstack([h[:, 0], u, np.ones((len(u), 1))]) @ model.weights[1].T)
+    x = squash(np.hstack([h[:, 0], u, np.ones((len(u), 1))]) @ model.weights[1].T, model.reach)
     network = imitation(settings, member.form.order, x, model.network(x))
     return replace(member, model=replace(model, network=network))
 

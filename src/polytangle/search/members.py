@@ -29,6 +29,7 @@ class Course:
     runs: tuple[Indices, ...]  # each (runs, steps): rows of the series
     warmup: int
     factor: int = 1  # how many measured rows each row stands for
+    surplus: int = 1  # how many of its rows it takes to tell something new
     token: UUID = field(
         default_factory=uuid4
     )  # unlike its identity, it survives a trip to a worker
@@ -64,12 +65,18 @@ class Course:
         return float(np.mean(np.concatenate([y.ravel() for _, y in self.segments]) ** 2))
 
     @cached_property
-    def cold_rows(self) -> Indices:
-        """(runs, steps): a few runs that have only their warm-up to start from."""
-        steps = min(max(rows.shape[1] for rows in self.runs), 500, (self.series.age.max() + 1) // 3)
-        warmup = min(self.warmup, self.series.age.max() + 1 - steps)
-        ends = np.flatnonzero(self.series.age >= warmup + steps - 1)
-        return spread(ends, max(1000 // steps, 8))[:, None] + np.arange(1 - steps, 1)
+    def cold_runs(self) -> list[Indices]:
+        """Rows of runs that have only their warm-up to start from: some short, and two long.
+
+        The short ones try many starts. The long ones show an error that grows slowly, which
+        training hides by its choice of the first state.
+        """
+        longest, age = max(rows.shape[1] for rows in self.runs), self.series.age
+        steps, runs = min(longest, 500, (age.max() + 1) // 3), []
+        for steps, count in (steps, max(1000 // steps, 8)), (max(longest * 7 // 8, 1), 2):
+            ends = np.flatnonzero(age >= min(self.warmup + steps - 1, age.max()))
+            runs.append(spread(ends, count)[:, None] + np.arange(1 - steps, 1))
+        return runs
 
 
 @dataclass(frozen=True)
@@ -83,6 +90,7 @@ class Form:
     strength: float = 0.0
     steepness: int = 2  # a term's prior precision grows as its degree to this power
     sees: str = "both"  # the prior may keep the polynomial to the "state" or to the "input"
+    gain: float = 1.0  # of the projections: above 1, F acts as a switch; below, it is straight
 
     def unseen(self, n_state: int) -> slice:
         """The entries of [h, u, 1] that the projections leave out."""
@@ -106,8 +114,8 @@ class Member:
 
     @property
     def rows(self) -> float:
-        """How many rows it has been trained on."""
-        return self.course.size if self.course else np.inf
+        """How many rows that tell something new it has been trained on."""
+        return self.course.size / self.course.surplus if self.course else np.inf
 
 
 @np.errstate(all="ignore")
@@ -133,9 +141,10 @@ def train(member: Member, course: Course, steps: int, judged: bool = True) -> Me
     if judged:
         errors = problem.held_out_errors(point, (penalty + 1e-3) * min(mse, MAX_NOISE))
         mse = errors.mean() ** 2  # one odd stretch must not decide
-        mse += _cold_mse(estimator, course)
     else:
         mse *= np.exp(12 * p / course.size)  # a rough allowance for fitting the noise
+    if judged or course.factor > 1:  # most models of a slow plant drift off, so check them early
+        mse += _cold_mse(estimator, course)
     error = np.sqrt(np.nan_to_num(mse, nan=np.inf)) + 1e-100  # errors are compared by ratio
     return replace(member, estimator=estimator, error=error)
 
@@ -182,6 +191,7 @@ def _penalty(member: Member) -> Array:
     penalty = np.ones(member.size)
     penalty[: model.weights[0].size] = 0.3
     projections = penalty[model.weights[0].size :][: model.weights[1].size]
+    projections /= max(form.gain, 1) ** 2
     projections.reshape(model.weights[1].shape)[:, form.unseen(model.n_state)] = 1e8
     if isinstance(model.network, Terms):
         by_term = model.network.exponents.sum(axis=1) ** form.steepness
@@ -190,8 +200,9 @@ def _penalty(member: Member) -> Array:
 
 
 def _cold_mse(estimator: Estimated, course: Course) -> float:
-    series, rows = course.series, course.cold_rows
-    estimator = replace(estimator, warmup=min(estimator.warmup, series.age[rows[:, 0]].min()))
-    states = estimator.start(series, rows[:, 0])
-    run = trace(estimator).run(states, series.u, rows[:, 0], rows.shape[1])[0]
-    return float(np.sqrt(((run - series.y[rows]) ** 2).mean(axis=(1, 2))).mean() ** 2)
+    series, errors = course.series, []
+    for rows in course.cold_runs:
+        own = replace(estimator, warmup=min(estimator.warmup, series.age[rows[:, 0]].min()))
+        run = trace(own).run(own.start(series, rows[:, 0]), series.u, rows[:, 0], rows.shape[1])[0]
+        errors.append(np.sqrt(((run - series.y[rows]) ** 2).mean(axis=(1, 2))).mean())
+    return float(np.mean(errors) ** 2)

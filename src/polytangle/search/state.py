@@ -15,8 +15,11 @@ from polytangle.search.recipes import Space
 from polytangle.search.summary import Choice
 from polytangle.search.workers import Workers
 
-# (projections, order, interactions) of the first members
-SHAPES = ((2, 4, 1), (2, 4, 2), (3, 3, 3), (4, 3, 1), (2, 8, 1), (1, 6, 1))
+SHAPES = (  # (projections, order, interactions, gain) of the first members
+    *((2, 4, 1, 1), (2, 4, 2, 1), (3, 3, 3, 1), (4, 3, 1, 1), (2, 8, 1, 1), (1, 6, 1, 1)),
+    *((1, 3, 1, 0.5), (2, 3, 2, 0.5)),  # plain cubics, such as springs
+    *((1, 1, 1, 5), (2, 1, 1, 5), (3, 2, 1, 3)),  # switches, such as friction and stops
+)
 MAX_WEIGHTS = 700
 MIN_ROWS = 40
 SHORT = 3000  # rows; on fewer, large models overfit and many small ones do better
@@ -99,12 +102,12 @@ class StateSearch:
             base = linear[rng.choice(len(linear), p=odds / odds.sum())]
             if self.space.driven and rng.random() < chains:  # the best linear fit can mislead
                 base = Member(random_chain(course.series, int(rng.integers(2, 5)), rng), base.form)
-            projections, order, interactions = SHAPES[len(draws) % len(SHAPES)]
+            projections, order, interactions, gain = SHAPES[len(draws) % len(SHAPES)]
             form = Form(
                 projections, self.settings.order or order, interactions,
                 str(rng.choice(["state", "state", "both", "both", "output"])),
                 int(rng.choice([10, 30, 100])), int(rng.choice([2, 4])),
-                sees[int(6 * rng.random())],
+                sees[int(6 * rng.random())], gain,
             )  # fmt: skip
             draws.append((base, form, *rng.spawn(1)))
             spent += 18 * _cost(reformed(base, form, rng), course)
@@ -191,7 +194,7 @@ class StateSearch:
 
     def _leaders(self, members: list[Member]) -> list[Member]:
         """Keep those near the best. On a short record errors are unsure, so many count as near."""
-        most, near = (round(16 * self.settings.work**0.4), 30) if self.short else (3, 1.2)
+        most, near = (round(16 * self.settings.work**0.4), 3) if self.short else (3, 1.2)
         return [member for member in members[:most] if member.error <= near * members[0].error]
 
     def _combined(self, members: list[Member]) -> Dynamics:
@@ -199,8 +202,9 @@ class StateSearch:
         return Delayed(model, self.delays) if self.delays else model
 
     def _course(self, rows: int, factor: int = 1) -> Course:
-        length = self.length * self.factor // factor
-        return Course.of(self.series, length, rows, self.warmup, factor)
+        surplus = self.factor // factor
+        course = Course.of(self.series, self.length * surplus, rows, self.warmup, factor)
+        return replace(course, surplus=surplus)
 
     def _train(
         self, what: str, members: list[Member], course: Course, steps: int, judged: bool = True

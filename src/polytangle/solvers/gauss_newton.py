@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.linalg import cho_solve
+from scipy.linalg.lapack import dpotrs
 
 from polytangle.base import Array
 
@@ -27,12 +27,12 @@ class Gram(NamedTuple):
         inverse = np.linalg.inv(self.local + extra[p:].reshape(groups, n, 1) * np.eye(n))
         cross, gain = self.cross.reshape(-1, p), (inverse @ self.cross).reshape(-1, p)
         reduced = self.shared + np.diag(extra[:p]) - cross.T @ gain
-        factor = np.linalg.cholesky(reduced).T, False
+        factor = np.linalg.cholesky(reduced).T
 
         def solve(b: Array) -> Array:
-            shared = cho_solve(factor, b[:p] - b[p:] @ gain, check_finite=False)
+            shared = dpotrs(factor, b[:p] - b[p:] @ gain)[0]
             local = (inverse @ b[p:].reshape(groups, n, 1)).ravel() - gain @ shared
-            return np.append(shared, local)
+            return np.concatenate([shared, local])
 
         return solve
 
@@ -74,15 +74,17 @@ def minimise(
     residual, up to `max_noise`. Stops after three steps in a row that gain less than `tolerance`.
     """
     point, r = start, residuals(start)
+    penalty = np.broadcast_to(penalty, point.shape)
     damping, slow, step = 1e-3, 0, 0
     while step < steps and slow < 3 and np.isfinite(r @ r):
         step += 1
-        ridge = np.broadcast_to(penalty * min(float(r @ r) / len(r), max_noise), point.shape)
+        ridge = penalty * min(float(r @ r) / len(r), max_noise)
         here = residuals.linearised(point)
         here = here._replace(gradient=here.gradient + ridge * point)
         cost = r @ r + ridge @ point**2
         curvature = here.gram.diagonal() + ridge
-        scale = curvature + 1e-3 * np.median(curvature) + 1e-12 * curvature.max()
+        ranked = np.sort(curvature)
+        scale = curvature + 1e-3 * ranked[len(ranked) // 2] + 1e-12 * ranked[-1]
         while damping < 1e8:
             extra = ridge + damping * scale
             move, promise = _move(residuals, point, r, here, extra)

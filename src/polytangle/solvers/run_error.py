@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -53,7 +53,7 @@ class RunError:
             errors.append((program.run(states, u, steps * np.arange(runs), steps)[0] - y).ravel())
         return np.concatenate(errors)
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(y.size for _, y in self.segments)
 
