@@ -28,7 +28,7 @@ class Filtered(Started):
         return trace(self).run(state, series.u, times - 1, 1)[1]
 
     def follow(self, series: Series, starts: Indices, steps: int) -> Iterator[tuple[Array, ...]]:
-        """For each row from `starts` on, yield the states, the gains and the surprises' variance."""
+        """For each row from `starts` on, yield the states, gains and surprises' variance."""
         n, k, runs, program = self.n_state, len(self.noise), len(starts), trace(self)
         y, eye, noise = series.y - self.origin, np.eye(n), np.diag(self.noise**2)
         state, nudges = np.pad(y[starts], ((0, 0), (0, n - k))), NUDGE * np.eye(n + 1, n, -1)
@@ -49,7 +49,7 @@ class Filtered(Started):
             yield state, gain, spread
 
     def observed(self, series: Series, rows: Indices) -> tuple["Observer", Array, Array]:
-        """Freeze the filter along (runs, steps) rows. Return it, its first states and its inputs."""
+        """Freeze the filter on (runs, steps) rows. Return it, its first states and its inputs."""
         states, gains, spreads = (
             np.stack(parts, axis=1)
             for parts in zip(*self.follow(series, rows[:, 0], rows.shape[1]), strict=True)

@@ -66,7 +66,7 @@ class Estimated(Started):
         return self.mean + z[winners] @ self.root, after[winners]
 
     def _steps(self, series: Series, times: Indices, z: Array, r: Array) -> Array:
-        """Offer each z, whose residuals are r, and Gauss-Newton steps of several lengths from it."""
+        """Offer each z, whose residuals are r, and several Gauss-Newton steps from it."""
         eye = np.eye(self.n_state)
         slopes = (self._try(series, times, z + NUDGE * eye)[0] - r) / NUDGE
         slopes, r = (np.nan_to_num(x).clip(-1e100, 1e100) for x in (slopes, r))

@@ -36,7 +36,7 @@ WIDE = 8  # an output whose terms span more variables than this, yet do not fit,
 
 
 class FlowSearch:
-    """Iterating yields the best field from regression, and then the same refined through a filter."""
+    """Iterating yields the best field from regression, and then one fitted through a filter."""
 
     def __init__(self, space: Space, workers: Workers, holdout: Holdout) -> None:
         self.space, self.workers, self.settings = space, workers, space.settings

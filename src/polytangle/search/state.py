@@ -93,7 +93,7 @@ class StateSearch:
         """Add a random polynomial to many linear models, and go on with those that learn best."""
         rng, course, draws, spent = self.rng, linear[0].course, list[Draw](), 0.0
         assert course is not None
-        share, per_state, chains = (0.4, 0.7, 0.6) if self.short else (0.1, 1.0, 0.3)
+        share, per_state, chains = (0.3, 0.7, 0.6) if self.short else (0.1, 1.0, 0.3)
         sees = ["state"] * 3 + ["both"] * 2 + ["input" if self.space.driven else "both"]
         odds = np.array(
             [(linear[0].error / m.error) ** 4 * per_state**m.model.n_state for m in linear]
@@ -182,7 +182,8 @@ class StateSearch:
 
     def _finish(self, members: list[Member]) -> tuple[Dynamics, Choice]:
         members = self._leaders(self._settle(members, len(self.series), 8))
-        model, settings = members[0].model, self.settings
+        settings, models = self.settings, (member.model for member in members)
+        model = max(models, key=lambda model: getattr(model.network, "order", 0) > 1)
         recurrent = settings.dynamics == "rnn"
         lags = tuple(range(1, np.max(settings.lags or 1) + 1)) * recurrent
         name = "mps" if recurrent and settings.network == "auto" else settings.network
