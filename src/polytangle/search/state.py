@@ -195,7 +195,7 @@ class StateSearch:
 
     def _leaders(self, members: list[Member]) -> list[Member]:
         """Keep those near the best. On a short record errors are unsure, so many count as near."""
-        most, near = (round(16 * self.settings.work**0.4), 3) if self.short else (3, 1.2)
+        most, near = (round(16 * self.settings.work**0.4), 3) if self.short else (3, 1.1)
         return [member for member in members[:most] if member.error <= near * members[0].error]
 
     def _combined(self, members: list[Member]) -> Dynamics:
