@@ -16,7 +16,7 @@ from polytangle.search.settings import Settings
 
 COUNTS = (1, 2, 3, 4, 5, 7, 9, 12, 16, 24, 32, 48, 72, 120, 200)
 STRIDES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48)
-SHARPNESS = (0.5, 1, 2, 4, 6, 8, 12, 16, 24, 48, 96, 192)
+SHARPNESS = (0.5, 1, 2, 4, 8, 16, 32, 64, 128, 256)
 MAX_TERMS = 6000  # above this, an order that the user sets is stored in another network
 MAX_VARIABLES = 48  # that the search gives a polynomial, unless a single lag has more
 MIN_ROWS = 8
@@ -102,14 +102,15 @@ class Space:
         return self._feasible(recipes)
 
     def neighbours(self, recipe: Recipe) -> list[Recipe]:
-        """The recipes one rung away on some ladder."""
+        """The recipes one rung away on some ladder, the likeliest first."""
         ladders = dict(self.ladders)
         if recipe.network == "powers":
             ladders = {"sharpness": SHARPNESS} | ladders | {"whitening": (0.0, 0.5)}
         if recipe.order and not self.settings.order:
             ladders["order"] = (12, 32) if recipe.network == "powers" else (2, 3, 4, 6, 8, 12)
-        moves = []
-        for step, (name, ladder) in product((1, -1), ladders.items()):
+        moves, steps = [], [*product((1, -1), ladders.items())]
+        steps.insert(2, steps.pop(len(ladders)))  # the first ladder matters most, in both directions
+        for step, (name, ladder) in steps:
             rung = np.searchsorted(ladder, getattr(recipe, name)) + step
             if 0 <= rung < len(ladder):
                 moves.append(replace(recipe, **{name: ladder[rung]}))
