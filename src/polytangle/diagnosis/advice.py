@@ -19,8 +19,8 @@ from polytangle.solvers.selection import summed
 from polytangle.spaces.bases import exponents
 from polytangle.spaces.polynomial import Polynomial
 
-MOST_TERMS = 6000  # that least squares is asked to fit
-MOST_OUTPUTS = 4  # of a tensor network: the cost of a sweep grows with their number
+MAX_TERMS = 6000  # that least squares is asked to fit
+MAX_OUTPUTS = 4  # of a tensor network: the cost of a sweep grows with their number
 WORTH = 1.5  # how many times smaller a tensor network must be, since its fit is less sure
 
 
@@ -59,11 +59,11 @@ def options(trial: PlainFit, x: Array, sites: Indices, error: float, rows: int) 
     f, n, outputs = trial.f, x.shape[1], len(trial.errors)
     if trial.order == 1:
         return []
-    affordable = (p for p in range(f.order + 1) if comb(n + p, n) <= min(MOST_TERMS, rows / 2))
+    affordable = (p for p in range(f.order + 1) if comb(n + p, n) <= min(MAX_TERMS, rows / 2))
     order = max([2, *affordable])
     name = "terms" if order == f.order else f"terms, only to order {order}"
     found = [Option(name, outputs * comb(n + order, n), {"network": "terms", "order": order})]
-    if outputs > MOST_OUTPUTS:
+    if outputs > MAX_OUTPUTS:
         return found
     fixed = np.column_stack([np.ones(len(x)), x])[:, : n + 1 if trial.window.length else 1]
     base = np.linalg.lstsq(fixed, f(x))[0].T  # a lag model holds its linear part apart
@@ -117,7 +117,7 @@ def recommend(options: list[Option], target: float, rows: int, fit: Fit) -> Atte
 
 def probed(best: Attempt, outputs: int, n_sites: int, fit: Fit) -> Attempt:
     """Many weak terms look like noise to a sparse fit, but a dual MPS may find them."""
-    if n_sites < 6 or outputs > MOST_OUTPUTS or best.settings.get("representation") == "dual":
+    if n_sites < 6 or outputs > MAX_OUTPUTS or best.settings.get("representation") == "dual":
         return best
     probe = fit(_tensor("mps", "dual", 2, 4, 0).settings | {"effort": "quick"})
     return probe if probe.error < 0.8 * best.error else best

@@ -64,7 +64,7 @@ def diagnose(
         if wide.window != window:  # a lag whose effect changes sign is idle in the whole
             others = structure.Halves.of(wide, *survey.rows(wide.window), limits.random_state)
             halves = halves._replace(on_data=max(halves.on_data, others.on_data))
-        times = np.flatnonzero(series.age >= window.length)[: ordering.MOST_ROWS]  # as a fit does
+        times = np.flatnonzero(series.age >= window.length)[: ordering.MAX_ROWS]  # as a fit does
         sites = ordering.site_order(window.variables(series, times), series.y[times])
 
     def fit(form: dict[str, Any]) -> advice.Attempt:

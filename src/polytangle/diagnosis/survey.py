@@ -14,8 +14,8 @@ from polytangle.search.workers import Progress
 from polytangle.solvers.selection import monomials, select_terms
 
 DEPTHS = (0, 1, 2, 3, 4, 6, 9, 14, 24)
-FEWEST_ROWS, MOST_ROWS = 50, 3000
-MOST_VARIABLES, MOST_TERMS = 64, 500
+MIN_ROWS, MAX_ROWS = 50, 3000
+MAX_VARIABLES, MAX_TERMS = 64, 500
 LEAP, HIGHEST_ORDER = 8, 12
 EXACT = 1e-7  # an error, in deviations, that leaves nothing to gain
 TIE = 1.05  # errors within this factor are equally good
@@ -64,15 +64,15 @@ class Survey:
         cut = (Window(*(tuple(k for k in own if k <= d) for own in limits)) for d in depths)
         windows = [window for window in dict.fromkeys(cut) if window.n_variables(series)]
         if lags is None or (input_lags is None and driven):
-            affordable = sum(window.n_variables(series) <= MOST_VARIABLES for window in windows)
+            affordable = sum(window.n_variables(series) <= MAX_VARIABLES for window in windows)
             windows = windows[: max(affordable, 1 + (driven and lags != ()))]
         times = np.flatnonzero(series.age >= windows[-1].length)
-        if len(times) < FEWEST_ROWS:
+        if len(times) < MIN_ROWS:
             raise InputError(
                 f"With lags up to {windows[-1].length}, {len(times)} rows can be predicted, and a "
-                f"diagnosis needs {FEWEST_ROWS}. Give longer records, or fewer lags."
+                f"diagnosis needs {MIN_ROWS}. Give longer records, or fewer lags."
             )
-        return cls(series, windows, spread(times, MOST_ROWS))
+        return cls(series, windows, spread(times, MAX_ROWS))
 
     @property
     def held(self) -> np.ndarray:
@@ -150,7 +150,7 @@ class Survey:
 
 def most_terms(outputs: int) -> int:
     """The terms that each output may have."""
-    return max(MOST_TERMS // outputs, 40)
+    return max(MAX_TERMS // outputs, 40)
 
 
 def _stalled(errors: list[Array], last: int) -> bool:

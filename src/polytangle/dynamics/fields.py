@@ -29,7 +29,7 @@ from polytangle.spaces.bases import exponents
 RK4 = np.vstack([np.diag([0.5, 0.5, 1], -1), np.array([1, 2, 2, 1]) / 6])
 ORDER_8 = np.vstack([DOP853.A, DOP853.B])
 INTEGRATORS = ((RK4, 1), (RK4, 2), (ORDER_8, 1), (ORDER_8, 2), (ORDER_8, 4), (ORDER_8, 8))
-LIBRARY, LINEAR, MOST_TERMS, ROUNDS = 350, 24, 60, 12
+LIBRARY, LINEAR, MAX_TERMS, ROUNDS = 350, 24, 60, 12
 Parallel = Callable[..., list[Any]]  # like `map`
 Fitter = Callable[[Array, Array], Network]
 
@@ -130,7 +130,7 @@ class FieldFit:
         library = self.integral @ Terms(terms[:, seen], (), "monomial").features(self.x[:, seen])
         target = old.fitted + self.average @ field.defect[:, k]
         share = max(30 / len(target), 0.01)
-        trust, most = self._trust(field.defect), MOST_TERMS + n * (n > room)
+        trust, most = self._trust(field.defect), MAX_TERMS + n * (n > room)
         kept, weights = stepwise(library * trust[:, None], target * trust, most, share, given)
         fitted = library[:, kept] @ weights
         return Equation(terms[kept], weights, fitted, target - fitted)

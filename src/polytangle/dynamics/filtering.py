@@ -9,7 +9,7 @@ import numpy as np
 from polytangle.base import Array, Indices
 from polytangle.dynamics.series import Series
 from polytangle.dynamics.starting import NUDGE, Started
-from polytangle.program.trace import Stepper, trace
+from polytangle.program.trace import Traceable, trace
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ class Observer:
     a free run, it stays with a chaotic series for as long as that goes on.
     """
 
-    model: Stepper
+    model: Traceable
     n_outputs: int
 
     @property

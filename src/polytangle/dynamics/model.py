@@ -10,10 +10,10 @@ from polytangle.base import Array, Indices
 from polytangle.dynamics.series import Scaling, Series
 from polytangle.dynamics.tether import Tether
 from polytangle.networks.bounded import median
-from polytangle.program.trace import Stepper
+from polytangle.program.trace import Traceable
 
 
-class Dynamics(Stepper, Protocol):
+class Dynamics(Traceable, Protocol):
     """A traceable step, and the means to find its state from measurements."""
 
     @property

@@ -6,7 +6,7 @@ import numpy as np
 
 from polytangle.base import Array, Indices
 from polytangle.dynamics.series import Series
-from polytangle.program.trace import Stepper, trace
+from polytangle.program.trace import Traceable, trace
 
 TRACKS = 3  # separate descents for each run, since a nonlinear output may fit several states
 NUDGE = 1e-6
@@ -17,7 +17,7 @@ DAMPINGS = np.array([1e-13, 1e-6, 1e-3, 1.0])  # tried side by side at each iter
 class Started:
     """A step, and the number of past rows from which a subclass finds its state."""
 
-    stepper: Stepper
+    stepper: Traceable
     warmup: int
 
     @property

@@ -22,7 +22,7 @@ from polytangle.search.shrinking import shrunk
 from polytangle.search.summary import Choice
 from polytangle.search.workers import Progress, start_workers
 
-FEWEST_ROWS = 40
+MIN_ROWS = 40
 
 
 def compress(
@@ -39,9 +39,9 @@ def compress(
     fitted, scaled = saved.fitted, saved.fitted.model
     read = records.read_records(saved.outputs, saved.inputs, y, u, saved.clock)
     series = scaled.standardised(records.join(record.series for record in read.values())[0])
-    if (rows := int((series.age >= scaled.warmup).sum())) < FEWEST_ROWS:
+    if (rows := int((series.age >= scaled.warmup).sum())) < MIN_ROWS:
         raise InputError(
-            f"compress needs {FEWEST_ROWS} rows after the warm-up of {scaled.warmup}, and y has "
+            f"compress needs {MIN_ROWS} rows after the warm-up of {scaled.warmup}, and y has "
             f"{rows}. Give more rows, such as the training data."
         )
     holdout = Holdout.of(series, scaled.warmup, 1, saved.settings.horizon)

@@ -12,7 +12,7 @@ from polytangle.program.weights import weights_of, with_weights
 from polytangle.search.runs import mean_squares, proposals, run_error, steady_steps, tiles
 from polytangle.search.sampling import spread
 
-FEWEST_RUNS, MOST_ROWS, ROUNDS = 8, 20_000, 10
+MIN_RUNS, MAX_ROWS, ROUNDS = 8, 20_000, 10
 
 
 def updated(fitted: Fitted, series: Series) -> Fitted:
@@ -20,8 +20,8 @@ def updated(fitted: Fitted, series: Series) -> Fitted:
     model, summary, series = fitted.model, fitted.summary, fitted.model.standardised(series)
     longest = series.age.max(initial=0) + 1 - model.warmup
     steps = int(max(min(steady_steps(model), summary.horizon, longest // 16), 1))
-    starts = spread(tiles(series, model.warmup, steps), MOST_ROWS // steps)
-    if len(starts) < FEWEST_RUNS:
+    starts = spread(tiles(series, model.warmup, steps), MAX_ROWS // steps)
+    if len(starts) < MIN_RUNS:
         return fitted
     dynamics = each_member(model.dynamics, series, lambda m, own: _moved(m, own, starts, steps))
     if np.array_equal(weights_of(dynamics), weights_of(model)):

@@ -133,7 +133,7 @@ class Traced(NDArrayOperatorsMixin):
         return Traced(self.recorder, function(parts, *args[1:], **options))
 
 
-class Stepper(Protocol):
+class Traceable(Protocol):
     """A model that advances a state. Both arguments and both results have a row per run.
 
     It is a frozen dataclass with `eq=False`, since its program is remembered by its identity.
@@ -148,7 +148,7 @@ class Stepper(Protocol):
     def step(self, state: Array, u: Array) -> tuple[Array, Array]: ...
 
 
-def trace(model: Stepper, trainable: bool = True) -> Program:
+def trace(model: Traceable, trainable: bool = True) -> Program:
     """Record a model's step. Unless it is `trainable`, its weights count as constants."""
     if not trainable:
         return _record(

@@ -12,7 +12,7 @@ from polytangle.estimators.fitted import Fitted
 from polytangle.estimators.storage import Saved
 from polytangle.search.sampling import spread
 
-FEWEST_RUNS = 20  # short data is covered by overlapping runs
+MIN_RUNS = 20  # short data is covered by overlapping runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +107,7 @@ def _of_series(saved: Saved, y: Any, u: Any) -> Evidence:
         )
     steps, usable = min(fitted.summary.horizon, longest - warmup), int((series.age >= warmup).sum())
     room = np.flatnonzero(series.age >= warmup + steps - 1) - steps + 1
-    rows = spread(room, max(usable // steps + 1, FEWEST_RUNS))[:, None] + np.arange(steps)
+    rows = spread(room, max(usable // steps + 1, MIN_RUNS))[:, None] + np.arange(steps)
     truth, step = series.y[rows], rows - rows[:, :1] + 1
     model = backtests.runs(fitted, series, rows.ravel(), step.ravel()).reshape(truth.shape)
     runs = {"model": model, "last value": series.y[rows - step]}

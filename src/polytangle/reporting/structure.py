@@ -26,8 +26,8 @@ from polytangle.reporting.canvas import Section, plot
 from polytangle.search.sampling import spread
 from polytangle.search.summary import listed
 
-MOST_TERMS = 5000  # a larger expansion would hold up the page
-MOST_WEIGHTS, MOST_LINES, MOST_LETTERS = 200, 12, 1000  # in an equation that is still short
+MAX_TERMS = 5000  # a larger expansion would hold up the page
+MAX_WEIGHTS, MAX_LINES, MAX_LETTERS = 200, 12, 1000  # in an equation that is still short
 SPECTRA, VALUES = 4, 30  # the most cuts, and the most values at each, that are drawn
 DYNAMICS = {
     "lags": "A function of the latest rows gives the next one.",
@@ -102,7 +102,7 @@ def entangled(model: Any, fitted: Fitted, output: int) -> list[Section]:
             return []
         inner: Any = getattr(f, "network", f)
         is_cheap = getattr(inner, "children", None) == chain(count) and is_dual(inner)
-        if is_cheap or comb(count + degree(f), count) <= MOST_TERMS:
+        if is_cheap or comb(count + degree(f), count) <= MAX_TERMS:
             result = entanglement(model, output=output)
             return [entropy_profile(result, fitted.summary.outputs[output]), spectra(result)]
     caption = "It is not measured for this model. To measure it from the data, run diagnose."
@@ -136,11 +136,11 @@ def spectra(result: Entanglement) -> Section:
 
 
 def equations(model: Any, fitted: Fitted) -> Section | None:
-    if fitted.summary.n_weights <= MOST_WEIGHTS and hasattr(model, "equations"):
+    if fitted.summary.n_weights <= MAX_WEIGHTS and hasattr(model, "equations"):
         with suppress(InputError):
             lines = model.equations(digits=4, max_terms=60).splitlines()
             code = [line for line in lines if not line.startswith("# ")]
-            if 0 < len(code) <= MOST_LINES and sum(map(len, code)) <= MOST_LETTERS:
+            if 0 < len(code) <= MAX_LINES and sum(map(len, code)) <= MAX_LETTERS:
                 caption = "In the data's units, to 4 digits, within the range seen in training."
                 return Section("equations", "Equations", caption, code="\n".join(code))
     return None

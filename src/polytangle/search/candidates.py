@@ -18,7 +18,7 @@ from polytangle.search.recipes import Recipe, Space
 from polytangle.search.sampling import positions
 from polytangle.solvers.lapack import pivoted_cholesky
 from polytangle.solvers.least_squares import RidgePath
-from polytangle.solvers.ordering import MOST_ROWS, site_order
+from polytangle.solvers.ordering import MAX_ROWS, site_order
 from polytangle.solvers.tensor import fit_tensor_network
 from polytangle.spaces.bases import exponents
 
@@ -74,7 +74,7 @@ def fit_family(space: Space, recipe: Recipe, data: Examples, size: int, work: fl
     else:
         frame = frame_of(x, None)
         if recipe.representation == "dual":
-            frame = frame.reordered(site_order(frame(x[:MOST_ROWS]), residual[:MOST_ROWS]))
+            frame = frame.reordered(site_order(frame(x[:MAX_ROWS]), residual[:MAX_ROWS]))
         network = fit_tensor_network(
             recipe.network, Lazy(len(x), lambda rows: frame(x[rows])), residual,
             representation=str(recipe.representation), order=recipe.order or 1, effort=work,

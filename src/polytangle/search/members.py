@@ -72,7 +72,7 @@ class Course:
         training hides by its choice of the first state.
         """
         longest, age = max(rows.shape[1] for rows in self.runs), self.series.age
-        short, runs = min(longest, 500, (age.max() + 1) // 3), []
+        short, runs = min(longest, 500, (age.max() + 1) // 3), list[Indices]()
         for steps, count in (short, max(1000 // short, 8)), (max(longest * 7 // 8, 1), 2):
             ends = np.flatnonzero(age >= min(self.warmup + steps - 1, age.max()))
             runs.append(spread(ends, count)[:, None] + np.arange(1 - steps, 1))

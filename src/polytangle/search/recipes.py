@@ -109,7 +109,7 @@ class Space:
         if recipe.order and not self.settings.order:
             ladders["order"] = (12, 32) if recipe.network == "powers" else (2, 3, 4, 6, 8, 12)
         moves, steps = [], [*product((1, -1), ladders.items())]
-        steps.insert(2, steps.pop(len(ladders)))  # the first ladder matters most, in both directions
+        steps.insert(2, steps.pop(len(ladders)))  # the first ladder matters most, either way
         for step, (name, ladder) in steps:
             rung = np.searchsorted(ladder, getattr(recipe, name)) + step
             if 0 <= rung < len(ladder):

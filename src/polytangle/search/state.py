@@ -109,7 +109,7 @@ class StateSearch:
                 int(rng.choice([10, 30, 100])), int(rng.choice([2, 4])),
                 sees[int(6 * rng.random())], gain,
             )  # fmt: skip
-            draws.append((base, form, *rng.spawn(1)))
+            draws.append((base, form, rng.spawn(1)[0]))
             spent += 18 * _cost(reformed(base, form, rng), course)
         members = _ranked(self.workers.map("small state models", partial(_first, course), draws))
         members = self._train("small state models", members[: len(members) // 3], course, 40)

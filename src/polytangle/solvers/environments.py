@@ -16,7 +16,7 @@ from polytangle.networks.tree import Tree
 from polytangle.solvers.device import room
 
 CACHE_NUMBERS = 2**25  # messages beyond 256 MiB are recomputed
-BLOCK_NUMBERS = 2**16  # products of messages are formed in blocks that stay in the CPU's cache
+CPU_CACHE_NUMBERS = 2**16  # products of messages are formed in blocks that stay in the CPU's cache
 
 
 class Environments:
@@ -131,5 +131,5 @@ def correlate(left: Sequence[Array], right: Sequence[Array], values: Array) -> A
 
 
 def blocks(like: Array, rows: int, width: int) -> Iterator[slice]:
-    size = max(BLOCK_NUMBERS * room(like.device) ** 2 // width, 512)
+    size = max(CPU_CACHE_NUMBERS * room(like.device) ** 2 // width, 512)
     return (slice(start, min(start + size, rows)) for start in range(0, rows, size))

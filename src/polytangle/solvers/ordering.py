@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 from polytangle.base import Array, Indices
 from polytangle.solvers.selection import select_terms
 
-MOST_ROWS = 3000
+MAX_ROWS = 3000
 WEAK = (0.03, 0.2, 0.5)  # links are ignored below these shares of both variables' strongest
 
 
@@ -19,7 +19,7 @@ def site_order(x: Array, y: Array) -> Indices:
     given = np.arange(x.shape[1])
     if len(given) < 4:
         return given
-    links = _links(x[:MOST_ROWS], y[:MOST_ROWS])
+    links = _links(x[:MAX_ROWS], y[:MAX_ROWS])
     strongest = np.minimum.outer(*[links.max(axis=0)] * 2)
 
     def length(order: Indices) -> float:
