@@ -44,6 +44,12 @@ def plant(rows):
     return y + 0.01 * y.std() * RNG.normal(size=rows), u
 
 
+def pairs(rows):
+    """The products of neighbours among six variables, with 1% noise."""
+    x = RNG.uniform(-1, 1, (rows, 6))
+    return x, (x[:, 1:] * x[:, :-1]).sum(axis=1) + 0.01 * RNG.normal(size=rows)
+
+
 @cache
 def model():
     return pt.Forecaster(**FORM).fit(*plant(2000))
@@ -61,14 +67,12 @@ def command(words):
 
 
 def networks():
-    """Regression on six variables at order 2, with 1% noise."""
+    """Regression at order 2."""
     for name in ("terms", "powers", *NETWORKS):
         row = {"Network": name}
         for rows in (1000, 10_000):
-            x = RNG.uniform(-1, 1, (rows, 6))
-            y = (x[:, 1:] * x[:, :-1]).sum(axis=1) + 0.01 * RNG.normal(size=rows)
             fit = pt.PolynomialRegressor(name, order=2, n_jobs=1).fit
-            row[f"{rows:,} rows, s"] = seconds(partial(fit, x, y))
+            row[f"{rows:,} rows, s"] = seconds(partial(fit, *pairs(rows)))
         yield row
 
 
@@ -134,13 +138,19 @@ def solvers():
 
 
 def growth():
-    """A fit of one form, as the rows grow tenfold. The peak counts arrays beyond the data."""
-    for rows in (100_000, 1_000_000, 10_000_000):
-        work = partial(pt.Forecaster(**FORM).fit, *plant(rows))
-        tracemalloc.start()
-        spent, peak = seconds(work), tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        yield {"Rows": f"{rows:,}", "s": spent, "Peak MB": peak / 1e6, "Data MB": 16 * rows / 1e6}
+    """Quick fits, as the rows grow tenfold. The peak counts arrays beyond the data."""
+    cases = {
+        "120 terms": (pt.Forecaster(**FORM), plant),
+        "state": (pt.Forecaster("state", **QUICK), plant),
+        "mps": (pt.PolynomialRegressor("mps", "dual", order=2, **QUICK), pairs),
+    }
+    for name, (estimator, make) in cases.items():
+        for data in map(make, (100_000, 1_000_000, 10_000_000)):
+            tracemalloc.start()
+            spent, peak = seconds(partial(estimator.fit, *data)), tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            sizes = {"Peak MB": peak / 1e6, "Data MB": sum(x.nbytes for x in data) / 1e6}
+            yield {"Model": name, "Rows": f"{len(data[0]):,}", "s": spent} | sizes
 
 
 def cores():

@@ -55,6 +55,15 @@ def test_a_state_model_says_how_many_rows_it_saw():
     assert 1500 < model.summary_.windows <= 1600
 
 
+def test_sweeps_take_a_bounded_number_of_rows(monkeypatch):
+    monkeypatch.setattr("polytangle.search.settings.SWEPT_ROWS", 3000)
+    x = np.random.default_rng(0).uniform(-1, 1, (20_000, 2))
+    y = x[:, 0] * x[:, 1] + 0.01 * np.random.default_rng(1).normal(size=len(x))
+    model = pt.PolynomialRegressor("mps", "dual", order=1, effort="quick").fit(x, y)
+    assert model.summary_.windows == 3000
+    assert_allclose(model.predict(x), x[:, 0] * x[:, 1], atol=3e-3)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_stretches_hold_every_extreme(seed):
     rng = np.random.default_rng(seed)

@@ -125,9 +125,9 @@ class Task:
             np.sqrt((own**2).mean(axis=(1, 2))) * scaling.deviation
             for own in (_with_baselines(calibrated.errors, linear, first, space), errors)
         )
-        used = series if isinstance(model, Lags) else space.series
+        rows = len((series if isinstance(model, Lags) else space.series).times_after(model.warmup))
         summary = Summary(
-            choice, len(weights_of(model)), *self.names, len(used.times_after(model.warmup)),
+            choice, len(weights_of(model)), *self.names, space.settings.rows_used(choice.network, rows),
             holdout.horizon, ("model", "linear", "last value" if space.warmup else "mean"),
             one_step, free_run,
         )  # fmt: skip

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -97,7 +98,9 @@ class LagSearch:
         if recipe.network in NETWORKS and trial.cost < -20:  # slow to fit, with nothing to gain
             return trial.models[0]
         window = space.window(recipe)
-        data = Examples(window, self.whole, self.whole.times_after(window.length))
+        times: Any = self.whole.times_after(window.length)
+        used = space.settings.rows_used(recipe.network, len(times))
+        data = Examples(window, self.whole, spread(times, used) if used < len(times) else times)
         grow = recipe.network == "powers" and not trial.larger  # more rows carry more centres
         size = level.size * PARTS // (PARTS - 1) if grow else trial.size
         family = fit_family(space, recipe, data, size, level.work)

@@ -9,10 +9,12 @@ import numpy as np
 
 from polytangle.base import InputError, require_memory, require_time
 from polytangle.networks.network import NETWORKS
+from polytangle.solvers.device import room
 
 EFFORTS = {"quick": 0.2, "normal": 1.0, "thorough": 4.0}
 SYMMETRIC = ("symmetric", "terms", "powers")
 MAX_ORDER, MAX_LAG, MAX_OUTPUTS, MAX_VARIABLES = 1024, 10_000, 1024, 4096
+SWEPT_ROWS = 2**18
 
 
 @dataclass(eq=False)
@@ -94,6 +96,11 @@ class Settings:
         """The tensor network that these settings call for, if they do."""
         implied = self.bond_dim is not None or self.representation != "auto"
         return self.network if self.network in NETWORKS else "mps" if implied else None
+
+    def rows_used(self, network: str, rows: int) -> int:
+        """How many rows a lag model is fitted to. Sweeps hold them all at once, so take fewer."""
+        most = SWEPT_ROWS * round(max(self.work, 1)) * room(self.device)
+        return min(rows, most) if network in NETWORKS else rows
 
     @property
     def work(self) -> float:
