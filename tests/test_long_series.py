@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import polytangle as pt
 from polytangle.dynamics.series import Series, ages
-from polytangle.search.sampling import stretches
+from polytangle.search.sampling import extremes
 
 FORM = {"network": "terms", "order": 2, "lags": 1, "input_lags": 1, "effort": "quick", "n_jobs": 1}
 
@@ -52,7 +52,14 @@ def test_the_last_fit_is_least_squares_on_every_row():
 
 def test_a_state_model_says_how_many_rows_it_saw():
     model = pt.Forecaster("state", order=1, warmup=5, effort="quick").fit(*plant(20_000, 0.1))
-    assert 1500 < model.summary_.windows <= 1600
+    assert 1500 < model.summary_.windows < 1900
+
+
+def test_one_long_record_among_short_ones_is_found():
+    y = np.random.default_rng(0).normal(size=10_090)
+    records = [*y[:4060].reshape(-1, 20), y[4060:4150], *y[4150:].reshape(-1, 20)]
+    with pytest.warns(pt.PolytangleWarning, match="too short"):
+        assert pt.Forecaster(order=1, lags=[1, 25], effort="quick").fit(records).warmup_ == 25
 
 
 def test_sweeps_take_a_bounded_number_of_rows(monkeypatch):
@@ -65,11 +72,11 @@ def test_sweeps_take_a_bounded_number_of_rows(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_stretches_hold_every_extreme(seed):
+def test_the_sample_holds_every_extreme(seed):
     rng = np.random.default_rng(seed)
-    series = Series.of(*rng.standard_cauchy(size=(2, 10_007, 2)))
-    sample = series.select(stretches(series, 50, 16))
-    assert 750 < len(sample) <= 800
+    series = Series.of(*rng.standard_cauchy(size=(2, 10_007, 6)))
+    sample = series.select(extremes(series, 50))
+    assert len(sample) <= 2500
     for end in (np.min, np.max):
         assert_array_equal(end([sample.y, sample.u], axis=1), end([series.y, series.u], axis=1))
 

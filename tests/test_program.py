@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from polytangle.program.trace import trace
+from polytangle.program.trace import trace, trace_function
 from polytangle.program.weights import weights_of, with_weights
 from polytangle.solvers.gauss_newton import minimise
 from polytangle.solvers.run_error import RunError
@@ -68,6 +68,13 @@ def test_derivatives_match_finite_differences(seed, monkeypatch):
     assert_allclose(np.concatenate(blocks), expected, atol=1e-6)
     blocks = [dy for _, _, dy in program.sensitivities(state, u, by_state=False)]
     assert_allclose(np.concatenate(blocks), expected[..., :-3], atol=1e-6)
+
+
+def test_an_overflow_behind_a_clamp_has_no_slope():
+    program = trace_function(lambda x: (x[:, :1] ** 10).clip(-1, 1) + 3 * x[:, 1:], 2)
+    at = replace(program, n_weights=2, n_inputs=0).with_weights(np.array([1e50, 1]))
+    [(_, y, dy)] = at.sensitivities(np.empty(0), np.empty((1, 0)))
+    assert_allclose([*y[0], *dy[0, 0]], [4, 0, 3])
 
 
 def test_gauss_newton_recovers_a_run_and_its_starts():

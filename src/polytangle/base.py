@@ -1,6 +1,6 @@
-"""What every layer shares: array types, the error for bad input, and the limits on size."""
+"""What every layer shares: array types, checks of input, and the limits on size."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from math import log10
 from typing import Any
@@ -23,6 +23,21 @@ class InputError(ValueError):
 
 class PolytangleWarning(UserWarning):
     """The result is sound, but rests on something that the caller should know."""
+
+
+def whole_number(name: str, value: Any, least: int, most: int = 2**31) -> int:
+    """Return `value` as an int, if it is one and lies in range."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{name}={value!r} is not allowed. Give a whole number, {least} or more.")
+    if value > most:
+        raise InputError(f"{name}={value:,} is past the limit of {most:,}. Lower it.")
+    return int(value)
+
+
+def one_of(name: str, value: Any, allowed: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in allowed:
+        raise InputError(f"{name}={value!r} is not available. Choose from: {', '.join(allowed)}.")
+    return value
 
 
 def require_memory(numbers: int, what: str, remedy: str) -> None:

@@ -15,7 +15,7 @@ from polytangle.dynamics.lags import Window
 from polytangle.dynamics.series import Scaling, Series
 from polytangle.estimators.fitted import Fitted, Names
 from polytangle.estimators.forecaster import Forecaster
-from polytangle.estimators.records import Channels, join, read_records
+from polytangle.estimators.records import Channels, read_series
 from polytangle.networks.convert import variable_order
 from polytangle.search.sampling import stretches
 from polytangle.search.settings import Settings
@@ -23,14 +23,14 @@ from polytangle.search.workers import Progress, one_blas_thread
 from polytangle.solvers import ordering
 from polytangle.spaces.dimensions import mode_rank_bounds
 
-Lags = int | Sequence[int] | None
+LagSetting = int | Sequence[int] | None
 BLOCKS, BLOCK_ROWS = 8, 1000  # longer data is judged by this many stretches, spread over it
 
 
 def diagnose(
-    y: Any, u: Any = None, *, error: float = 0.01, lags: Lags = None, input_lags: Lags = None,
-    order: int | None = None, n_jobs: int | None = None, random_state: int | None = 0,
-    progress: Progress | None = None,
+    y: Any, u: Any = None, *, error: float = 0.01, lags: LagSetting = None,
+    input_lags: LagSetting = None, order: int | None = None, n_jobs: int | None = None,
+    random_state: int | None = 0, progress: Progress | None = None,
 ) -> Diagnosis:  # fmt: skip
     """Find what a lag model of outputs `y` and inputs `u` needs, and the network that suits it.
 
@@ -103,22 +103,19 @@ def diagnose(
 
 def _read(y: Any, u: Any, limits: Settings) -> tuple[Series, Names]:
     outputs, inputs = Channels.of("y", y), Channels.of("u", u)
-    series, _ = join(record.series for record in read_records(outputs, inputs, y, u).values())
+    series = read_series(outputs, inputs, y, u)
     if not series.y.size:
         raise InputError("No row is complete. Drop the columns that are mostly missing.")
     if len(flat := np.flatnonzero(np.ptp(series.y, axis=0) == 0)):
         raise InputError(f"{outputs.names[flat[0]]} is constant, so needs no model. Leave it out.")
-    if limits.input_lags and not inputs.count:
-        raise InputError("input_lags is set, but there are no inputs. Pass u, or drop it.")
-    if limits.lags == () and (not inputs.count or limits.input_lags == ()):
-        raise InputError("With no lags and no inputs there is nothing to predict from. Pass u.")
+    limits.require_predictors(driven=inputs.count > 0)
     return series, (outputs.names, inputs.names)
 
 
 def _sample(series: Series, limits: Any) -> Series:
     """Keep a few stretches, each far longer than the lags."""
     longest = Window(limits.lags or (), limits.input_lags or ()).length
-    return series.select(stretches(series, max(BLOCK_ROWS, 10 * longest), BLOCKS))
+    return series.select(stretches(len(series), max(BLOCK_ROWS, 10 * longest), BLOCKS))
 
 
 def _fit_sample(

@@ -1,6 +1,7 @@
 """A diagnosis in plain words."""
 
 from polytangle.diagnosis.result import Diagnosis
+from polytangle.search.summary import percent
 
 FULL = "The search reached its limit on terms, so a higher order or more lags may do better."
 PLANT = (
@@ -36,7 +37,7 @@ def verdict(d: Diagnosis, sufficient: bool, full: bool) -> str:
     lags = f"No lag beyond {longest} is needed." if surplus else "Longer lags may help."
     additive = d.order > 1 and d.interactions is not None and len(d.sites) > 1 and not d.pairs
     sentences = [
-        f"{scope}, {subject} {form} {variables}, to within {_share(d.error)} of its deviation.",
+        f"{scope}, {subject} {form} {variables}, to within {percent(d.error)} of its deviation.",
         FULL if full and not sufficient else lags * (depth > 0),
         "No two variables share even 0.1% of the variance." * additive,
         f"{LAWS[d.law]}: {d.reason}.",
@@ -51,11 +52,7 @@ def _advice(d: Diagnosis) -> str:
     name = {"terms": "a dense polynomial", "linear": "a linear model"}.get(
         summary.choice.network, f"the {summary.choice.network} with bond {summary.choice.bond_dim}"
     )
-    found = f"{name}, of {summary.n_weights:,} weights, comes within {_share(d.reached)}"
+    found = f"{name}, of {summary.n_weights:,} weights, comes within {percent(d.reached)}"
     if d.reached <= d.target:
         return f"Fitted as recommended, {found}."
-    return f"No network that was tried reached {_share(d.target)}. At best, {found}."
-
-
-def _share(error: float) -> str:
-    return f"{100 * max(error, 1e-6):.3g}%"
+    return f"No network that was tried reached {percent(d.target)}. At best, {found}."

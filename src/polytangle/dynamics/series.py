@@ -35,6 +35,10 @@ class Series:
         first = ((self.age == 0) | np.append(True, ~keep[:-1]))[keep]
         return type(self)(self.y[keep], self.u[keep], ages(first))
 
+    def run_starts(self, warmup: int, steps: int) -> Indices:
+        """The rows at which a run has room for its warm-up and its steps."""
+        return np.flatnonzero(self.age >= warmup + steps - 1) + 1 - steps
+
     def times_after(self, warmup: int) -> Lazy:
         """The rows that have at least `warmup` rows of their record before them."""
         starts = np.flatnonzero(self.age == 0)

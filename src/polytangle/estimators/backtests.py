@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from polytangle.base import Array, Indices, InputError
+from polytangle.base import Array, Indices, InputError, whole_number
 from polytangle.dynamics.series import Series
 from polytangle.estimators import records
 from polytangle.estimators.fitted import Fitted
 from polytangle.estimators.times import read_timed, with_gaps
 from polytangle.files.layout import ID
-from polytangle.search.settings import Settings, whole_number
+from polytangle.search.settings import Settings
 from polytangle.search.workers import Progress
 
 if TYPE_CHECKING:

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from polytangle.base import Array, InputError, require_time
+from polytangle.base import Array, InputError, require_time, whole_number
 from polytangle.dynamics.lyapunov import exponents_along
 from polytangle.dynamics.series import Scaling
 from polytangle.estimators import running
 from polytangle.estimators.forecaster import Forecaster
 from polytangle.estimators.records import Channels, read_inputs, read_table
-from polytangle.search.settings import whole_number
 
 
 def lyapunov_exponents(

@@ -37,8 +37,8 @@ def compress(
         raise InputError(f"compress takes a fitted Forecaster, not a {type(model).__name__}.")
     saved, tolerance = model._saved, checked_tolerance(tolerance)
     fitted, scaled = saved.fitted, saved.fitted.model
-    read = records.read_records(saved.outputs, saved.inputs, y, u, saved.clock)
-    series = scaled.standardised(records.join(record.series for record in read.values())[0])
+    series = records.read_series(saved.outputs, saved.inputs, y, u, saved.clock)
+    series = scaled.standardised(series)
     if (rows := int((series.age >= scaled.warmup).sum())) < MIN_ROWS:
         raise InputError(
             f"compress needs {MIN_ROWS} rows after the warm-up of {scaled.warmup}, and y has "

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import sympy
 
-from polytangle.base import InputError
+from polytangle.base import InputError, whole_number
 from polytangle.dynamics.flow import Flow
 from polytangle.dynamics.lags import Lags
 from polytangle.dynamics.series import Series
@@ -18,7 +18,6 @@ from polytangle.export import algebra
 from polytangle.export.schedule import Schedule
 from polytangle.program.program import Program
 from polytangle.program.trace import trace, trace_function
-from polytangle.search.settings import whole_number
 
 FORMATS = ("text", "latex", "sympy")
 CANCELLATION = 1e6  # terms this much larger than their sum would lose it to rounding

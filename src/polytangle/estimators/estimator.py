@@ -8,14 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from polytangle.base import Array, InputError, PolytangleWarning
+from polytangle.base import Array, InputError, PolytangleWarning, whole_number
 from polytangle.dynamics.series import Series
 from polytangle.estimators import backtests, groups, records, running
 from polytangle.estimators.fitted import Fitted, Names
-from polytangle.estimators.records import Channels, Record, read_records
+from polytangle.estimators.records import Channels, Record
 from polytangle.estimators.storage import Saved, write_model
 from polytangle.estimators.times import read_timed
-from polytangle.search.settings import whole_number
 from polytangle.search.summary import Summary
 from polytangle.search.workers import Progress
 
@@ -110,8 +109,7 @@ class Estimator(ABC):
         The runs are `horizon` steps long, or as long as the records, and start after the warm-up.
         """
         saved = self._saved
-        read = read_records(saved.outputs, saved.inputs, y, u, saved.clock)
-        series, _ = records.join(record.series for record in read.values())
+        series = records.read_series(saved.outputs, saved.inputs, y, u, saved.clock)
         chosen = series.age >= (saved.settings.warmup or self.warmup_)
         rows, step = backtests.tiled(series, chosen, saved.settings.horizon or len(series))
         errors = backtests.runs(saved.fitted, series, rows, step) - series.y[rows]

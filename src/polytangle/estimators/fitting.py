@@ -19,12 +19,12 @@ from polytangle.networks.bounded import Linear, Vote
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of
 from polytangle.search.contest import contest
-from polytangle.search.holdout import PARTS, Contender, Fold, Holdout
+from polytangle.search.holdout import PARTS, Contender, Finished, Fold, Holdout
 from polytangle.search.lags import SMALL
 from polytangle.search.recipes import Space
-from polytangle.search.sampling import spread, stretches, timescale
+from polytangle.search.sampling import extremes, spread, stretches, timescale
 from polytangle.search.settings import Settings
-from polytangle.search.summary import Choice, Summary
+from polytangle.search.summary import Summary
 from polytangle.search.workers import Progress, start_workers
 from polytangle.solvers.device import check_device
 
@@ -47,9 +47,9 @@ def fit_series(
     with start_workers(settings.n_jobs, progress, client) as workers:
         best, linear = contest(space, workers, task.whole)
         calibrated = _calibration(best, space, task, workers.pool.map)
-        model, choice = best.finish()
+        model, choice, _ = finished = best.finish()
         calibration = calibrated()
-    fitted = task.fitted(model, choice, space, best.errors, linear, calibration)
+    fitted = task.fitted(finished, space, best.errors, linear, calibration)
     tethered = replace(fitted.model, tether=_tether(model, space, best.score))
     return replace(fitted, model=tethered, marginals=_marginals(model, space.series, choice.order))
 
@@ -114,10 +114,11 @@ class Task:
         return partial(pooled, parallel(judged, models, first.folds))
 
     def fitted(
-        self, model: Dynamics, choice: Choice, space: Space, errors: Array, linear: Contender,
+        self, finished: Finished, space: Space, errors: Array, linear: Contender,
         calibrated: Calibrated,
     ) -> Fitted:  # fmt: skip
-        """Report `model`, which made these `errors` on the held-out runs of the `linear` one."""
+        """Report a model, which made these `errors` on the held-out runs of the `linear` one."""
+        model, choice, rows = finished
         series, scaling, holdout = self.series, self.y_scaling, linear.holdout
         errors, truth = _with_baselines(errors, linear, holdout, space), holdout.truth
         first = replace(calibrated.first, series=holdout.series)
@@ -125,11 +126,9 @@ class Task:
             np.sqrt((own**2).mean(axis=(1, 2))) * scaling.deviation
             for own in (_with_baselines(calibrated.errors, linear, first, space), errors)
         )
-        rows = len((series if isinstance(model, Lags) else space.series).times_after(model.warmup))
         summary = Summary(
-            choice, len(weights_of(model)), *self.names, space.settings.rows_used(choice.network, rows),
-            holdout.horizon, ("model", "linear", "last value" if space.warmup else "mean"),
-            one_step, free_run,
+            choice, len(weights_of(model)), *self.names, rows, holdout.horizon,
+            ("model", "linear", "last value" if space.warmup else "mean"), one_step, free_run,
         )  # fmt: skip
         seen = np.array([[*end(series.y, 0), *end(series.u, 0)] for end in (np.min, np.max)])
         return Fitted(
@@ -143,7 +142,8 @@ def _sampled(series: Series, settings: Settings) -> np.ndarray:
     asked = [settings.lags, settings.input_lags, settings.warmup, settings.horizon]
     longest = max(np.max(steps or 0) for steps in asked)
     length = max(STRETCH * np.clip(timescale(series) // 24, 1, 8), 8 * longest)
-    return stretches(series, min(length, len(series)), STRETCHES * round(max(settings.work, 1)))
+    length, count = min(length, len(series)), STRETCHES * round(max(settings.work, 1))
+    return stretches(len(series), length, count) | extremes(series, length // 4 + 1)
 
 
 def _with_baselines(errors: Array, linear: Contender, holdout: Holdout, space: Space) -> Array:

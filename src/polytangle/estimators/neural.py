@@ -11,7 +11,7 @@ from polytangle.dynamics.series import Series
 from polytangle.estimators.estimator import Estimator
 from polytangle.estimators.fitted import Fitted, Names
 from polytangle.estimators.neural_model import Neural, NeuralFitted, NeuralSettings, refuse
-from polytangle.search.holdout import Holdout
+from polytangle.search.holdout import Finished, Holdout
 from polytangle.search.settings import Settings
 from polytangle.search.summary import Choice
 from polytangle.search.workers import Progress, start_workers
@@ -83,7 +83,8 @@ class NeuralForecaster(NeuralSettings, Estimator):
         steps = min(holdout.longest, max(holdout.horizon, 200))
         calibration = task.calibration([model], lambda model: model, holdout, steps, 200)()
         choice = Choice(settings.cell, states=settings.hidden_size, **module.form())
-        return NeuralFitted(**vars(task.fitted(model, choice, space, errors, linear, calibration)))
+        finished = Finished(model, choice, len(series.times_after(warmup)))
+        return NeuralFitted(**vars(task.fitted(finished, space, errors, linear, calibration)))
 
     @property
     def layer_(self) -> Any:
@@ -98,10 +99,10 @@ class NeuralForecaster(NeuralSettings, Estimator):
 def _starts(holdout: Holdout, warmup: int) -> tuple[np.ndarray, np.ndarray]:
     """Where runs may start for training, and where they start for early stopping."""
     steps, [fold] = holdout.horizon, holdout.folds
-    ends = np.flatnonzero((holdout.series.age >= warmup + steps - 1) & ~fold.held)
-    if not len(ends):
+    room = holdout.series.run_starts(warmup, steps)
+    if not len(starts := room[~fold.held[room + steps - 1]]):
         raise InputError(
             f"No record has warmup + horizon = {warmup} + {steps} rows before the held-out ones. "
             "Lower one of them, or give longer records."
         )
-    return ends + 1 - steps, holdout.resized(steps, 512).starts
+    return starts, holdout.resized(steps, 512).starts

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, ClassVar, NoReturn, cast
 
 import numpy as np
 
-from polytangle.base import Array, Indices, InputError
+from polytangle.base import Array, Indices, InputError, whole_number
 from polytangle.dynamics.series import Series
 from polytangle.estimators.fitted import Fitted
-from polytangle.search.settings import whole_number
 
 if TYPE_CHECKING:
     from polytangle.nn.training import EncoderDecoder

@@ -16,14 +16,14 @@ LARGEST = 1e100
 ENDS = np.fmin, np.fmax  # they pass over NaN, and need no copy
 
 
-class Columns(NamedTuple):
+class Sheet(NamedTuple):
     values: Array  # (rows, columns)
     labels: tuple[str | int, ...] | None  # of a pandas object that has them
     stamps: pd.Index | None
     flat: bool
 
 
-def read_table(data: Any, what: str) -> Columns:
+def read_table(data: Any, what: str) -> Sheet:
     """Read one record. Missing values stay NaN; whatever else is no finite number is refused.
 
     The values may be a view of the caller's array.
@@ -54,7 +54,7 @@ def read_table(data: Any, what: str) -> Columns:
     named = pandas and not (flat and data.name is None)
     if len(set(labels)) < len(labels):
         raise InputError(f"{what} repeats a column name: {list(labels)}. Rename the columns.")
-    return Columns(values, labels if named else None, frame.index if pandas else None, flat)
+    return Sheet(values, labels if named else None, frame.index if pandas else None, flat)
 
 
 def _number(cell: Any) -> float:
@@ -94,7 +94,7 @@ class Channels:
             return tuple(map(str, self.labels))
         return tuple(self.letter + (str(k) if self.count > 1 else "") for k in range(self.count))
 
-    def read(self, data: Any, what: str) -> Columns:
+    def read(self, data: Any, what: str) -> Sheet:
         """Read these channels, matched by name where both sides have names."""
         flat = isinstance(data, pd.Series)
         named = isinstance(data, pd.DataFrame) or (flat and data.name is not None)
@@ -163,6 +163,13 @@ def read_records(
             read[key] = read_record(outputs, inputs, y, u, ("y", "u"), usual)
         usual = usual or read[key].clock
     return {key: read[key] for key in pairs}
+
+
+def read_series(
+    outputs: Channels, inputs: Channels, y: Any, u: Any, usual: Clock | None = None
+) -> Series:
+    """Read every record, and join their complete rows."""
+    return join(record.series for record in read_records(outputs, inputs, y, u, usual).values())[0]
 
 
 def read_inputs(inputs: Channels, u: Any, rows: int, what: str, which: str) -> Array:

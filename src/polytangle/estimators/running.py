@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polytangle.base import Array, InputError, require_memory
+from polytangle.base import Array, InputError, require_memory, whole_number
 from polytangle.dynamics.series import Series
 from polytangle.estimators.clock import require_consecutive, require_future
 from polytangle.estimators.groups import about, naming, paired, split
 from polytangle.estimators.records import Record, ending, read_inputs, read_record, read_table
 from polytangle.estimators.storage import Saved
-from polytangle.search.settings import whole_number
 
 
 def origin(saved: Saved, history: Any, u_history: Any) -> Record:

@@ -10,13 +10,13 @@ from polytangle.base import InputError
 from polytangle.files.cells import MISSING, TIME_NAME, VALUE, unescaped
 from polytangle.files.layout import Layout
 
-Rows = dict[int, list[str]]  # by line number
+Grid = dict[int, list[str]]  # by line number
 Columns = dict[str, pd.Series]  # each indexed by line number, and of dtype object if it is text
 COMMENT = re.compile(r"\s*(%|//|```|sep=|#(?!\d|N/A|[A-Z/0]+[!?]))[#%/ ]*")
 COMMA_NUMBERS = re.compile(r"(\s*[-+]?\d+(,\d+)?([eE][-+]?\d+)?(?=\s|$))+\s*")
 
 
-def split_text(text: str, layout: Layout) -> tuple[Rows, str]:
+def split_text(text: str, layout: Layout) -> tuple[Grid, str]:
     """Return the cells of each line, and the separator."""
     lines = dict(enumerate(re.split(r"\r*\n|\r", text.rstrip().rstrip("\x1a")), 1))
     remarks = {
@@ -35,7 +35,7 @@ def split_text(text: str, layout: Layout) -> tuple[Rows, str]:
     return rows, separator
 
 
-def find_table(rows: Rows, header: int | None) -> tuple[Columns, str]:
+def find_table(rows: Grid, header: int | None) -> tuple[Columns, str]:
     """Return the columns, and where their names were. Unnamed ones are c1, c2, ..."""
     filled = {n: row for n, row in rows.items() if any(row) and n >= (header or 0)}
     late = [row for row in list(filled.values())[-200:] if _values(row)]
@@ -80,7 +80,7 @@ def _separator(lines: list[str], layout: Layout) -> str:
     return next((s for s in marks if 2 * sum(s in x.strip(" ") for x in lines) > len(lines)), "\t")
 
 
-def _split(lines: dict[int, str], separator: str) -> Rows:
+def _split(lines: dict[int, str], separator: str) -> Grid:
     numbers = list(lines)
     texts = (f"{line.strip() if separator == ' ' else line}\n" for line in lines.values())
     reader, rows, start = (
@@ -115,7 +115,7 @@ def _is_data(row: list[str], width: int, count: int, last: list[str]) -> bool:
     return len(row) >= width and _values(row) >= max(count - absent, 1)
 
 
-def _header(above: Rows, width: int) -> int:
+def _header(above: Grid, width: int) -> int:
     """Pick the names from the rows above the data, among titles, groups and units."""
 
     def merit(n: int) -> tuple[int, ...]:

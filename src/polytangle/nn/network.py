@@ -8,12 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from polytangle.base import InputError
+from polytangle.base import InputError, one_of, whole_number
 from polytangle.networks.graded import Graded
 from polytangle.networks.sites import OverSites, Sites
 from polytangle.networks.tree import Tree, same, split_sites
 from polytangle.nn.initial import FORMS, initial
-from polytangle.search.settings import whole_number
 from polytangle.spaces.bases import RECURRENCES
 
 Activation = Callable[[Tensor], Tensor]
@@ -41,8 +40,8 @@ class TensorNetwork(nn.Module):
             in_features=in_features, out_features=out_features, order=order, bond_dim=bond_dim,
             channels=channels,
         )  # fmt: skip
-        require_choice("network", network, FORMS)
-        require_choice(f"With network={network!r}, representation", representation, FORMS[network])
+        one_of("network", network, FORMS)
+        one_of(f"With network={network!r}, representation", representation, FORMS[network])
         if in_features % channels or (channels > 1 and representation != "dual"):
             raise InputError(
                 f"channels={channels} needs dual sites, and must divide in_features={in_features}. "
@@ -136,8 +135,3 @@ def _sites_first(tree: Tree) -> Any:
 def require_counts(**counts: Any) -> None:
     for name, count in counts.items():
         whole_number(name, count, 1)
-
-
-def require_choice(name: str, value: Any, allowed: Any) -> None:
-    if value not in list(allowed):
-        raise InputError(f"{name}={value!r} is not available. Choose from: {', '.join(allowed)}.")

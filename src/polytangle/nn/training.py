@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from polytangle.base import Array, Indices, InputError
+from polytangle.base import Array, Indices, InputError, one_of
 from polytangle.nn.convolution import TensorConv
-from polytangle.nn.network import TensorNetwork, require_choice
+from polytangle.nn.network import TensorNetwork
 from polytangle.nn.recurrent import TTLSTM, TTRNN, TensorizedLSTM
 from polytangle.search.workers import Progress
 
@@ -37,7 +37,7 @@ class EncoderDecoder(nn.Module):
         self, cell: str, n_outputs: int, n_inputs: int, size: int, seed: int | None, **options: Any
     ) -> None:
         super().__init__()
-        require_choice("cell", cell, CELLS)
+        one_of("cell", cell, CELLS)
         if cell == "lstm" and options:
             raise InputError(
                 f"cell='lstm' has no {', '.join(options)}. Drop that, or use 'ttlstm'."

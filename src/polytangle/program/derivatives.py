@@ -49,15 +49,21 @@ class Scratch(NamedTuple):
 
 
 @inlined
+def _times(derivative: float, slope: float) -> float:
+    return derivative * slope if derivative else 0.0  # a slope behind a clamp may be infinite
+
+
+@inlined
 def _pull(s: Scratch, to: int, out: int, slope: int) -> None:
     """Add the derivative by address `out`, times the row `slope` of values, to that by `to`."""
-    if s.status[index(to)] == REACHED:
+    a, b, c = index(to), index(out), index(slope)
+    if s.status[a] == REACHED:
         for lane in range(s.values.shape[1]):
-            s.adjoint[index(to), lane] += s.adjoint[index(out), lane] * s.values[index(slope), lane]
-    elif s.status[index(to)] == UNREACHED:
-        s.status[index(to)] = REACHED
+            s.adjoint[a, lane] += _times(s.adjoint[b, lane], s.values[c, lane])
+    elif s.status[a] == UNREACHED:
+        s.status[a] = REACHED
         for lane in range(s.values.shape[1]):
-            s.adjoint[index(to), lane] = s.adjoint[index(out), lane] * s.values[index(slope), lane]
+            s.adjoint[a, lane] = _times(s.adjoint[b, lane], s.values[c, lane])
 
 
 @compiled

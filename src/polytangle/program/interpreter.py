@@ -6,7 +6,9 @@ the state, the input, then constants and intermediate values. A row of `code` is
 """
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 from numba import njit
@@ -26,6 +28,8 @@ def compiled(function: Any) -> Any:
 
     No loop allocates, so none counts references to its arrays, which costs more than the sums.
     """
+    # Numba sees a change only in a function's own file, but others build on the code in this one.
+    function.__qualname__ += f"_{crc32(Path(__file__).read_bytes()):x}"
     loop = njit(
         function, nogil=True, _nrt=False, error_model="numpy", fastmath={"reassoc", "contract"}
     )

@@ -96,8 +96,7 @@ def _of_fit(fitted: Fitted, independent: bool) -> Evidence:
 def _of_series(saved: Saved, y: Any, u: Any) -> Evidence:
     """Run through new rows, as far at a time as the fit's own runs went."""
     fitted = saved.fitted
-    read = records.read_records(saved.outputs, saved.inputs, y, u, saved.clock)
-    series, _ = records.join(record.series for record in read.values())
+    series = records.read_series(saved.outputs, saved.inputs, y, u, saved.clock)
     warmup = max(saved.settings.warmup or 0, fitted.model.warmup, 1)
     longest = int(series.age.max(initial=-1)) + 1
     if longest <= warmup:
@@ -106,7 +105,7 @@ def _of_series(saved: Saved, y: Any, u: Any) -> Evidence:
             "Give more rows."
         )
     steps, usable = min(fitted.summary.horizon, longest - warmup), int((series.age >= warmup).sum())
-    room = np.flatnonzero(series.age >= warmup + steps - 1) - steps + 1
+    room = series.run_starts(warmup, steps)
     rows = spread(room, max(usable // steps + 1, MIN_RUNS))[:, None] + np.arange(steps)
     truth, step = series.y[rows], rows - rows[:, :1] + 1
     model = backtests.runs(fitted, series, rows.ravel(), step.ravel()).reshape(truth.shape)

@@ -6,6 +6,7 @@ import numpy as np
 
 from polytangle.base import Array
 from polytangle.reporting.evidence import Evidence
+from polytangle.search.summary import percent
 
 CLEAR = 0.9  # a clear win has at most this share of the other's error
 EXACT = 1e-11  # errors below this, in deviations, are all the same
@@ -62,8 +63,8 @@ def _reasons(evidence: Evidence, own: Array, rivals: dict[str, Array], steps: in
     rows = "new rows" if evidence.is_new else "rows held out of the fit"
     runs = f"in free runs of {_steps(steps)}, " * (evidence.steps > 1)
     sentences = [
-        f"On {rows}, {runs}its RMS error is {_share(own[steps - 1])} of the data's standard "
-        f"deviation. For {PHRASES[rival]} it is {_share(rivals[rival][steps - 1])}."
+        f"On {rows}, {runs}its RMS error is {percent(own[steps - 1])} of the data's standard "
+        f"deviation. For {PHRASES[rival]} it is {percent(rivals[rival][steps - 1])}."
     ]
     judged, names = evidence.varying, evidence.names
     others = np.min([evidence.rmse(name, steps)[judged] for name in rivals], axis=0)
@@ -83,9 +84,3 @@ def _reasons(evidence: Evidence, own: Array, rivals: dict[str, Array], steps: in
 
 def _steps(count: int) -> str:
     return f"{count:,} step" + "s" * (count != 1)
-
-
-def _share(error: float) -> str:
-    if not 1e-5 <= error < 100:
-        return "under 0.001%" if error < 1 else "over 10,000%"
-    return f"{error:,.0%}" if error >= 0.1 else f"{100 * error:.2g}%"

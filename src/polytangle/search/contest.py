@@ -7,13 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from polytangle.base import InputError
-from polytangle.dynamics.model import Dynamics, Median
+from polytangle.dynamics.model import Median
 from polytangle.dynamics.series import Series
 from polytangle.search import flow, state
-from polytangle.search.holdout import Contender, Holdout, is_exact
+from polytangle.search.holdout import Contender, Finished, Holdout, is_exact
 from polytangle.search.lags import LagSearch
 from polytangle.search.recipes import Space
-from polytangle.search.summary import Choice
 from polytangle.search.workers import Workers
 
 # Scores are log errors.
@@ -80,9 +79,10 @@ def _hedged(linear: Contender, *kinds: Contender) -> Contender:
     """
     kinds = tuple(kind for kind in kinds if kind.score < linear.score + 2 * CLEARLY)
 
-    def finish() -> tuple[Dynamics, Choice]:
-        models, (choice, *_) = zip(*(kind.finish() for kind in kinds), strict=True)
-        return Median(models), replace(choice, dynamics="the median of state and lags")
+    def finish() -> Finished:
+        models, (choice, *_), rows = zip(*(kind.finish() for kind in kinds), strict=True)
+        choice = replace(choice, dynamics="the median of state and lags")
+        return Finished(Median(models), choice, max(rows))
 
     if len(kinds) < 3:
         return linear

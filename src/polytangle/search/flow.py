@@ -15,7 +15,7 @@ from polytangle.networks.bounded import Bounded, Linear
 from polytangle.program.trace import trace
 from polytangle.program.weights import with_weights
 from polytangle.search.candidates import frame_of
-from polytangle.search.holdout import Contender, Holdout
+from polytangle.search.holdout import Contender, Finished, Holdout
 from polytangle.search.imitation import imitation
 from polytangle.search.members import Course
 from polytangle.search.recipes import Space
@@ -140,7 +140,8 @@ class FlowSearch:
         segments = [(u, np.zeros((*u.shape[:2], k))) for u in inputs]
         problem = RunError(trace(observers[0]), segments, np.vstack(states))
         weights = minimise(problem, program.weights, 3).parameters
-        surprise = np.sqrt(np.mean(problem(weights).reshape(-1, k) ** 2, axis=0))
+        count = problem.size // k - sum(map(len, states))  # a run's first row is no surprise
+        surprise = np.sqrt((problem(weights).reshape(-1, k) ** 2).sum(axis=0) / count)
         fitted = replace(with_weights(model, weights), noise=model.noise * surprise + 1e-12)
         return fitted if (fitted.noise < 1e3).all() else model
 
@@ -155,7 +156,7 @@ class FlowSearch:
     def _enter(self, models: list[Filtered], fitted_at: float | None = None) -> Contender:
         return Contender(self.holdout, models, partial(self._finish, models[0], fitted_at))
 
-    def _finish(self, model: Filtered, fitted_at: float | None) -> tuple[Filtered, Choice]:
+    def _finish(self, model: Filtered, fitted_at: float | None) -> Finished:
         if fitted_at:
             model = replace(self._likelier(model, self.series, fitted_at), drift=model.drift)
         flow: Any = model.stepper
@@ -165,7 +166,8 @@ class FlowSearch:
         name += " and mps" * bool(getattr(flow.field, "patches", None))
         field = getattr(flow.field, "network", flow.field)
         choice = Choice.of("flow", name, field, states=flow.n_state)
-        return replace(model, stepper=replace(flow, timed=False)), choice
+        rows = len(self.series.times_after(model.warmup))
+        return Finished(replace(model, stepper=replace(flow, timed=False)), choice, rows)
 
 
 def _score(contender: Contender) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -90,13 +90,19 @@ class Holdout:
         return logs @ emphasis / emphasis.sum() / 4
 
 
+class Finished(NamedTuple):
+    model: Dynamics
+    choice: Choice
+    rows: int  # that it was fitted to
+
+
 @dataclass(frozen=True, eq=False)
 class Contender:
     """A way to model the series, with its held-out errors."""
 
     holdout: Holdout
     models: Sequence[Dynamics]  # one for each fold
-    finish: Callable[[], tuple[Dynamics, Choice]]  # returns the model, fitted to all the rows
+    finish: Callable[[], Finished]  # fits it to the held-out rows too
 
     @cached_property
     def errors(self) -> Array:

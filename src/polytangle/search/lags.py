@@ -12,7 +12,7 @@ from polytangle.dynamics.series import Series
 from polytangle.networks.network import NETWORKS
 from polytangle.program.weights import weights_of, with_weights
 from polytangle.search.candidates import Examples, as_dynamics, fit_family
-from polytangle.search.holdout import PARTS, Contender, Holdout, is_exact
+from polytangle.search.holdout import PARTS, Contender, Finished, Holdout, is_exact
 from polytangle.search.recipes import Recipe, Space
 from polytangle.search.runs import run_error
 from polytangle.search.sampling import spread
@@ -83,20 +83,22 @@ class LagSearch:
         folds = zip(*(trial.models for trial in trials), strict=True)
         return Contender(holdout, list(map(voting, folds)), partial(self._finish, trials))
 
-    def _finish(self, trials: list[Trial]) -> tuple[Lags, Choice]:
-        models = self.workers.map("the winner, on all rows", self._refitted, trials)
+    def _finish(self, trials: list[Trial]) -> Finished:
+        fits = self.workers.map("the winner, on all rows", self._refitted, trials)
+        models = [fit.models[0] for fit in fits]
         model, recipe = voting(models), trials[0].recipe
-        return model, Choice.of(
+        choice = Choice.of(
             "lags", recipe.network, getattr(models[0].function, "network", None),
             lags=model.window.lags, input_lags=model.window.input_lags,
             ridge=float(trials[0].ridge), members=len(models) * (len(models) > 1),
         )  # fmt: skip
+        return Finished(model, choice, max(fit.rows for fit in fits))
 
-    def _refitted(self, trial: Trial) -> Lags:
+    def _refitted(self, trial: Trial) -> Trial:
         """Fit again with the held-out rows too, and keep that if it runs as well on them."""
         space, level, holdout, recipe = self.space, self.levels[-1], self.holdout, trial.recipe
         if recipe.network in NETWORKS and trial.cost < -20:  # slow to fit, with nothing to gain
-            return trial.models[0]
+            return trial
         window = space.window(recipe)
         times: Any = self.whole.times_after(window.length)
         used = space.settings.rows_used(recipe.network, len(times))
@@ -108,14 +110,14 @@ class LagSearch:
         model = _refined(holdout, model, space.series.age >= 0) if trial.refined else model
         errors = holdout.errors([model] * len(holdout.folds))
         sound = is_exact(errors) or holdout.scores(errors).mean() < trial.cost + 0.2
-        return model if sound else trial.models[0]
+        return replace(trial, models=[model], rows=used) if sound else trial
 
 
 def _refined(holdout: Holdout, model: Lags, rows: np.ndarray) -> Lags:
     """Take a few Gauss-Newton steps on the error of runs that start from measured windows."""
     series, steps = holdout.series.select(rows), min(holdout.horizon, 100)
-    ends = np.flatnonzero(series.age >= model.warmup + steps - 1)
-    starts = spread(ends, min(2 * len(ends), 6000) // steps) + 1 - steps
+    room = series.run_starts(model.warmup, steps)
+    starts = spread(room, min(2 * len(room), 6000) // steps)
     if not len(starts):
         return model
     problem = run_error(model, series, starts, steps)

@@ -74,8 +74,8 @@ class Course:
         longest, age = max(rows.shape[1] for rows in self.runs), self.series.age
         short, runs = min(longest, 500, (age.max() + 1) // 3), list[Indices]()
         for steps, count in (short, max(1000 // short, 8)), (max(longest * 7 // 8, 1), 2):
-            ends = np.flatnonzero(age >= min(self.warmup + steps - 1, age.max()))
-            runs.append(spread(ends, count)[:, None] + np.arange(1 - steps, 1))
+            room = self.series.run_starts(min(self.warmup, age.max() + 1 - steps), steps)
+            runs.append(spread(room, count)[:, None] + np.arange(steps))
         return runs
 
 

@@ -158,12 +158,9 @@ class Space:
     def _longest_window(self) -> int:
         s, age = self.settings, self.series.age
         fixed = Window(tuple(s.lags or ()), tuple(s.input_lags or ()))  # type: ignore[arg-type]
-        if fixed.input_lags and not self.driven:
-            raise InputError("input_lags is set, but there are no inputs. Pass u, or drop it.")
+        s.require_predictors(self.driven)
         if s.warmup is not None and fixed.length > s.warmup:
             raise InputError(f"Lag {fixed.length} exceeds warmup={s.warmup}. Raise warmup.")
-        if (s.warmup == 0 or s.lags == ()) and (not self.driven or s.input_lags == ()):
-            raise InputError("With no lags and no inputs there is nothing to predict from.")
         most = min(COUNTS[-1], max(int(np.median(age)) // 2, 1))
         if (
             s.dynamics != "rnn"

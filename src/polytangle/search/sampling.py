@@ -17,22 +17,25 @@ def spread(items: Indices, count: int) -> Indices:
     return items[positions(len(items), count)]
 
 
-def stretches(series: Series, length: int, count: int) -> np.ndarray:
-    """Return a mask of `count` stretches of rows, spread over the series.
+def stretches(rows: int, length: int, count: int) -> np.ndarray:
+    """Return a mask of `count` stretches of this length, spread over the rows."""
+    kept = np.zeros(-(-rows // length), bool)
+    kept[positions(len(kept), count)] = True
+    return kept.repeat(length)[:rows]
 
-    Up to half are those where a channel is highest or lowest, so that they show its whole range.
+
+def extremes(series: Series, length: int) -> np.ndarray:
+    """Return a mask of where each channel is highest and lowest, and where a record is oldest.
+
+    At least `length` rows before each are kept with it.
     """
     edges = np.arange(0, len(series), length)
-    if len(edges) <= count:
-        return np.ones(len(series), bool)
-    extreme = [
-        k
-        for x in (series.y, series.u)
-        for end, where in ((np.maximum, np.argmax), (np.minimum, np.argmin))
-        for k in where(end.reduceat(x, edges), axis=0)
-    ]
-    kept = np.isin(np.arange(len(edges)), [*dict.fromkeys(extreme)][: count // 2])
-    kept[spread(np.flatnonzero(~kept), count - kept.sum())] = True
+    kept = np.zeros(len(edges), bool)
+    for x in (series.y, series.u):
+        kept[np.minimum.reduceat(x, edges).argmin(axis=0)] = True
+        kept[np.maximum.reduceat(x, edges).argmax(axis=0)] = True
+    kept[series.age.argmax() // length] = True
+    kept[:-1] |= kept[1:]
     return kept.repeat(length)[: len(series)]
 
 

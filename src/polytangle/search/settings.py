@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from polytangle.base import InputError, require_memory, require_time
+from polytangle.base import InputError, one_of, require_memory, require_time, whole_number
 from polytangle.networks.network import NETWORKS
 from polytangle.solvers.device import room
 
@@ -64,6 +64,13 @@ class Settings:
             device=None if self.device is None else str(self.device),
         )
 
+    def require_predictors(self, driven: bool) -> None:
+        """Refuse lags of inputs that there are not, and settings that leave no variable."""
+        if self.input_lags and not driven:
+            raise InputError("input_lags is set, but there are no inputs. Pass u, or drop it.")
+        if (self.warmup == 0 or self.lags == ()) and (not driven or self.input_lags == ()):
+            raise InputError("With no lags and no inputs there is nothing to predict from. Pass u.")
+
     def require_affordable(self, rows: int, outputs: int, inputs: int) -> None:
         """Refuse data for which even the smallest model of these checked settings is too large."""
         lags, input_lags = (1 if x is None else np.size(x) for x in (self.lags, self.input_lags))
@@ -107,25 +114,13 @@ class Settings:
         return EFFORTS[self.effort]
 
 
-def whole_number(name: str, value: Any, least: int, most: int = 2**31) -> int:
-    """Return `value` as an int, if it is one and lies in range."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise InputError(f"{name}={value!r} is not allowed. Give a whole number, {least} or more.")
-    if value > most:
-        raise InputError(f"{name}={value:,} is past the limit of {most:,}. Lower it.")
-    return int(value)
-
-
 def _count(name: str, value: Any, least: int, most: int = 2**31) -> int | None:
     automatic = value is None or (isinstance(value, str) and value == "auto")
     return None if automatic else whole_number(name, value, least, most)
 
 
 def _choice(name: str, value: Any, allowed: Collection[str]) -> str:
-    value = "auto" if value is None else value
-    if not isinstance(value, str) or value not in allowed:
-        raise InputError(f"{name}={value!r} is not available. Choose from: {', '.join(allowed)}.")
-    return value
+    return one_of(name, "auto" if value is None else value, allowed)
 
 
 def _lags(name: str, value: Any, first: int) -> tuple[int, ...] | None:

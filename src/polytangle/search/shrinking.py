@@ -69,7 +69,7 @@ class Lesson:
         series = holdout.series.select(~holdout.folds[0].held)
         longest = series.age.max() + 1 - model.warmup
         steps = min(steady_steps(model) * (4 if model.n_inputs else 1), holdout.horizon, longest)
-        fitting = np.flatnonzero(series.age >= model.warmup + steps - 1) + 1 - steps
+        fitting = series.run_starts(model.warmup, steps)
         starts = spread(fitting, min(ROWS, 4 * len(fitting)) // steps)
         runs, _ = trace(model).run(model.start(series, starts), series.u, starts, steps)
         return cls(series, starts, runs, error)

@@ -9,7 +9,7 @@ from polytangle.base import InputError
 from polytangle.dynamics.model import Delayed, Dynamics, Median
 from polytangle.dynamics.realisation import dead_times, random_chain, subspace
 from polytangle.search.growth import as_recurrent, reformed, restored, with_another_state
-from polytangle.search.holdout import Contender, Holdout
+from polytangle.search.holdout import Contender, Finished, Holdout
 from polytangle.search.members import Course, Form, Member, standardised, train
 from polytangle.search.recipes import Space
 from polytangle.search.summary import Choice
@@ -180,18 +180,20 @@ class StateSearch:
         )
         return self._combined(self._train("held-out checks", members, course, 8, judged=False))
 
-    def _finish(self, members: list[Member]) -> tuple[Dynamics, Choice]:
+    def _finish(self, members: list[Member]) -> Finished:
         members = self._leaders(self._settle(members, len(self.series), 8))
-        settings, models = self.settings, (member.model for member in members)
-        model = max(models, key=lambda model: getattr(model.network, "order", 0) > 1)
-        recurrent = settings.dynamics == "rnn"
+        settings, recurrent = self.settings, self.settings.dynamics == "rnn"
+        shown = next((m for m in members if m.model.network), members[0])
         lags = tuple(range(1, np.max(settings.lags or 1) + 1)) * recurrent
         name = "mps" if recurrent and settings.network == "auto" else settings.network
         name = settings.tensor_network or (name if name in ("mps", "powers") else "terms")
-        return self._combined(members), Choice.of(
-            "rnn" if recurrent else "state", name, model.network, lags=lags,
-            states=model.n_state // max(len(lags), 1), members=len(members),
+        choice = Choice.of(
+            "rnn" if recurrent else "state",
+            "switches" if name == "terms" and shown.form.order == 1 else name, shown.model.network,
+            lags=lags, states=shown.model.n_state // max(len(lags), 1), members=len(members),
         )  # fmt: skip
+        model = self._combined(members)
+        return Finished(model, choice, len(self.series.times_after(model.warmup)))
 
     def _leaders(self, members: list[Member]) -> list[Member]:
         """Keep those near the best. On a short record errors are unsure, so many count as near."""

@@ -91,6 +91,12 @@ def listed(items: Sequence[object]) -> str:
     return ", ".join(map(str, items if len(items) <= 6 else [*items[:3], "...", items[-1]]))
 
 
+def percent(share: float) -> str:
+    if not 1e-5 <= share < 100:
+        return "under 0.001%" if share < 1 else "over 10,000%"
+    return f"{share:,.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
+
+
 def _text(value: object) -> str:
     if isinstance(value, tuple):
         return f"[{listed(value)}]"

@@ -38,6 +38,7 @@ class Trial:
     size: int
     larger: tuple[int, ...]  # the sizes that were on offer and did no better
     models: list[Lags]  # one for each fold
+    rows: int  # that the first of them was fitted to
     errors: Array
     cost: float  # the score, with a slight preference for small models
     refined: bool = False  # on free-run error
@@ -50,7 +51,7 @@ def try_recipe(
     series, window = space.series, space.window(recipe)
     most = min((level.size, *parent.larger[2:3])) if parent else level.size
     usable = (np.flatnonzero(~fold.held & (series.age >= window.length)) for fold in holdout.folds)
-    examples = (Examples(window, series, spread(times, level.rows)) for times in usable)
+    examples = [Examples(window, series, spread(times, level.rows)) for times in usable]
     families = [fit_family(space, recipe, data, most, level.work) for data in examples]
     ridges, sizes = families[0].ridges, families[0].sizes
     sample = spread(np.flatnonzero(holdout.folds[0].held), 400)
@@ -68,7 +69,8 @@ def try_recipe(
         errors = holdout.errors(models)
         score = -100 if is_exact(errors) else holdout.scores(errors).mean()
         cost = score + 0.005 * np.log(len(weights_of(models[0])))
-        return Trial(recipe, level, ridge, size, sizes[point[1] + 1 :], models, errors, cost)
+        larger, rows = sizes[point[1] + 1 :], len(examples[0].times)
+        return Trial(recipe, level, ridge, size, larger, models, rows, errors, cost)
 
     shape = np.array([len(ridges), len(sizes)])
     guess = parent.ridge if parent else 1e-6, parent.size if parent and parent.larger else np.inf
