@@ -111,7 +111,9 @@ class StateSearch:
             )  # fmt: skip
             draws.append((base, form, rng.spawn(1)[0]))
             spent += 18 * _cost(reformed(base, form, rng), course)
-        members = _ranked(self.workers.map("small state models", partial(_first, course), draws))
+        members = self._ranked(
+            self.workers.map("small state models", partial(_first, course), draws)
+        )
         members = self._train("small state models", members[: len(members) // 3], course, 40)
         if linear[0].error > 1.03 * members[0].error or self.settings.fixes_polynomial:
             return members
@@ -135,10 +137,10 @@ class StateSearch:
                 task, children = partial(train, course=course, steps=20), self._children(parents[0])
                 children = self.workers.map("larger state models", task, children)
                 spent += sum(20 * _cost(child, course) for child in children)
-                best = _ranked([parents[0], *children])[0]
-                if best.error > 0.98 * parents[0].error:
+                best = self._ranked([parents[0], *children])[0]
+                if best.error > 0.995 * parents[0].error:
                     grown.add(best)
-                members = _ranked([best, *(m for m in members if m is not parents[0])])
+                members = self._ranked([best, *(m for m in members if m is not parents[0])])
         return members
 
     def _children(self, parent: Member) -> list[Member]:
@@ -213,7 +215,18 @@ class StateSearch:
         self, what: str, members: list[Member], course: Course, steps: int, judged: bool = True
     ) -> list[Member]:
         task = partial(train, course=course, steps=steps, judged=judged)
-        return _ranked(self.workers.map(what, task, members))
+        return self._ranked(self.workers.map(what, task, members))
+
+    def _ranked(self, members: list[Member]) -> list[Member]:
+        """Sort by error, with a charge for size that grows with the plant's memory.
+
+        The errors of a slow plant run together, so its rows are less evidence than their number.
+        """
+        finite = [member for member in members if np.isfinite(member.error)]
+        if not finite:
+            raise InputError("Every hidden-state model diverged here. Use dynamics='lags'.")
+        charge = min(20 * self.space.timescale / self.factor, 300)
+        return sorted(finite, key=lambda m: m.error * m.size ** (charge / m.rows))
 
 
 def _first(course: Course, draw: Draw) -> Member:
@@ -235,10 +248,3 @@ def _cost(member: Member, course: Course) -> float:
     """The microseconds of one Gauss-Newton step."""
     p, n, outputs = member.size, member.model.n_state, course.series.y.shape[1]
     return 500 + course.size * (1 + (n + outputs) * p / 400 + outputs * p**2 / 30_000)
-
-
-def _ranked(members: list[Member]) -> list[Member]:
-    finite = [member for member in members if np.isfinite(member.error)]
-    if not finite:
-        raise InputError("Every hidden-state model diverged on these data. Use dynamics='lags'.")
-    return sorted(finite, key=lambda member: member.error * member.size ** (300 / member.rows))
