@@ -71,7 +71,7 @@ def test_noise_is_filtered_out_of_the_model_and_the_start():
     truth = orbit()
     noisy = truth + 0.1 * np.random.default_rng(0).normal(size=truth.shape)
     model = quick(dynamics="flow").fit(noisy.iloc[:2000])
-    assert_is_lorenz(model, 0.03)
+    assert_is_lorenz(model, 0.015)
     misses = [
         model.forecast(1, noisy.iloc[:t]).values - truth.values[t] for t in range(2000, 2400, 20)
     ]
@@ -189,12 +189,24 @@ def test_a_run_that_strays_goes_on_from_home(stray):
     series = Series.of(y, y[:, :0])
     function = Linear((np.array([[stray(1) - stray(0)]]), np.array([stray(0.0)])))
     lags = Lags(Window((1,), ()), function, np.array([[-1.5], [1.5]]), 0)
-    tether = Tether.of(lags, series, 50, restless=True)
+    tether, escapes = Tether.of(lags, series, 50, watched=3)
+    assert escapes == (stray(1) == 2)
     model = Scaled(lags, unit, Scaling(np.zeros(0), np.ones(0)), tether)
     start = model.start(series, np.array([900]))
     [run], _ = trace(model).run(start, np.empty((400, 0)), [0], 400)
     assert run[0] == pytest.approx(np.clip(stray(y[899]), -1.5, 1.5))
     assert np.isclose(run[1:], np.clip(stray(tether.home[0]), -1.5, 1.5)).any()
+
+
+@pytest.mark.parametrize(("growth", "tethered"), [(1.0003, True), (1.002, False)])
+def test_a_flow_that_ends_at_its_walls_is_tethered_unless_the_data_grow(growth, tethered, tmp_path):
+    t = np.arange(450)[:, None]
+    spiral = growth**t * np.cos(0.3 * t + [0, 1.5])
+    y = spiral[:400] + 0.01 * np.random.default_rng(0).normal(size=(400, 2))
+    quick(dynamics="flow", order=1).fit(y).save(tmp_path / "spiral.ptm")
+    run = pt.load(tmp_path / "spiral.ptm").forecast(5000)
+    assert_allclose(run[:50], spiral[400:], atol=0.03)
+    assert (np.abs(run).max() < 1.6 * np.abs(y).max()) == tethered
 
 
 def ring(time, x):

@@ -164,3 +164,19 @@ def test_an_ensemble_behind_a_delay_has_each_exponent_once():
     past = Series.of(*[u[:, None]] * 2)
     exponents = exponents_along(twins, past, drive(500, inputs=1), 10)
     assert np.isclose(exponents, np.log(0.7), atol=0.02).sum() == 1
+
+
+def test_a_stiffening_spring_is_followed_beyond_its_training_range():
+    def spring(u):
+        x, v, path = 0.0, 0.0, []
+        for force in u:
+            path.append(x)
+            x, v = x + 0.5 * v, v + 0.5 * (force - 0.8 * v - x - 0.05 * x**3)
+        return np.array(path)
+
+    rng = np.random.default_rng(0)
+    u, fresh = 0.5 * rng.normal(size=4000), 0.9 * rng.normal(size=1000)
+    y = spring(u) + 1e-3 * rng.normal(size=len(u))
+    model = pt.Forecaster("state", warmup=20).fit(y, u)
+    with pytest.warns(pt.PolytangleWarning, match="left the range"):
+        assert rmse(model, fresh, spring(fresh)) < 2.5e-3  # a squashed cubic has twice that

@@ -1,15 +1,17 @@
 """Keep a long run on the attractor. Off the data, a large polynomial has attractors of its own."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
 
 from polytangle.base import FAR, Array
-from polytangle.dynamics.lags import Lags
 from polytangle.dynamics.series import Series
 from polytangle.program.trace import trace
+
+if TYPE_CHECKING:
+    from polytangle.dynamics.model import Dynamics
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,29 +27,29 @@ class Tether:
     rate: float  # the weight of each step in the running signs
 
     @classmethod
-    def of(cls, lags: Lags, series: Series, memory: int, restless: bool) -> Self:
+    def of(cls, model: "Dynamics", series: Series, memory: int, watched: int) -> tuple[Self, bool]:
         """Learn the bounds, and take as home the state whose run keeps within them longest.
 
-        The running signs look back `memory` steps. Unless `restless`, a run may come to rest.
+        The running signs look back `memory` steps, and only the first `watched` signs are bounded.
+        Also says whether a run without a tether ended outside the values' bounds.
         """
         y, k, rate = series.y, series.y.shape[1], 1 / memory
-        usual = np.append(
-            y.mean(axis=0), (np.diff(y, axis=0)[series.age[1:] > 0] ** 2).mean(axis=0)
-        )
-        seen = _signs(y, usual, rate)
+        activity = (np.diff(y, axis=0)[series.age[1:] > 0] ** 2).mean(axis=0)
+        seen = _signs(y, usual := np.append(y.mean(axis=0), activity), rate)
         low, high = seen.min(axis=0), seen.max(axis=0)
-        margin = np.repeat([0.24, 0.5, 0.5], k) * (high - low) + 1e-3
+        margin = np.repeat([0.24, 0, 0.5], k) * (high - low) + np.repeat([1e-3, 0.1, 1e-3], k)
         bounds = np.stack([low - margin, high + margin])
         bounds[0, 2 * k :] = low[2 * k :] / 3
-        if not restless:
-            bounds[:, k:] = [[-FAR], [FAR]]
-        rows = np.flatnonzero(series.age >= lags.warmup)
+        bounds[:, watched * k :] = [[-FAR], [FAR]]
+        rows = np.flatnonzero(series.age >= model.warmup)
         times = rows[:: len(rows) // 8 + 1]
-        states = lags.start(series, times)
-        runs, _ = trace(lags).run(states, np.empty((3000, 0)), 0 * times, 3000)
+        states = model.start(series, times)
+        runs, _ = trace(model).run(states, np.empty((3000, 0)), 0 * times, 3000)
         signs = np.array([_signs(run, usual, rate) for run in runs])
-        best = (signs == signs.clip(*bounds)).all(axis=2).cumprod(axis=1).sum(axis=1).argmax()
-        return cls(np.concatenate([states[best], y[times[best] - 1], usual]), bounds, rate)
+        inside = signs == signs.clip(*bounds)
+        best = inside.all(axis=2).cumprod(axis=1).sum(axis=1).argmax()
+        home = np.concatenate([states[best], y[times[best] - 1], usual])
+        return cls(home, bounds, rate), not inside[:, -1, :k].all()
 
     def start(self, states: Array, last: Array) -> Array:
         """Append the signs to states whose last outputs were `last`."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from polytangle.base import Array, Indices, InputError
+from polytangle.dynamics.filtering import Filtered
 from polytangle.dynamics.lags import Lags
 from polytangle.dynamics.model import Dynamics, Scaled
 from polytangle.dynamics.series import Scaling, Series, Standardised
@@ -18,7 +19,7 @@ from polytangle.estimators.intervals import Calibration
 from polytangle.networks.bounded import Linear, Vote
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of
-from polytangle.search.contest import contest
+from polytangle.search.contest import NEARLY_EXACT, contest
 from polytangle.search.holdout import PARTS, Contender, Finished, Fold, Holdout
 from polytangle.search.lags import SMALL
 from polytangle.search.recipes import Space
@@ -153,15 +154,17 @@ def _with_baselines(errors: Array, linear: Contender, holdout: Holdout, space: S
 
 
 def _tether(model: Dynamics, space: Space, score: float) -> Tether | None:
-    """A small model may hold beyond its data. A large one cannot, so it is kept near them."""
-    if not isinstance(model, Lags) or isinstance(model.function, Linear):
+    """A large model cannot hold beyond its data. A small one may, unless its own runs stray."""
+    series, large = space.series, isinstance(model, Lags) and len(weights_of(model)) > SMALL
+    nonlinear = isinstance(model, Lags) and not isinstance(model.function, Linear)
+    if not (nonlinear or isinstance(model, Filtered)) or not space.recurrent:
         return None
-    if len(weights_of(model)) <= SMALL or not space.recurrent:
-        return None
-    series = space.series
     first, *_, last = (part.std() for part in np.array_split(series.y, PARTS))
-    restless = score < CLEAN and last > 0.8 * first  # else coming to rest may be right
-    return Tether.of(model, series, max(16 * space.timescale, 50), restless)
+    if not large and (score < NEARLY_EXACT or last > 1.25 * first):  # it may be right to leave
+        return None
+    watched = 1 if last <= 0.8 * first else 2 + (score < CLEAN)  # decay and noise lead to rest
+    tether, strays = Tether.of(model, series, max(48 * space.timescale, 50), watched)
+    return tether if large or strays else None
 
 
 def _marginals(model: Dynamics, series: Series, order: int) -> Marginals | None:
