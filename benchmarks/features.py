@@ -159,7 +159,8 @@ def cores():
     for _ in range(4999):
         logistic.append(3.9 * logistic[-1] * (1 - logistic[-1]))
     series = {"noisy map, 5,000 rows": [logistic + 0.01 * RNG.normal(size=5000)]}
-    for name, data in (series | {"plant, 1,000 rows": plant(1000)}).items():
+    series |= {f"plant, {rows:,} rows": plant(rows) for rows in (1000, 20_000)}
+    for name, data in series.items():
         row = {"Series": name}
         for jobs in (1, 2):
             start = time.perf_counter()
