@@ -17,7 +17,7 @@ import torch
 from scipy.integrate import odeint
 
 from polytangle import NeuralForecaster
-from polytangle.dynamics.series import Series
+from polytangle.data.series import Series
 from polytangle.nn import TTLSTM
 
 CACHE = Path(__file__).parent / ".cache" / "layers.json"

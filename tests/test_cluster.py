@@ -12,7 +12,7 @@ from plants import drive, logistic, quick, respond, tank
 from test_cli import MAIN
 
 import polytangle as pt
-from polytangle.estimators import partitions
+from polytangle.search import partitions
 
 distributed = pytest.importorskip("distributed")
 dd = pytest.importorskip("dask.dataframe")

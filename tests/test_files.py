@@ -12,9 +12,9 @@ from numpy.testing import assert_array_equal
 from scipy.io import savemat
 
 import polytangle as pt
-from polytangle.files import formats, text
-from polytangle.files.layout import Layout
-from polytangle.files.tables import to_csv
+from polytangle.io import formats, text
+from polytangle.io.layout import Layout
+from polytangle.io.tables import to_csv
 
 DAYS = pd.date_range("2024-01-05", periods=12, name="date")
 TABLE = pd.DataFrame({"flow": 1234.5 * np.arange(-2, 10), "T °C": np.arange(12) % 5 / 8}, DAYS)

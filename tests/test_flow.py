@@ -12,10 +12,10 @@ from scipy.integrate import solve_ivp
 from scipy.signal import lfilter
 
 import polytangle as pt
-from polytangle.dynamics.lags import Lags, Window
-from polytangle.dynamics.model import Scaled
-from polytangle.dynamics.series import Scaling, Series
-from polytangle.dynamics.tether import Tether
+from polytangle.data.series import Scaling, Series
+from polytangle.models.dynamics import Scaled
+from polytangle.models.narx import Lags, Window
+from polytangle.models.tether import Tether
 from polytangle.networks.bounded import Linear
 from polytangle.program.trace import trace
 from polytangle.solvers.ordering import site_order

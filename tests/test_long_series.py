@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import polytangle as pt
-from polytangle.dynamics.series import Series, ages
+from polytangle.data.series import Series, ages
 from polytangle.search.sampling import extremes
 
 FORM = {"network": "terms", "order": 2, "lags": 1, "input_lags": 1, "effort": "quick", "n_jobs": 1}
@@ -16,7 +16,7 @@ FORM = {"network": "terms", "order": 2, "lags": 1, "input_lags": 1, "effort": "q
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr("polytangle.estimators.fitting.STRETCH", 100)
+    monkeypatch.setattr("polytangle.search.fitting.STRETCH", 100)
 
 
 def plant(rows, noise):
@@ -63,7 +63,7 @@ def test_one_long_record_among_short_ones_is_found():
 
 
 def test_sweeps_take_a_bounded_number_of_rows(monkeypatch):
-    monkeypatch.setattr("polytangle.search.settings.SWEPT_ROWS", 3000)
+    monkeypatch.setattr("polytangle.models.settings.SWEPT_ROWS", 3000)
     x = np.random.default_rng(0).uniform(-1, 1, (20_000, 2))
     y = x[:, 0] * x[:, 1] + 0.01 * np.random.default_rng(1).normal(size=len(x))
     model = pt.PolynomialRegressor("mps", "dual", order=1, effort="quick").fit(x, y)

@@ -15,7 +15,7 @@ from plants import every_model, tank_model
 from safetensors.numpy import save_file
 
 import polytangle as pt
-from polytangle.files import model_file
+from polytangle.io import model_file
 
 FORECAST = """
 import json, sys, polytangle as pt

@@ -16,8 +16,8 @@ from plants import drive, quick, respond
 
 import polytangle as pt
 from polytangle.diagnosis.diagnose import diagnose
-from polytangle.dynamics.model import Median
-from polytangle.estimators.fitted import HeldOut
+from polytangle.models.dynamics import Median
+from polytangle.models.fitted import HeldOut
 from polytangle.networks import draw
 from polytangle.networks.sites import Sites
 from polytangle.networks.sparse import Sparse

@@ -18,8 +18,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import polytangle as pt
 from polytangle import base
-from polytangle.files import formats, model_file
-from polytangle.search.settings import Settings
+from polytangle.io import formats, model_file
+from polytangle.models.settings import Settings
 
 pytestmark = pytest.mark.filterwarnings("ignore::polytangle.PolytangleWarning")
 MODELS = Path(__file__).parent / "models" / "1"

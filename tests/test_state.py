@@ -9,15 +9,15 @@ from plants import drive, quick, tank, tank_model
 from scipy.signal import lfilter
 
 import polytangle as pt
-from polytangle.dynamics.lyapunov import exponents_along
-from polytangle.dynamics.model import Delayed, Median
-from polytangle.dynamics.realisation import dead_times, random_chain, subspace
-from polytangle.dynamics.series import Series
-from polytangle.dynamics.starting import Estimated
+from polytangle.analysis.lyapunov import exponents_along
+from polytangle.data.series import Series
+from polytangle.models.dynamics import Delayed, Median
+from polytangle.models.starting import Estimated
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of, with_weights
 from polytangle.search.growth import reformed, with_another_state
 from polytangle.search.members import Course, Form, Member, train
+from polytangle.search.realisation import dead_times, random_chain, subspace
 from polytangle.solvers.run_error import RunError
 
 pytestmark = pytest.mark.filterwarnings("ignore::polytangle.PolytangleWarning")

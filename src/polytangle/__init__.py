@@ -4,23 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from polytangle.analysis.backtests import backtest as backtest
+    from polytangle.analysis.chaos import attractor_distance as attractor_distance
+    from polytangle.analysis.chaos import lyapunov_exponents as lyapunov_exponents
+    from polytangle.analysis.chaos import valid_prediction_time as valid_prediction_time
+    from polytangle.analysis.compress import compress as compress
+    from polytangle.analysis.each import fit_each as fit_each
     from polytangle.base import InputError as InputError
     from polytangle.base import PolytangleWarning as PolytangleWarning
     from polytangle.diagnosis.diagnose import diagnose as diagnose
     from polytangle.entropy.laws import classify as classify
     from polytangle.entropy.measure import density_matrix as density_matrix
     from polytangle.entropy.measure import entanglement as entanglement
-    from polytangle.estimators.backtests import backtest as backtest
-    from polytangle.estimators.chaos import attractor_distance as attractor_distance
-    from polytangle.estimators.chaos import lyapunov_exponents as lyapunov_exponents
-    from polytangle.estimators.chaos import valid_prediction_time as valid_prediction_time
-    from polytangle.estimators.compress import compress as compress
-    from polytangle.estimators.each import fit_each as fit_each
     from polytangle.estimators.forecaster import Forecaster as Forecaster
     from polytangle.estimators.forecaster import load as load
     from polytangle.estimators.neural import NeuralForecaster as NeuralForecaster
     from polytangle.estimators.regressor import PolynomialRegressor as PolynomialRegressor
-    from polytangle.files.tables import read as read
+    from polytangle.io.tables import read as read
     from polytangle.networks.canonical import truncate as truncate
     from polytangle.networks.convert import to_network as to_network
     from polytangle.networks.convert import to_polynomial as to_polynomial
@@ -34,13 +34,13 @@ _HOMES = {
     "diagnose": "diagnosis.diagnose",
     "report": "reporting.page",
     "load": "estimators.forecaster",
-    "read": "files.tables",
-    "backtest": "estimators.backtests",
-    "compress": "estimators.compress",
-    "fit_each": "estimators.each",
-    "lyapunov_exponents": "estimators.chaos",
-    "valid_prediction_time": "estimators.chaos",
-    "attractor_distance": "estimators.chaos",
+    "read": "io.tables",
+    "backtest": "analysis.backtests",
+    "compress": "analysis.compress",
+    "fit_each": "analysis.each",
+    "lyapunov_exponents": "analysis.chaos",
+    "valid_prediction_time": "analysis.chaos",
+    "attractor_distance": "analysis.chaos",
     "PolynomialRegressor": "estimators.regressor",
     "InputError": "base",
     "PolytangleWarning": "base",

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 Indices = NDArray[np.integer]
 
+ID = "unique_id"  # the column that tells the records of a long table apart
 FAR = 1e100  # a clamp this wide only stops an unstable run short of overflow
 MAX_NUMBERS = 2**28  # the largest single array that is ever built: 2 GiB of float64
 MAX_HOURS = 2  # of one core, for a single least-squares fit or free run

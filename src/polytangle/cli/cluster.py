@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from polytangle.base import InputError
+from polytangle.base import ID, InputError
 from polytangle.cli.data import Data
 from polytangle.cli.options import Roles
-from polytangle.files.layout import ID, Layout
-from polytangle.files.tables import Table
+from polytangle.io.layout import Layout
+from polytangle.io.tables import Table
 
 
 @contextmanager

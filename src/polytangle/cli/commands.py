@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from polytangle.base import InputError
 from polytangle.cli.options import Choices, Roles, grouped
-from polytangle.files.layout import Layout
+from polytangle.io.layout import Layout
 
 app = typer.Typer(
     help="Learn nonlinear dynamics from time series, as high-order polynomials.",

@@ -8,14 +8,14 @@ from typing import Self
 
 import pandas as pd
 
-from polytangle.base import InputError
+from polytangle.base import ID, InputError
 from polytangle.cli.console import say
 from polytangle.cli.options import Roles
-from polytangle.estimators.groups import gathered, split
-from polytangle.files.atomic import write_atomically
-from polytangle.files.layout import ID, Layout
-from polytangle.files.tables import Table, to_csv
-from polytangle.search.summary import Summary
+from polytangle.data.groups import gathered, split
+from polytangle.io.atomic import write_atomically
+from polytangle.io.layout import Layout
+from polytangle.io.tables import Table, to_csv
+from polytangle.models.summary import Summary
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from scipy.integrate import solve_ivp
 from polytangle.cli.console import say, working
 from polytangle.cli.data import check_target
 from polytangle.estimators.forecaster import Forecaster
-from polytangle.files.atomic import write_atomically
+from polytangle.io.atomic import write_atomically
 
 STEP = 0.05
 LYAPUNOV_TIME = 1 / 0.906  # in which an error grows e-fold

@@ -6,17 +6,17 @@ from typing import Any
 from urllib.parse import quote
 
 import polytangle as pt
+from polytangle.analysis import backtests
+from polytangle.analysis.compress import checked_tolerance, compress
+from polytangle.analysis.each import fit_each
 from polytangle.base import InputError
 from polytangle.cli.cluster import connected, partitioned
 from polytangle.cli.console import say, working
 from polytangle.cli.data import Data, check_target, write_csv
 from polytangle.cli.options import Choices, Roles, as_flags
-from polytangle.estimators import backtests
-from polytangle.estimators.compress import checked_tolerance, compress
-from polytangle.estimators.each import fit_each
 from polytangle.estimators.forecaster import Forecaster
 from polytangle.estimators.neural import NeuralForecaster
-from polytangle.files.layout import Layout
+from polytangle.io.layout import Layout
 
 
 def fit(

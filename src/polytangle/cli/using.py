@@ -13,10 +13,10 @@ from polytangle.base import InputError
 from polytangle.cli.console import say, working
 from polytangle.cli.data import Data, check_target, write_records
 from polytangle.cli.options import Roles
+from polytangle.data.groups import about, naming
 from polytangle.estimators.estimator import Estimator
 from polytangle.estimators.forecaster import load
-from polytangle.estimators.groups import about, naming
-from polytangle.files.layout import Layout
+from polytangle.io.layout import Layout
 
 KEPT = "The new rows show no clear gain, so the weights stay. Forecasts now follow these rows."
 

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 
 from polytangle.base import InputError
+from polytangle.data.records import Channels, read_series
+from polytangle.data.series import Scaling, Series
 from polytangle.diagnosis import advice, structure
 from polytangle.diagnosis.result import Diagnosis
 from polytangle.diagnosis.survey import Survey, rms
 from polytangle.diagnosis.verdict import verdict
-from polytangle.dynamics.lags import Window
-from polytangle.dynamics.series import Scaling, Series
-from polytangle.estimators.fitted import Fitted, Names
 from polytangle.estimators.forecaster import Forecaster
-from polytangle.estimators.records import Channels, read_series
+from polytangle.models.fitted import Fitted, Names
+from polytangle.models.narx import Window
+from polytangle.models.settings import Settings
 from polytangle.networks.convert import variable_order
 from polytangle.search.sampling import stretches
-from polytangle.search.settings import Settings
-from polytangle.search.workers import Progress, one_blas_thread
 from polytangle.solvers import ordering
+from polytangle.solvers.workers import Progress, one_blas_thread
 from polytangle.spaces.dimensions import mode_rank_bounds
 
 LagSetting = int | Sequence[int] | None

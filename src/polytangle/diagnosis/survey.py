@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from polytangle.base import Array, Indices, InputError
-from polytangle.dynamics.lags import Window
-from polytangle.dynamics.series import Series
+from polytangle.data.series import Series
+from polytangle.models.narx import Window
 from polytangle.networks.symmetric import Terms
 from polytangle.search.sampling import spread
-from polytangle.search.workers import Progress
 from polytangle.solvers.selection import monomials, select_terms
+from polytangle.solvers.workers import Progress
 
 DEPTHS = (0, 1, 2, 3, 4, 6, 9, 14, 24)
 MIN_ROWS, MAX_ROWS = 50, 3000

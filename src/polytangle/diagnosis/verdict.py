@@ -1,7 +1,7 @@
 """A diagnosis in plain words."""
 
 from polytangle.diagnosis.result import Diagnosis
-from polytangle.search.summary import percent
+from polytangle.models.summary import percent
 
 FULL = "The search reached its limit on terms, so a higher order or more lags may do better."
 PLANT = (

@@ -8,15 +8,17 @@ from typing import Any, Self
 
 import numpy as np
 
+from polytangle.analysis import backtests, running
 from polytangle.base import Array, InputError, PolytangleWarning, whole_number
-from polytangle.dynamics.series import Series
-from polytangle.estimators import backtests, groups, records, running
-from polytangle.estimators.fitted import Fitted, Names
-from polytangle.estimators.records import Channels, Record
-from polytangle.estimators.storage import Saved, write_model
-from polytangle.estimators.times import read_timed
-from polytangle.search.summary import Summary
-from polytangle.search.workers import Progress
+from polytangle.data import groups, records
+from polytangle.data.records import Channels, Record
+from polytangle.data.series import Series
+from polytangle.data.times import read_timed
+from polytangle.io.storage import write_model
+from polytangle.models.fitted import Fitted, Names
+from polytangle.models.saved import Saved
+from polytangle.models.summary import Summary
+from polytangle.solvers.workers import Progress
 
 
 @dataclass(eq=False)
@@ -55,7 +57,7 @@ class Estimator(ABC):
     ) -> tuple[Saved, str]:
         """Return what `fit` keeps, and what it warns of."""
         settings, outputs, inputs = self.checked(), Channels.of("y", y), Channels.of("u", u)
-        read, span, gaps = read_timed(settings, outputs, inputs, y, u, t)
+        read, span, gaps = read_timed(settings.dynamics, outputs, inputs, y, u, t)
         series, complete = records.join(record.series for record in read.values())
         *_, last = read.values()
         gaps = None if gaps is None else gaps[complete]

@@ -6,20 +6,23 @@ from typing import Any, Self
 
 import numpy as np
 
+from polytangle.analysis import control, running
 from polytangle.base import Array, InputError
-from polytangle.dynamics.series import Series
+from polytangle.data import records
+from polytangle.data.records import read_records
+from polytangle.data.series import Series
 from polytangle.entropy.marginals import Marginals
-from polytangle.estimators import control, records, running, update
 from polytangle.estimators.estimator import Estimator, losses, warn
-from polytangle.estimators.fitted import Fitted, Names
 from polytangle.estimators.neural import NeuralForecaster
-from polytangle.estimators.records import read_records
-from polytangle.estimators.storage import Saved, read_model
 from polytangle.export.files import exported
-from polytangle.files.atomic import write_atomically
+from polytangle.io.atomic import write_atomically
+from polytangle.io.storage import read_model
+from polytangle.models.fitted import Fitted, Names
+from polytangle.models.saved import Saved
+from polytangle.models.settings import Settings
 from polytangle.networks.network import Network
-from polytangle.search.settings import Settings
-from polytangle.search.workers import Progress, one_blas_thread
+from polytangle.search import update
+from polytangle.solvers.workers import Progress, one_blas_thread
 
 
 @dataclass(eq=False)
@@ -53,7 +56,7 @@ class Forecaster(Settings, Estimator):
         self, series: Series, names: Names, progress: Progress | None, gaps: Array | None,
         client: Any = None,
     ) -> Fitted:  # fmt: skip
-        from polytangle.estimators.fitting import fit_series  # only fitting needs SciPy
+        from polytangle.search.fitting import fit_series  # only fitting needs SciPy
 
         return fit_series(self.checked(), series, names, progress, gaps, client)
 
@@ -64,7 +67,7 @@ class Forecaster(Settings, Estimator):
             return super().fit_quietly(y, u, t, progress, client)
         if t is not None:
             raise InputError("t needs the rows in memory. Drop it, or pass y.compute().")
-        from polytangle.estimators.partitions import fit_partitions
+        from polytangle.search.partitions import fit_partitions
 
         return fit_partitions(self.checked(), y, u, progress, client)
 
@@ -112,7 +115,7 @@ class Forecaster(Settings, Estimator):
         A polynomial of up to `max_terms` terms is expanded. Anything else comes as named steps with
         their clamps. `digits` rounds the numbers and drops the terms that add less than that.
         """
-        from polytangle.estimators.equations import equations  # SymPy is slow to import
+        from polytangle.analysis.equations import equations  # SymPy is slow to import
 
         return equations(self._saved, format, digits, expand, max_terms)
 

@@ -7,14 +7,14 @@ from typing import Any, NoReturn
 import numpy as np
 
 from polytangle.base import Array, InputError
-from polytangle.dynamics.series import Series
+from polytangle.data.series import Series
 from polytangle.estimators.estimator import Estimator
-from polytangle.estimators.fitted import Fitted, Names
-from polytangle.estimators.neural_model import Neural, NeuralFitted, NeuralSettings, refuse
+from polytangle.models.fitted import Fitted, Names
+from polytangle.models.neural import Neural, NeuralFitted, NeuralSettings, refuse
+from polytangle.models.settings import Settings
+from polytangle.models.summary import Choice
 from polytangle.search.holdout import Finished, Holdout
-from polytangle.search.settings import Settings
-from polytangle.search.summary import Choice
-from polytangle.search.workers import Progress, start_workers
+from polytangle.solvers.workers import Progress, start_workers
 
 WARMUP, HORIZON = 16, 20  # the defaults, where the records are long enough
 
@@ -51,7 +51,7 @@ class NeuralForecaster(NeuralSettings, Estimator):
         self, series: Series, names: Names, progress: Progress | None, gaps: Array | None,
         client: Any = None,
     ) -> Fitted:  # fmt: skip
-        from polytangle.estimators.fitting import Task  # only fitting needs SciPy
+        from polytangle.search.fitting import Task  # only fitting needs SciPy
         from polytangle.search.lags import LagSearch
 
         if gaps is not None or client:

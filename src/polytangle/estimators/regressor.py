@@ -8,12 +8,12 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from polytangle.base import Array
-from polytangle.dynamics.series import Series
+from polytangle.data.records import Channels, read_table
+from polytangle.data.series import Series
 from polytangle.entropy.marginals import Marginals
-from polytangle.estimators.fitting import fit_series
-from polytangle.estimators.records import Channels, read_table
+from polytangle.models.settings import Settings
 from polytangle.networks.network import Network
-from polytangle.search.settings import Settings
+from polytangle.search.fitting import fit_series
 
 
 class PolynomialRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):

@@ -13,7 +13,7 @@ from polytangle.base import Array, Indices, InputError, one_of
 from polytangle.nn.convolution import TensorConv
 from polytangle.nn.network import TensorNetwork
 from polytangle.nn.recurrent import TTLSTM, TTRNN, TensorizedLSTM
-from polytangle.search.workers import Progress
+from polytangle.solvers.workers import Progress
 
 CELLS: dict[str, Callable[..., nn.Module]] = {
     "ttlstm": TTLSTM,

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.colors import LogNorm
 
 from polytangle.diagnosis.result import Diagnosis
+from polytangle.models.summary import listed
 from polytangle.reporting import canvas, structure
 from polytangle.reporting.canvas import BLUE, INK, PALE, Section, plot
-from polytangle.search.summary import listed
 
 HEADLINES = {  # each with its tone
     "noise": ("poor", "The series looks like noise."),

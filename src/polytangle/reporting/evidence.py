@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from polytangle.analysis import backtests
 from polytangle.base import Array, Indices, InputError
-from polytangle.estimators import backtests, records
-from polytangle.estimators.fitted import Fitted
-from polytangle.estimators.storage import Saved
+from polytangle.data import records
+from polytangle.models.fitted import Fitted
+from polytangle.models.saved import Saved
 from polytangle.search.sampling import spread
 
 MIN_RUNS = 20  # short data is covered by overlapping runs

@@ -10,12 +10,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from polytangle.diagnosis.result import Diagnosis
-from polytangle.files.atomic import write_atomically
+from polytangle.io.atomic import write_atomically
+from polytangle.models.summary import listed
 from polytangle.reporting import diagnosis, runs, structure
 from polytangle.reporting.canvas import Plot, Section, styled
 from polytangle.reporting.evidence import Evidence, gather
 from polytangle.reporting.verdict import Verdict, judge
-from polytangle.search.summary import listed
 
 TEMPLATES = Environment(
     loader=PackageLoader("polytangle.reporting", ""), autoescape=True, undefined=StrictUndefined,

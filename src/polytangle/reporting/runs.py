@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from polytangle.base import Array
-from polytangle.dynamics.series import Series
+from polytangle.data.series import Series
 from polytangle.reporting import canvas
 from polytangle.reporting.canvas import BLUE, GREY, INK, ORANGE, PALE, Section, label, legend, plot
 from polytangle.reporting.evidence import Evidence

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from polytangle.base import InputError
-from polytangle.dynamics.lags import Lags
 from polytangle.entropy.measure import Entanglement, entanglement
 from polytangle.entropy.states import Extrapolation
-from polytangle.estimators.fitted import Fitted
+from polytangle.models.fitted import Fitted
+from polytangle.models.narx import Lags
+from polytangle.models.summary import listed
 from polytangle.networks.bounded import Bounded
 from polytangle.networks.convert import degree, is_dual, variable_order
 from polytangle.networks.mera import Mera
@@ -24,7 +25,6 @@ from polytangle.program.weights import parts_of
 from polytangle.reporting import canvas, diagrams
 from polytangle.reporting.canvas import Section, plot
 from polytangle.search.sampling import spread
-from polytangle.search.summary import listed
 
 MAX_TERMS = 5000  # a larger expansion would hold up the page
 MAX_WEIGHTS, MAX_LINES, MAX_LETTERS = 200, 12, 1000  # in an equation that is still short

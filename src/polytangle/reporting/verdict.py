@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from polytangle.base import Array
+from polytangle.models.summary import percent
 from polytangle.reporting.evidence import Evidence
-from polytangle.search.summary import percent
 
 CLEAR = 0.9  # a clear win has at most this share of the other's error
 EXACT = 1e-11  # errors below this, in deviations, are all the same

@@ -9,8 +9,8 @@ from typing import Any, cast
 import numpy as np
 
 from polytangle.base import FAR, Array, Indices, Lazy, Rows, row_blocks
-from polytangle.dynamics.lags import Lags, Window
-from polytangle.dynamics.series import Series
+from polytangle.data.series import Series
+from polytangle.models.narx import Lags, Window
 from polytangle.networks.bounded import Bounded, Frame, Linear
 from polytangle.networks.network import Network
 from polytangle.networks.symmetric import Powers, Terms

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from polytangle.base import InputError
-from polytangle.dynamics.model import Median
-from polytangle.dynamics.series import Series
+from polytangle.data.series import Series
+from polytangle.models.dynamics import Median
 from polytangle.search import flow, state
 from polytangle.search.holdout import Contender, Finished, Holdout, is_exact
 from polytangle.search.lags import LagSearch
 from polytangle.search.recipes import Space
-from polytangle.search.workers import Workers
+from polytangle.solvers.workers import Workers
 
 # Scores are log errors.
 AS_GOOD_AS_THE_DATA = -16.0

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import block_diag, solve_triangular
 
 from polytangle.base import Array, Indices
-from polytangle.dynamics.starting import Estimated
-from polytangle.dynamics.state import Projected
+from polytangle.models.starting import Estimated
+from polytangle.models.state_space import Projected
 from polytangle.networks.canonical import truncate
 from polytangle.networks.sites import OverSites
 from polytangle.networks.symmetric import Powers, Terms

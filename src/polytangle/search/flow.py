@@ -8,23 +8,23 @@ from typing import Any
 import numpy as np
 
 from polytangle.base import Array, InputError
-from polytangle.dynamics.fields import Field, FieldFit, widened
-from polytangle.dynamics.filtering import Filtered
-from polytangle.dynamics.series import Series
+from polytangle.data.series import Series
+from polytangle.models.filtering import Filtered
+from polytangle.models.settings import Settings
+from polytangle.models.summary import Choice
 from polytangle.networks.bounded import Bounded, Linear
 from polytangle.program.trace import trace
 from polytangle.program.weights import with_weights
 from polytangle.search.candidates import frame_of
+from polytangle.search.fields import Field, FieldFit, widened
 from polytangle.search.holdout import Contender, Finished, Holdout
 from polytangle.search.imitation import imitation
 from polytangle.search.members import Course
 from polytangle.search.recipes import Space
-from polytangle.search.settings import Settings
-from polytangle.search.summary import Choice
-from polytangle.search.workers import Workers
 from polytangle.solvers.gauss_newton import minimise
 from polytangle.solvers.ordering import site_order
 from polytangle.solvers.run_error import RunError
+from polytangle.solvers.workers import Workers
 
 ORDERS = (2, 3, 4, 6)
 STAGES = (1e-1, 1e-3, 1e-6)  # the drifts at which the weights are fitted, in turn

@@ -6,12 +6,12 @@ from itertools import combinations
 import numpy as np
 
 from polytangle.base import Array, Indices
-from polytangle.dynamics.state import Projected, Recurrent, squash
+from polytangle.models.settings import Settings
+from polytangle.models.state_space import Projected, Recurrent, squash
 from polytangle.networks.symmetric import Terms
 from polytangle.search.imitation import imitation
 from polytangle.search.members import Form, Member, paths
 from polytangle.search.sampling import spread
-from polytangle.search.settings import Settings
 from polytangle.spaces.bases import exponents
 
 REACH = 8.0  # of the squash, in a model that is meant to be a plain polynomial

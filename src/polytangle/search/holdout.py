@@ -8,11 +8,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from polytangle.base import Array, Indices
-from polytangle.dynamics.model import Dynamics
-from polytangle.dynamics.series import Series
+from polytangle.data.series import Series
+from polytangle.models.dynamics import Dynamics
+from polytangle.models.summary import Choice
 from polytangle.program.trace import trace
 from polytangle.search.sampling import spread, timescale
-from polytangle.search.summary import Choice
 
 PARTS = 5  # the rows are cut into this many consecutive parts; the last is held out first
 STEPS = 4000  # free-run steps spent on each judgement, at normal effort

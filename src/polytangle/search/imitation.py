@@ -6,10 +6,10 @@ from math import comb
 import numpy as np
 
 from polytangle.base import Array
+from polytangle.models.settings import SYMMETRIC, Settings
 from polytangle.networks.network import NETWORKS, Network
 from polytangle.networks.symmetric import Powers, Terms
 from polytangle.search.sampling import spread
-from polytangle.search.settings import SYMMETRIC, Settings
 from polytangle.solvers.least_squares import RidgePath
 from polytangle.solvers.tensor import fit_tensor_network
 from polytangle.spaces.bases import exponents

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from polytangle.dynamics.lags import Lags, voting
-from polytangle.dynamics.series import Series
+from polytangle.data.series import Series
+from polytangle.models.narx import Lags, voting
+from polytangle.models.summary import Choice
 from polytangle.networks.network import NETWORKS
 from polytangle.program.weights import weights_of, with_weights
 from polytangle.search.candidates import Examples, as_dynamics, fit_family
@@ -16,10 +17,9 @@ from polytangle.search.holdout import PARTS, Contender, Finished, Holdout, is_ex
 from polytangle.search.recipes import Recipe, Space
 from polytangle.search.runs import run_error
 from polytangle.search.sampling import spread
-from polytangle.search.summary import Choice
 from polytangle.search.trials import Level, Trial, try_recipe
-from polytangle.search.workers import Workers
 from polytangle.solvers.gauss_newton import minimise
+from polytangle.solvers.workers import Workers
 
 SMALL = 400  # weights
 

@@ -8,12 +8,12 @@ from uuid import UUID, uuid4
 import numpy as np
 
 from polytangle.base import Array, Indices
-from polytangle.dynamics.realisation import whitened
-from polytangle.dynamics.series import Series
-from polytangle.dynamics.starting import Estimated
+from polytangle.data.series import Series
+from polytangle.models.starting import Estimated
 from polytangle.networks.symmetric import Terms
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of, with_weights
+from polytangle.search.realisation import whitened
 from polytangle.search.sampling import spread
 from polytangle.solvers.gauss_newton import minimise
 from polytangle.solvers.run_error import RunError

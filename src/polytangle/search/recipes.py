@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from polytangle.base import Array, InputError
-from polytangle.dynamics.lags import Window
-from polytangle.dynamics.series import Series
+from polytangle.data.series import Series
+from polytangle.models.narx import Window
+from polytangle.models.settings import Settings
 from polytangle.networks.network import NETWORKS
 from polytangle.search.sampling import timescale
-from polytangle.search.settings import Settings
 
 COUNTS = (1, 2, 3, 4, 5, 7, 9, 12, 16, 24, 32, 48, 72, 120, 200)
 STRIDES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from polytangle.base import Array, Indices
-from polytangle.dynamics.model import Dynamics
-from polytangle.dynamics.series import Series
+from polytangle.data.series import Series
+from polytangle.models.dynamics import Dynamics
 from polytangle.networks.canonical import svd
 from polytangle.program.trace import trace
 from polytangle.solvers.run_error import RunError

@@ -3,7 +3,7 @@
 import numpy as np
 
 from polytangle.base import Indices
-from polytangle.dynamics.series import Series
+from polytangle.data.series import Series
 
 
 def positions(total: int, count: int) -> Indices:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from polytangle.base import Array, Indices
-from polytangle.dynamics.lags import Lags
-from polytangle.dynamics.model import Delayed, Dynamics, Median, each_member
-from polytangle.dynamics.series import Series
+from polytangle.data.series import Series
+from polytangle.models.dynamics import Delayed, Dynamics, Median, each_member
+from polytangle.models.narx import Lags
 from polytangle.networks.bounded import Vote
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of, with_weights
@@ -18,9 +18,9 @@ from polytangle.search.cuts import thinned, without_a_state
 from polytangle.search.holdout import Holdout
 from polytangle.search.runs import run_error, steady_steps
 from polytangle.search.sampling import spread
-from polytangle.search.workers import Progress
 from polytangle.solvers.gauss_newton import minimise
 from polytangle.solvers.run_error import RunError
+from polytangle.solvers.workers import Progress
 
 ROWS = 12_000  # that a smaller model is refitted on
 SINGLES = 3  # members that are tried alone

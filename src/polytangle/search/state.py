@@ -6,14 +6,14 @@ from functools import cached_property, partial
 import numpy as np
 
 from polytangle.base import InputError
-from polytangle.dynamics.model import Delayed, Dynamics, Median
-from polytangle.dynamics.realisation import dead_times, random_chain, subspace
+from polytangle.models.dynamics import Delayed, Dynamics, Median
+from polytangle.models.summary import Choice
 from polytangle.search.growth import as_recurrent, reformed, restored, with_another_state
 from polytangle.search.holdout import Contender, Finished, Holdout
 from polytangle.search.members import Course, Form, Member, standardised, train
+from polytangle.search.realisation import dead_times, random_chain, subspace
 from polytangle.search.recipes import Space
-from polytangle.search.summary import Choice
-from polytangle.search.workers import Workers
+from polytangle.solvers.workers import Workers
 
 SHAPES = (  # (projections, order, interactions, gain) of the first members
     *((2, 4, 1, 1), (2, 4, 2, 1), (3, 3, 3, 1), (4, 3, 1, 1), (2, 8, 1, 1), (1, 6, 1, 1)),

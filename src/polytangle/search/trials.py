@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polytangle.base import Array, Indices
-from polytangle.dynamics.lags import Lags
+from polytangle.models.narx import Lags
 from polytangle.program.trace import trace_function
 from polytangle.program.weights import weights_of
 from polytangle.search.candidates import Examples, as_dynamics, fit_family

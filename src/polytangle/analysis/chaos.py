@@ -1,0 +1,77 @@
+"""Measures of chaos: of a fitted model, and of a forecast against the truth."""
+
+from typing import Any
+
+import numpy as np
+
+from polytangle.analysis import running
+from polytangle.analysis.lyapunov import exponents_along
+from polytangle.base import Array, InputError, require_time, whole_number
+from polytangle.data.records import Channels, read_inputs, read_table
+from polytangle.data.series import Scaling
+from polytangle.estimators.forecaster import Forecaster
+
+
+def lyapunov_exponents(
+    model: Forecaster, u: Any = None, *, steps: int = 50_000, count: int = 10, history: Any = None,
+    u_history: Any = None,
+) -> Array:  # fmt: skip
+    """Return the `count` largest exponents along a free run, per unit of the data's time.
+
+    Without a time index the unit is one step. A driven model runs through the rows of `u`, and any
+    other for `steps` steps. Surplus lags or states add exponents that the system does not have.
+    """
+    saved = model._saved
+    if not saved.fitted.model.n_state:
+        raise InputError("This model has no memory, and so no exponents. Fit one with lags.")
+    steps = whole_number("steps", steps if u is None else len(np.atleast_1d(u)), 1, 10**7)
+    seconds = 1e-9 * steps * saved.fitted.model.n_state * len(saved.fitted.program.memory)
+    require_time(seconds, f"Finding exponents along {steps:,} steps", "Use fewer steps.")
+    drive = read_inputs(saved.inputs, u, steps, "u", "to drive the run")
+    if np.isnan(drive).any():
+        raise InputError("u has missing values. A run needs every input.")
+    past = running.origin(saved, history, u_history).series
+    return (
+        exponents_along(saved.fitted.model, past, drive, whole_number("count", count, 1))
+        / saved.span
+    )
+
+
+def valid_prediction_time(truth: Any, forecast: Any, scale: Any = None, limit: float = 0.4) -> int:
+    """Count the steps before the RMS over channels of error / `scale` first passes `limit`.
+
+    `scale` defaults to the deviation of each channel of `truth`.
+    """
+    truth, forecast = _tables(truth, forecast)
+    if len(truth) != len(forecast):
+        raise InputError(f"truth has {len(truth)} rows and forecast {len(forecast)}. Align them.")
+    scale = _deviation(truth) if scale is None else np.asarray(scale, float)
+    return int(np.cumprod(np.sqrt((((forecast - truth) / scale) ** 2).mean(axis=1)) <= limit).sum())
+
+
+def attractor_distance(truth: Any, run: Any, delay: int = 1) -> float:
+    """Compare where two long series spend their time, in deviations of `truth`.
+
+    This is the sliced Wasserstein distance between their points [y(t), y(t - delay)]. Two halves of
+    `truth` show the distance to expect from sampling alone.
+    """
+    truth, run = _tables(truth, run)
+    delay = whole_number("delay", delay, 1, min(len(truth), len(run)) - 1)
+    directions = np.random.default_rng(0).normal(size=(2 * truth.shape[1], 64))
+    directions /= np.linalg.norm(directions, axis=0)
+    a, b = (
+        np.quantile(
+            np.hstack([y[delay:], y[:-delay]]) @ directions, np.linspace(0, 1, 202)[1:-1], 0
+        )
+        for y in (truth / _deviation(truth), run / _deviation(truth))
+    )
+    return float(np.abs(a - b).mean())
+
+
+def _tables(truth: Any, other: Any) -> tuple[Array, Array]:
+    channels = Channels.of("truth", truth)
+    return read_table(truth, "truth").values, channels.read(other, "the forecast").values
+
+
+def _deviation(y: Array) -> Array:
+    return Scaling.of(y).deviation

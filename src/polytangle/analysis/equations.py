@@ -1,0 +1,141 @@
+"""A fitted model as equations, in the names and units of the measurements."""
+
+import re
+from dataclasses import replace
+from math import inf
+from typing import Any
+
+import numpy as np
+import sympy
+
+from polytangle.base import InputError, whole_number
+from polytangle.data.series import Series
+from polytangle.export import algebra
+from polytangle.export.schedule import Schedule
+from polytangle.models.fitted import Fitted
+from polytangle.models.narx import Lags
+from polytangle.models.ode import Flow
+from polytangle.models.saved import Saved
+from polytangle.program.program import Program
+from polytangle.program.trace import trace, trace_function
+
+FORMATS = ("text", "latex", "sympy")
+CANCELLATION = 1e6  # terms this much larger than their sum would lose it to rounding
+CLAMPED = "Away from the training data, clamps act. The unexpanded form shows them."
+ESCAPES = {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}"}
+Equations = dict[Any, Any]  # from a symbol to its value, in the order of computing
+Named = tuple[Program, list[Any], dict[Any, float], dict[Any, float]]  # see `_step`
+
+
+def equations(saved: Saved, format: str, digits: int | None, expand: bool, max_terms: int) -> Any:
+    """See `Forecaster.equations`."""
+    if format not in FORMATS:
+        raise InputError(f"format={format!r} is not available. Choose from: {', '.join(FORMATS)}.")
+    digits = None if digits is None else whole_number("digits", digits, 1, 17)
+    found, notes = _derive(saved, digits, expand, whole_number("max_terms", max_terms, 1))
+    found = {symbol: _rounded(sympy.sympify(value), digits) for symbol, value in found.items()}
+    if digits and found:
+        notes.append(f"Shortened to {digits} digits, so this is not exactly the model that runs.")
+    if format == "sympy":
+        if not found:
+            raise InputError(" ".join(notes))
+        return [sympy.Eq(*sides, evaluate=False) for sides in found.items()]
+    if format == "latex":
+        return "\n".join([*_latex(found), *(f"% {note}" for note in notes)])
+    lines = [f"{symbol} = {sympy.sstr(value, full_prec=False)}" for symbol, value in found.items()]
+    return "\n".join([*lines, *(f"# {note}" for note in notes)])
+
+
+def _derive(
+    saved: Saved, digits: int | None, expand: bool, max_terms: int
+) -> tuple[Equations, list[str]]:
+    """Expand a small polynomial, or else name the steps, or else only describe the model."""
+    fitted, flow = saved.fitted, getattr(saved.fitted.model.dynamics, "stepper", None)
+    program, given, made, sizes = _field(saved, flow) if isinstance(flow, Flow) else _step(fitted)
+    schedule = Schedule.of(program)
+    (degree, terms), products = algebra.extent(schedule), algebra.multiplications(schedule)
+    many = degree > 1 and terms > max_terms
+    if expand and not many:
+        results, clamped = algebra.expanded(schedule, given)
+        found = dict(zip(made, results[-len(made) :], strict=True))
+        shares = {symbol: _shares(value, sizes, made[symbol]) for symbol, value in found.items()}
+        if degree <= 1 or max(sum(share.values()) for share in shares.values()) < CANCELLATION:
+            least = 10.0**-digits if digits else 0.0
+            kept = {
+                symbol: sympy.Add(*(term for term, part in share.items() if part >= least))
+                for symbol, share in shares.items()
+            }
+            return kept, [CLAMPED] * clamped
+    notes = [f"Expanded, it would have up to {terms:,} terms."] * bool(many and terms < inf)
+    if products > 5 * max_terms:
+        size = f"{fitted.summary.n_weights:,} weights and {products:,} multiplications a step"
+        remedy = "Export it, fit a lower order, or raise max_terms."
+        return {}, [f"Too large to read: {size}.", str(fitted.summary.choice), *notes, remedy]
+    results, steps = algebra.named_steps(schedule, given)
+    return steps | dict(zip(made, results[-len(made) :], strict=True)), notes
+
+
+def _field(saved: Saved, flow: Flow) -> Named:
+    """Name a flow's vector field, in the data's units. A derivative is marked with a prime."""
+    model, summary, k = saved.fitted.model, saved.fitted.summary, flow.n_outputs
+    scalings, depths = (model.y_scaling, model.u_scaling), range(flow.n_state // k)
+    mean, deviation = (
+        np.append(*(vars(s)[name] for s in scalings)) for name in ("mean", "deviation")
+    )
+    zero = np.insert(mean * (flow.origin == 0), k, np.zeros(flow.n_state - k))
+    unit = np.concatenate([*(deviation[:k] / saved.span**d for d in depths), deviation[k:]])
+    rate = unit[: flow.n_state] / saved.span
+    program = trace_function(lambda x: flow.field((x - zero) / unit) * rate, len(unit))
+    names = [name + "'" * depth for depth in range(len(depths) + 1) for name in summary.outputs]
+    given = [sympy.Symbol(name) for name in (*names[:-k], *summary.inputs)]
+    made = {sympy.Symbol(f"d{name}/dt"): size for name, size in zip(names, rate, strict=False)}
+    return program, given, made, dict(zip(given, 3 * unit + np.abs(zero), strict=True))
+
+
+def _step(fitted: Fitted) -> Named:
+    """Name what a step is given, what it makes (with deviations), and each variable's size."""
+    model, summary = replace(fitted.model, tether=None), fitted.summary
+    names, split = summary.outputs + summary.inputs, len(summary.outputs)
+    lagged = isinstance(model.dynamics, Lags)
+    lags = range(-model.warmup * lagged, 1)
+    table = np.array([[_symbol(name, lag) for name in names] for lag in lags])
+    sizes = dict(zip(table.flat, np.tile(np.abs(fitted.seen).max(axis=0), len(lags)), strict=True))
+    made = dict(zip(table[-1, :split], model.y_scaling.deviation, strict=True))
+    if lagged:  # the state is past measurements, so it can go by their names
+        past = Series.of(table[:, :split], table[:, split:])
+        given = [*model.start(past, np.array([model.warmup]))[0], *table[-1, split:]]
+        return trace(model), given, made, sizes
+    stem = "state" + "_" * max(len(name) for name in ("", *names) if name[:5] in ("", "state"))
+    hidden = [f"{stem}{k + 1}" for k in range(model.n_state)]
+    state = [_symbol(name, 0) for name in hidden]
+    made = {_symbol(name, 1): 1.0 for name in hidden} | made
+    return trace(model), [*state, *table[-1, split:]], made, sizes | dict.fromkeys(state, 1.0)
+
+
+def _symbol(name: str, shift: int) -> Any:
+    time = f"t{shift:+}" if shift else "t"
+    return sympy.Symbol(f"{name if name.isidentifier() else repr(name)}[{time}]")
+
+
+def _shares(value: Any, sizes: dict[Any, float], deviation: float) -> dict[Any, float]:
+    """The most that each term adds over the training range, in deviations of their sum."""
+    terms = sympy.Add.make_args(value)
+    return {term: abs(float(term.xreplace(sizes))) / deviation for term in terms}
+
+
+def _rounded(value: Any, digits: int | None) -> Any:
+    spelling = f"{{:.{digits}g}}".format if digits else repr
+    return value.xreplace({x: sympy.Float(spelling(float(x))) for x in value.atoms(sympy.Float)})
+
+
+def _latex(found: Equations) -> list[str]:
+    def typeset(symbol: Any) -> str:
+        name, time = re.fullmatch(r"(?s)(.*?)(?:\[(t[-+\d]*)\])?", symbol.name).groups("")  # type: ignore[union-attr]
+        name = name[1:-1] if name.startswith(("'", '"')) else name
+        escaped = re.sub(r"[#$%&_{}\\^~]", lambda mark: ESCAPES.get(mark[0], f"\\{mark[0]}"), name)
+        return rf"\text{{{escaped}}}" + f"_{{{time}}}" * bool(time)
+
+    symbols = sympy.Tuple(*found, *found.values()).free_symbols
+    names = {symbol: typeset(symbol) for symbol in symbols}
+    rows = [rf"{names[k]} &= {sympy.latex(v, symbol_names=names)} \\" for k, v in found.items()]
+    return [r"\begin{aligned}", *rows, r"\end{aligned}"] if rows else []

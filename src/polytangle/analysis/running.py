@@ -1,0 +1,115 @@
+"""Free runs from the caller's rows. Each returns a note too, if it left the range seen."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polytangle.base import Array, InputError, require_memory, whole_number
+from polytangle.data.clock import require_consecutive, require_future
+from polytangle.data.groups import about, naming, paired, split
+from polytangle.data.records import Record, ending, read_inputs, read_record, read_table
+from polytangle.data.series import Series
+from polytangle.models.saved import Saved
+
+
+def origin(saved: Saved, history: Any, u_history: Any) -> Record:
+    """Return the last rows of `history`, or of the training data, from which a run starts."""
+    if history is not None:
+        y, u, names = _single(history), _single(u_history), ("history", "u_history")
+        record = read_record(saved.outputs, saved.inputs, y, u, names, saved.clock)
+        return record._replace(series=_warmup(saved, record.series, "history"))
+    if u_history is not None:
+        raise InputError("u_history belongs to a history. Pass both, or neither.")
+    if saved.outputs.long:
+        raise InputError("The model was fitted to several series. Give the history to go on from.")
+    past = _warmup(saved, saved.ending, "the training data")
+    return Record(past, pd.RangeIndex(0), saved.clock, saved.outputs.flat)
+
+
+def forecasts(
+    saved: Saved, steps: int, history: Any, u_history: Any, u: Any
+) -> tuple[dict[Any, Any], str]:
+    """Go on from each record of `history`, by id."""
+    steps, runs, notes = whole_number("steps", steps, 1, 2**62), {}, []
+    for key, parts in paired(history, u_history, u).items():
+        with naming(key):
+            runs[key], note = _forecast(saved, steps, *parts)
+        notes += [about(key, note)] if note else []
+    return runs, next(iter(notes), "")
+
+
+def _forecast(saved: Saved, steps: int, history: Any, u_history: Any, u: Any) -> tuple[Any, str]:
+    past, _, clock, flat = origin(saved, history, u_history)
+    width = 4 * (saved.outputs.count + saved.inputs.count)
+    require_memory(steps * width, f"A run of {steps:,} steps", "Forecast in shorter pieces.")
+    drive = read_inputs(saved.inputs, u, steps, "u", "one for each future step")
+    index = clock.after(steps) if clock else None
+    if isinstance(u, pd.Series | pd.DataFrame):
+        require_future(u.index, index, clock)
+    y, note = _run(saved, past, drive, 0)
+    return saved.outputs.wrap(y, index, flat), note
+
+
+def simulate(saved: Saved, u: Any, y0: Any) -> tuple[Any, str]:
+    if u is None:
+        raise InputError("simulate needs inputs. For a model without any, use forecast.")
+    u, (y, _, stamps, flat) = _single(u), saved.outputs.read(_single(y0), "y0")
+    index = u.index if isinstance(u, pd.Series | pd.DataFrame) else None
+    rows = len(read_table(u, "u").values if index is None else index)
+    drive = read_inputs(saved.inputs, u, rows, "u", "one for each step")
+    if len(drive) < len(y):
+        raise InputError(f"u has {len(drive)} rows, but must include the {len(y)} rows of y0.")
+    if index is not None:
+        require_consecutive(index, "u", saved.clock)
+        if stamps is not None and not index[: len(y)].equals(stamps):
+            raise InputError("y0 and u start with different indexes. Include the rows of y0 in u.")
+    past = _warmup(saved, Series.of(y, drive[: len(y)]), "y0")
+    run, note = _run(saved, past, drive[len(y) :], len(y))
+    return saved.outputs.wrap(np.concatenate([y, run]), index, flat), note
+
+
+def continued(saved: Saved, record: Record) -> Record:
+    """Put the last training rows before new ones, unless the stamps show that they lie apart."""
+    old, new, clock = saved.ending, record.series, saved.clock
+    unstamped = record.clock is None or (record.clock.counts_rows and record.stamps[0] == 0)
+    if clock and unstamped:
+        last = clock.after(len(new))[-1]
+        last = last.item() if clock.kind == "number" else str(last)
+        record = record._replace(clock=replace(clock, last=last))
+    elif clock and not clock.goes_on_at(record.stamps[0]):
+        return record
+    age = new.age + len(old) * (new.age == np.arange(len(new)))
+    rows = np.vstack([old.y, new.y]), np.vstack([old.u, new.u]), np.append(old.age, age)
+    return record._replace(series=Series(*rows))
+
+
+def _single(data: Any) -> Any:
+    first, *others = split(data).values()
+    if others:
+        raise InputError(f"There are {len(others) + 1} records here. Pass one at a time.")
+    return first
+
+
+def _warmup(saved: Saved, series: Series, source: str) -> Series:
+    needed = saved.fitted.model.warmup
+    if len(past := ending(series, needed)) < needed:
+        raise InputError(
+            f"The model starts from {needed} consecutive complete rows, but {source} "
+            f"ends with {len(past)}. Give more history, or fit with a smaller warmup."
+        )
+    return past
+
+
+def _run(saved: Saved, past: Series, u: Array, offset: int) -> tuple[Array, str]:
+    if np.isnan(u).any():
+        row, k = np.argwhere(np.isnan(u))[0]
+        row, name = offset + row + 1, saved.inputs.names[k]
+        raise InputError(f"The input {name} is missing in row {row}. A run needs every input.")
+    y = saved.fitted.run(past, u)
+    if found := saved.fitted.excursion(past.y, past.u):
+        where = "at step 0, in its history"
+    elif found := saved.fitted.excursion(y, u):
+        where = f"at step {found[0] + 1}"
+    return y, f"The run left the range seen in training {where}: {found[1]}." if found else ""

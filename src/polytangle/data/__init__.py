@@ -1,0 +1,1 @@
+"""The caller's records: their channels, times and scaling."""

@@ -1,0 +1,204 @@
+"""From the caller's arrays and pandas objects to a `Series`, and back."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from polytangle.base import Array, InputError, require_memory
+from polytangle.data.clock import Clock, read_index
+from polytangle.data.groups import is_long, naming, paired, split
+from polytangle.data.series import Series, ages
+
+LARGEST = 1e100
+ENDS = np.fmin, np.fmax  # they pass over NaN, and need no copy
+
+
+class Sheet(NamedTuple):
+    values: Array  # (rows, columns)
+    labels: tuple[str | int, ...] | None  # of a pandas object that has them
+    stamps: pd.Index | None
+    flat: bool
+
+
+def read_table(data: Any, what: str) -> Sheet:
+    """Read one record. Missing values stay NaN; whatever else is no finite number is refused.
+
+    The values may be a view of the caller's array.
+    """
+    try:
+        flat, pandas = np.ndim(data) == 1, isinstance(data, pd.Series | pd.DataFrame)
+    except ValueError:
+        raise InputError(
+            f"The rows of {what} differ in length. For records, pass arrays."
+        ) from None
+    if np.ndim(data) not in (1, 2):
+        raise InputError(
+            f"{what} has shape {np.shape(data)}. Give (rows,) or (rows, channels), or a list of "
+            "such arrays for separate records."
+        )
+    require_memory(int(np.size(data)), what, "Pass fewer rows, or fit a Dask frame.")
+    frame = pd.DataFrame(data, copy=False)
+    numeric = all(dtype.kind in "biuf" for dtype in frame.dtypes)
+    values = (frame if numeric else frame.map(_number)).astype(float).to_numpy()
+    labels = tuple(c if isinstance(c, int) else str(c) for c in frame.columns.tolist())
+    sound = numeric and max(abs(f.reduce(values, None, initial=0)) for f in ENDS) <= LARGEST
+    if not sound and (bad := frame.notna().to_numpy(bool) & ~(np.abs(values) <= LARGEST)).any():
+        row, k = divmod(int(bad.argmax()), len(labels))
+        raise InputError(
+            f"{what} has '{frame.iat[row, k]}' in row {row + 1}, column {labels[k]!r}. Values "
+            f"must be real numbers within ±{LARGEST:g}. Correct it, or leave the column out."
+        )
+    named = pandas and not (flat and data.name is None)
+    if len(set(labels)) < len(labels):
+        raise InputError(f"{what} repeats a column name: {list(labels)}. Rename the columns.")
+    return Sheet(values, labels if named else None, frame.index if pandas else None, flat)
+
+
+def _number(cell: Any) -> float:
+    try:
+        return float(cell)
+    except (TypeError, ValueError, OverflowError):
+        return np.nan
+
+
+@dataclass(frozen=True)
+class Channels:
+    """The outputs or the inputs, as the caller first gave them."""
+
+    letter: str
+    count: int
+    labels: tuple[str | int, ...] | None
+    flat: bool
+    long: bool = False  # whether they came as a long table of several series
+
+    @classmethod
+    def of(cls, letter: str, data: Any) -> Self:
+        parts = split(data)
+        if data is None:
+            return cls(letter, 0, None, False)
+        table = max((read_table(x, letter) for x in parts.values()), key=lambda t: len(t.values))
+        rows, count = table.values.shape
+        if count > rows > 0:
+            raise InputError(
+                f"{letter} has {rows} rows and {count} channels. Time must run down the rows: "
+                "transpose it, or pass separate records as a list of arrays."
+            )
+        return cls(letter, count, table.labels, table.flat, is_long(data) and len(parts) > 1)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        if self.labels is not None:
+            return tuple(map(str, self.labels))
+        return tuple(self.letter + (str(k) if self.count > 1 else "") for k in range(self.count))
+
+    def read(self, data: Any, what: str) -> Sheet:
+        """Read these channels, matched by name where both sides have names."""
+        flat = isinstance(data, pd.Series)
+        named = isinstance(data, pd.DataFrame) or (flat and data.name is not None)
+        if self.labels is not None and named:
+            frame = pd.DataFrame(data).rename(columns=str)
+            if missing := [name for name in self.names if name not in frame]:
+                raise InputError(
+                    f"{what} lacks the columns {missing}; it has {list(frame)}. Add or rename them."
+                )
+            return read_table(frame[list(self.names)], what)._replace(flat=flat)
+        table = read_table(data, what)
+        if not len(table.values):
+            return table._replace(values=np.empty((0, self.count)))
+        if table.values.shape[1] != self.count:
+            raise InputError(
+                f"{what} has shape {table.values.shape}, but needs a row per step and "
+                f"{self.count} columns: {list(self.names)}."
+            )
+        return table
+
+    def wrap(self, values: Array, index: pd.Index | None, flat: bool) -> Any:
+        """Return values in the caller's form: pandas if there is an index."""
+        if index is None:
+            return values[:, 0] if flat else values
+        if flat:
+            return pd.Series(values[:, 0], index, name=self.labels[0] if self.labels else None)
+        return pd.DataFrame(values, index, list(self.labels or self.names))
+
+
+class Record(NamedTuple):
+    """Rows as given, with NaN where a value is missing. Their age starts again after a gap."""
+
+    series: Series
+    stamps: pd.Index
+    clock: Clock | None  # of a pandas object
+    flat: bool
+
+
+def read_record(
+    outputs: Channels, inputs: Channels, y: Any, u: Any, names: tuple[str, str],
+    usual: Clock | None,
+) -> Record:  # fmt: skip
+    values, _, index, flat = outputs.read(y, names[0])
+    if not len(values):
+        raise InputError(f"{names[0]} has no rows. Give the measurements.")
+    drive = read_inputs(inputs, u, len(values), names[1], f"one for each row of {names[0]}")
+    if index is None:
+        return Record(Series.of(values, drive), pd.RangeIndex(len(values)), None, flat)
+    if isinstance(u, pd.Series | pd.DataFrame) and not index.equals(u.index):
+        raise InputError(f"{names[0]} and {names[1]} have different indexes. Align them first.")
+    gaps, clock = read_index(index, usual)
+    first = np.zeros(len(values), bool)
+    first[gaps] = True
+    stamps = pd.RangeIndex(len(values)) if index.dtype.kind == "O" and clock.counts_rows else index
+    return Record(Series(values, drive, ages(first)), stamps, clock, flat)
+
+
+def read_records(
+    outputs: Channels, inputs: Channels, y: Any, u: Any, usual: Clock | None = None
+) -> dict[Any, Record]:
+    """Read every record, by id. All keep the pace of the `usual` clock, or of the longest."""
+    pairs, read = paired(y, u), {}
+    for key in sorted(pairs, key=lambda key: -np.size(pairs[key][0]) if len(pairs) > 1 else 0):
+        with naming(key):
+            y, u = pairs[key]
+            read[key] = read_record(outputs, inputs, y, u, ("y", "u"), usual)
+        usual = usual or read[key].clock
+    return {key: read[key] for key in pairs}
+
+
+def read_series(
+    outputs: Channels, inputs: Channels, y: Any, u: Any, usual: Clock | None = None
+) -> Series:
+    """Read every record, and join their complete rows."""
+    return join(record.series for record in read_records(outputs, inputs, y, u, usual).values())[0]
+
+
+def read_inputs(inputs: Channels, u: Any, rows: int, what: str, which: str) -> Array:
+    if u is None and inputs.count:
+        raise InputError(
+            f"The model has inputs {list(inputs.names)}, so {what} needs {rows} rows, {which}."
+        )
+    if u is not None and np.size(u) and not inputs.count:
+        raise InputError(f"The model was fitted without inputs. Drop {what}, or fit with u.")
+    values = np.empty((rows, 0)) if u is None else inputs.read(u, what).values
+    if len(values) != rows:
+        raise InputError(f"{what} has {len(values)} rows, but needs {rows}, {which}.")
+    return values
+
+
+def join(parts: Iterable[Series]) -> tuple[Series, np.ndarray]:
+    """Lay records end to end, split wherever a value is missing. Also say which rows are kept."""
+    y, u, age = map(_joined, zip(*((part.y, part.u, part.age) for part in parts), strict=True))
+    complete: Any = ~(np.isnan(y).any(axis=1) | np.isnan(u).any(axis=1))
+    return Series(y, u, age).select(complete), complete
+
+
+def _joined(parts: tuple[Any, ...]) -> Any:
+    return np.ascontiguousarray(np.concatenate(parts) if parts[1:] else parts[0])
+
+
+def ending(series: Series, rows: int) -> Series:
+    """Return up to `rows` last rows, stopping at the last gap or missing value."""
+    last = slice(max(len(series) - rows, 0), None)
+    kept, complete = join([Series(series.y[last], series.u[last], series.age[last])])
+    count = min(len(kept), kept.age[-1] + 1) if complete[-1:].any() else 0
+    return Series.of(kept.y[len(kept) - count :].copy(), kept.u[len(kept) - count :].copy())

@@ -1,0 +1,133 @@
+"""What all dynamics provide, and the ways to combine them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from polytangle.base import Array, Indices
+from polytangle.data.series import Scaling, Series
+from polytangle.models.tether import Tether
+from polytangle.networks.bounded import median
+from polytangle.program.trace import Traceable
+
+
+class Dynamics(Traceable, Protocol):
+    """A traceable step, and the means to find its state from measurements."""
+
+    @property
+    def warmup(self) -> int:
+        """The past rows that `start` needs."""
+
+    def start(self, series: Series, times: Indices) -> Array:
+        """Return the states from which runs produce y at each of `times`, using earlier rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scaled:
+    """Dynamics learned on standardised channels, in the units of the measurements."""
+
+    dynamics: Dynamics
+    y_scaling: Scaling
+    u_scaling: Scaling
+    tether: Tether | None = None
+
+    @property
+    def n_state(self) -> int:
+        return len(self.tether.home) if self.tether else self.dynamics.n_state
+
+    @property
+    def n_inputs(self) -> int:
+        return self.dynamics.n_inputs
+
+    @property
+    def warmup(self) -> int:
+        return self.dynamics.warmup
+
+    def standardised(self, series: Series) -> Series:
+        return Series(self.y_scaling(series.y), self.u_scaling(series.u), series.age)
+
+    def start(self, series: Series, times: Indices) -> Array:
+        scaled = self.standardised(series)
+        states = self.dynamics.start(scaled, times)
+        return self.tether.start(states, scaled.y[times - 1]) if self.tether else states
+
+    def step(self, state: Array, u: Array) -> tuple[Array, Array]:
+        new, y = self.dynamics.step(state[:, : self.dynamics.n_state], self.u_scaling(u))
+        return self.tether.follow(state, new, y) if self.tether else new, self.y_scaling.undo(y)
+
+
+@dataclass(frozen=True, eq=False)
+class Median:
+    """Members that run side by side, each on its own outputs. The result is their median."""
+
+    members: tuple[Dynamics, ...]
+
+    @property
+    def n_state(self) -> int:
+        return sum(member.n_state for member in self.members)
+
+    @property
+    def n_inputs(self) -> int:
+        return self.members[0].n_inputs
+
+    @property
+    def warmup(self) -> int:
+        return max(member.warmup for member in self.members)
+
+    def start(self, series: Series, times: Indices) -> Array:
+        return np.hstack([member.start(series, times) for member in self.members])
+
+    def step(self, state: Array, u: Array) -> tuple[Array, Array]:
+        states, outputs = [], []
+        for member in self.members:
+            own, y = member.step(state[:, : member.n_state], u)
+            state = state[:, member.n_state :]
+            states.append(own)
+            outputs.append(y)
+        return np.concatenate(states, axis=1), median(outputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Delayed:
+    """Dead time: each input reaches the dynamics a whole number of steps late."""
+
+    dynamics: Dynamics
+    delays: tuple[int, ...]
+
+    @property
+    def n_state(self) -> int:
+        return sum(self.delays) + self.dynamics.n_state
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.delays)
+
+    @property
+    def warmup(self) -> int:
+        return max(self.delays) + self.dynamics.warmup
+
+    def start(self, series: Series, times: Indices) -> Array:
+        queues = [series.u[times[:, None] + np.arange(-d, 0), k] for k, d in enumerate(self.delays)]
+        return np.hstack([*queues, self.dynamics.start(series.delayed(self.delays), times)])
+
+    def step(self, state: Array, u: Array) -> tuple[Array, Array]:
+        queues = []
+        for k, delay in enumerate(self.delays):
+            queues.append(np.concatenate([state[:, :delay], u[:, k : k + 1]], axis=1))
+            state = state[:, delay:]
+        state, y = self.dynamics.step(state, np.concatenate([q[:, :1] for q in queues], axis=1))
+        return np.concatenate([*(queue[:, 1:] for queue in queues), state], axis=1), y
+
+
+def each_member(
+    model: Dynamics, series: Series, change: Callable[[Dynamics, Series], Dynamics]
+) -> Dynamics:
+    """Change each member apart, given the series as it sees it: a median's gradient skips most."""
+    if isinstance(model, Median):
+        return Median(tuple(each_member(member, series, change) for member in model.members))
+    if isinstance(model, Delayed):
+        late = series.delayed(model.delays)
+        return replace(model, dynamics=each_member(model.dynamics, late, change))
+    return change(model, series)

@@ -1,0 +1,197 @@
+"""Find a sparse vector field whose flow passes through the samples, by defect correction.
+
+Increments are regressed on terms integrated by the trapezoid rule, both averaged over a window so
+that noise cancels. The rule's error is then taken out: each round regresses the defect that the
+true integrator leaves. A defect is the gap between half a step forward and half a step back.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
+from math import comb
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.integrate import DOP853
+
+from polytangle.base import FAR, Array, Indices
+from polytangle.data.series import Series
+from polytangle.models.ode import Flow
+from polytangle.networks.network import Network
+from polytangle.networks.sparse import Sparse
+from polytangle.networks.symmetric import Terms
+from polytangle.program.trace import trace
+from polytangle.solvers.selection import union
+from polytangle.solvers.sparse import stepwise
+from polytangle.spaces.bases import exponents
+
+RK4 = np.vstack([np.diag([0.5, 0.5, 1], -1), np.array([1, 2, 2, 1]) / 6])
+ORDER_8 = np.vstack([DOP853.A, DOP853.B])
+INTEGRATORS = ((RK4, 1), (RK4, 2), (ORDER_8, 1), (ORDER_8, 2), (ORDER_8, 4), (ORDER_8, 8))
+LIBRARY, LINEAR, MAX_TERMS, ROUNDS = 350, 24, 60, 12
+Parallel = Callable[..., list[Any]]  # like `map`
+Fitter = Callable[[Array, Array], Network]
+
+
+class Equation(NamedTuple):
+    exponents: Indices
+    weights: Array
+    fitted: Array  # its integral over each window
+    unexplained: Array
+    patch: Network | None = None  # added to the terms
+
+
+class Field(NamedTuple):
+    equations: list[Equation]
+    rung: int  # of `INTEGRATORS`
+    flow: Flow  # it is timed
+    midpoints: Array  # the state halfway through each step
+    defect: Array
+
+
+class FieldFit:
+    """The series' y is the whole state, and its last input is the time to the next row."""
+
+    def __init__(self, series: Series, origin: Array, n_outputs: int, window: int) -> None:
+        self.series, self.origin, self.n_outputs = series, origin, n_outputs
+        y_origin, u_origin = np.split(origin, [n_outputs])
+        self.states = series.y - np.pad(y_origin, (0, series.y.shape[1] - n_outputs))
+        self.before = np.flatnonzero(series.age > 0) - 1
+        held = series.u[self.before, :-1] - u_origin
+        self.x = np.vstack([np.hstack([self.states[self.before + k], held]) for k in (0, 1)])
+        age = series.age[self.before]
+        window = min(window, int(np.median(age)) + 1)
+        ends = np.flatnonzero(age >= window - 1)[:: max(window // 4, 1)]
+        rows = (ends[:, None] - np.arange(window)).ravel()
+        bump = np.tile(np.hanning(window + 2)[1:-1], len(ends))
+        shape = len(ends), len(self.before)
+        self.average = sparse.csr_array((bump, rows, window * np.arange(len(ends) + 1)), shape)
+        half = self.average @ sparse.diags_array(series.u[self.before, -1] / 2)
+        self.integral = sparse.hstack([half, half], format="csr")
+
+    def sparse(self, order: int, parallel: Parallel) -> Field:
+        """Find a field of at most this order."""
+        steps = self.states[self.before + 1] - self.states[self.before]
+        none = np.zeros((1, self.x.shape[1]), np.int8)
+        equations = [Equation(none, np.zeros(1), 0 * e, e) for e in (self.average @ steps).T]
+        start = Field(equations, 0, self._flow(equations, 0), steps, steps)
+        return self._corrected(start, partial(self._equation, order), parallel, ROUNDS)
+
+    def patched(self, field: Field, outputs: Indices, fit: Fitter, parallel: Parallel) -> Field:
+        """Give some outputs a network of their own, which `fit` fits to slopes at midpoints."""
+
+        def solve(now: Field, k: int) -> Equation:
+            if k not in outputs:
+                return self._equation(field.flow.field.order, now, k)  # type: ignore[attr-defined]
+            x = np.hstack([now.midpoints, self.x[: len(self.before), len(now.equations) :]])
+            slope = now.flow.field(x)[:, k] + now.defect[:, k] / self.series.u[self.before, -1]
+            patch, old = fit(x, slope[:, None]), now.equations[k]
+            left = self.average @ (slope - patch(x)[:, 0])
+            return Equation(0 * old.exponents[:1], np.zeros(1), 0 * left, left, patch)
+
+        return self._corrected(field, solve, parallel, 4)
+
+    def _corrected(
+        self, field: Field, solve: Callable[[Field, int], Equation], parallel: Parallel, rounds: int
+    ) -> Field:
+        """Solve for each equation again and again, while the defects shrink."""
+        fields, sizes = [], []
+        for _ in range(rounds):
+            equations, rung = parallel(partial(solve, field), range(field.flow.n_state)), field.rung
+            noise = np.sqrt(np.mean([e.unexplained**2 for e in equations]))
+            allowed = np.clip(1e-9, noise / 1000, noise / 10) + 1e-14  # errors add; noise cancels
+            bursts = np.argsort(-np.abs(field.defect).sum(axis=1))[: 4 if noise < 1e-2 else 0]
+            while rung + 1 < len(INTEGRATORS) and self._error(equations, rung, bursts) > allowed:
+                rung += 1
+            flow = self._flow(equations, rung)
+            fields.append(field := Field(equations, rung, flow, *self._defect(flow)))
+            squares = (self.average @ field.defect) ** 2 + 1e-300
+            sizes.append(np.sqrt([squares.mean(), np.exp(np.log(squares).mean())]))
+            if len(sizes) > 2 and not (sizes[-1] < 0.8 * sizes[-2]).any():
+                break
+        overall = np.array(sizes)[:, 0]
+        return fields[np.flatnonzero(~(overall > 1.2 * overall.min()))[-1]]
+
+    def _equation(self, order: int, field: Field, k: int) -> Equation:
+        """Choose the terms of state k anew. Among many variables, go on from its present ones."""
+        old, n = field.equations[k], self.x.shape[1]
+        room = max(
+            size for size in range(1, 13) if size == 1 or comb(size + order, order) <= LIBRARY
+        )
+        terms: Indices
+        if k + self.n_outputs < len(field.equations):  # its derivative is another state
+            terms, given = np.eye(1, n, k + self.n_outputs, np.int8), 0
+        elif n <= room:
+            terms, given = exponents(n, order), 0
+        else:
+            terms, given = self._offer(old, order, room), len(old.exponents)
+        seen = np.flatnonzero(terms.any(axis=0))
+        library = self.integral @ Terms(terms[:, seen], (), "monomial").features(self.x[:, seen])
+        target = old.fitted + self.average @ field.defect[:, k]
+        share = max(30 / len(target), 0.01)
+        trust, most = self._trust(field.defect), MAX_TERMS + n * (n > room)
+        kept, weights = stepwise(library * trust[:, None], target * trust, most, share, given)
+        fitted = library[:, kept] @ weights
+        return Equation(terms[kept], weights, fitted, target - fitted)
+
+    def _trust(self, defect: Array) -> Array:
+        """Windows with a burst too fast for the samples count less, until the field explains it."""
+        size = self.average @ np.abs(defect).mean(axis=1)
+        return 1 / np.maximum(size / (2 * np.median(size) + 1e-300), 1)
+
+    def _offer(self, old: Equation, order: int, room: int) -> Indices:
+        """The old terms, the linear terms that go with what is left, and all in `room` variables.
+
+        Those are the variables most in use, and those that with one of them best explain the rest.
+        """
+        z, n = self._standardised, self.x.shape[1]
+        used = np.abs(old.weights) @ old.exponents
+        leading = np.argsort(-used)[: min(np.count_nonzero(used), room - 2)]
+        partners = np.column_stack([np.ones(len(z)), z[:, leading]])
+        scores = np.abs(z.T @ (partners * (old.unexplained @ self.integral)[:, None]))
+        linear, scores = np.argsort(-scores[:, 0])[:LINEAR], scores.max(axis=1)
+        scores[leading] = np.inf
+        eye, own = np.eye(n, dtype=np.int8), exponents(room, order).astype(np.int8)
+        return union(old.exponents, own @ eye[np.sort(np.argsort(-scores)[:room])], eye[linear])
+
+    @cached_property
+    def _standardised(self) -> Array:
+        return (self.x - self.x.mean(axis=0)) / (self.x.std(axis=0) + 1e-100)
+
+    def _flow(self, equations: list[Equation], rung: int) -> Flow:
+        patches = {k: e.patch for k, e in enumerate(equations) if e.patch}
+        field = Sparse(
+            np.vstack([e.exponents for e in equations]), tuple(len(e.weights) for e in equations),
+            widened(self.x), (np.concatenate([e.weights for e in equations]),),
+            tuple(patches), tuple(patches.values()),
+        )  # fmt: skip
+        walls = np.outer([-FAR, FAR], np.ones(len(equations)))
+        return Flow(field, self.origin, walls, self.n_outputs, *INTEGRATORS[rung], timed=True)
+
+    def _error(self, equations: list[Equation], rung: int, bursts: Indices) -> float:
+        """Estimate an integrator's RMS error from the next one's, at usual steps and `bursts`."""
+        usual = self.before[:: len(self.before) // 30 + 1]
+        rows = np.append(usual, self.before[bursts])
+        coarse, fine = (
+            trace(self._flow(equations, k)).run(self.states[rows], self.series.u, rows, 1)[1]
+            for k in (rung, rung + 1)
+        )
+        common, rare = np.split(((coarse - fine) ** 2).mean(axis=1), [len(usual)])
+        return float(np.sqrt(common.mean() + rare.sum() / len(self.before)))
+
+    def _defect(self, flow: Flow) -> tuple[Array, Array]:
+        """Return the midpoints and the defects."""
+        program, rows, ends = trace(replace(flow, substeps=-(-flow.substeps // 2))), self.before, []
+        for k, length in enumerate((0.5, -0.5)):
+            u = self.series.u * np.append(np.ones(flow.n_inputs - 1), length)
+            ends.append(program.run(self.states[rows + k], u, rows, 1)[1])
+        return ((ends[0] + ends[1]) / 2).clip(*widened(self.states)), (ends[1] - ends[0]).clip(
+            -10, 10
+        )
+
+
+def widened(x: Array) -> Array:
+    """The lowest and highest value of each column, moved out by half of its range."""
+    low, high = x.min(axis=0), x.max(axis=0)
+    return np.stack([1.5 * low - high / 2, 1.5 * high - low / 2])

@@ -1,0 +1,166 @@
+"""Fit one lag model to more rows than memory holds, on Dask.
+
+The form is chosen on a sample. Gauss-Newton then moves the weights to fit every row: each partition
+is reduced, where it lies, to the triangle of a QR, and only those triangles travel.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from polytangle.base import Array, InputError
+from polytangle.data import records
+from polytangle.data.clock import Clock
+from polytangle.data.groups import naming
+from polytangle.data.records import Channels
+from polytangle.data.series import Series
+from polytangle.models.dynamics import Scaled
+from polytangle.models.fitted import Fitted
+from polytangle.models.saved import Saved
+from polytangle.models.settings import Settings
+from polytangle.program.weights import weights_of, with_weights
+from polytangle.search.fitting import fit_series
+from polytangle.search.runs import mean_squares, proposals, run_error, steady_steps, tiles
+from polytangle.search.sampling import spread
+from polytangle.solvers.lapack import update_triangle
+from polytangle.solvers.workers import Progress, one_blas_thread
+
+SAMPLE = 16_000  # rows that choose the form; a quarter as many again judge the weights
+SAMPLED = 8  # partitions that they come from
+ROUNDS = 4
+
+
+class Glimpse(NamedTuple):
+    """What is brought back from a partition."""
+
+    rows: int
+    incomplete: int
+    check: Series  # its first rows, which no weight is fitted to
+    sample: Series  # its last rows
+    ending: Series
+    clock: Clock | None
+
+
+@dataclass(frozen=True)
+class Reader:
+    outputs: Channels
+    inputs: Channels
+    clock: Clock | None
+
+    @classmethod
+    def of(cls, y: Any, u: Any) -> "Reader | None":
+        if not len(y):
+            return None
+        channels = Channels.of("y", y), Channels.of("u", u)
+        return cls(*channels, [*records.read_records(*channels, y, u).values()][-1].clock)
+
+    def read(self, number: int, y: Any, u: Any) -> list[records.Record]:
+        with naming(f"partition {number + 1}"):
+            return [*records.read_records(self.outputs, self.inputs, y, u, self.clock).values()]
+
+    def glimpse(self, number: int, y: Any, u: Any, quota: int) -> Glimpse | None:
+        if not len(y):
+            return None
+        read = self.read(number, y, u)
+        series, complete = records.join(record.series for record in read)
+        rows, quota = np.arange(len(series)), min(quota, 4 * len(series) // 5)
+        return Glimpse(
+            len(series), int((~complete).sum()), series.select(rows < quota // 4),
+            series.select(rows >= len(rows) - quota), records.ending(read[-1].series, quota),
+            read[-1].clock,
+        )  # fmt: skip
+
+    def triangle(self, number: int, y: Any, u: Any, skip: int, model: Scaled, steps: int) -> Array:
+        series, _ = records.join(record.series for record in self.read(number, y, u))
+        series = model.standardised(series.select(np.arange(len(series)) >= skip))
+        starts, weights = tiles(series, model.warmup, steps), weights_of(model)
+        if not len(starts):
+            return np.zeros((len(weights) + 1,) * 2)
+        with one_blas_thread():
+            return run_error(model.dynamics, series, starts, steps).triangle(weights)
+
+
+def fit_partitions(
+    settings: Settings, y: Any, u: Any, progress: Progress | None, client: Any
+) -> tuple[Saved, str]:
+    """Fit Dask frames or series, of which each partition is a record. Also return any losses."""
+    import dask
+
+    if settings.dynamics not in ("auto", "lags"):
+        raise InputError(f"dynamics={settings.dynamics!r} needs the rows in memory. Use 'lags'.")
+    compute, parts = partial(dask.compute, scheduler=client), _parts(y, u)
+    report = progress or (lambda what, done, total: None)
+    readers = (compute(dask.delayed(Reader.of)(*part))[0] for part in parts)
+    reader = next(filter(None, readers), None)
+    if reader is None:
+        raise InputError("y has no rows. Give the measurements.")
+    sampled = {*spread(np.arange(len(parts)), SAMPLED - 1).tolist(), len(parts) - 1}
+    report("a sample", 0, 1)
+    quotas = [SAMPLE // len(sampled) * (k in sampled) for k in range(len(parts))]
+    glimpse = dask.delayed(reader.glimpse)
+    glimpses = compute(*(glimpse(k, *parts[k], quota) for k, quota in enumerate(quotas)))
+    found = {k: own for k, own in enumerate(glimpses) if own}
+    sample, check = (
+        records.join(getattr(s, name) for s in found.values())[0] for name in ("sample", "check")
+    )
+    names = reader.outputs.names, reader.inputs.names
+    fitted = fit_series(replace(settings, dynamics="lags"), sample, names, progress, None, client)
+
+    def triangle(model: Scaled, steps: int) -> Array:
+        report(f"all {len(parts):,} partitions", 0, 1)
+        task = dask.delayed(partial(reader.triangle, model=model, steps=steps))
+        level = [task(k, *parts[k], len(glimpse.check)) for k, glimpse in found.items()]
+        while len(level) > 1:
+            level = [dask.delayed(_merged)(*level[k : k + 4]) for k in range(0, len(level), 4)]
+        return compute(*level)[0]
+
+    fitted = _corrected(fitted, check, triangle)
+    *_, last = found.values()
+    windows = sum(max(s.rows - len(s.check) - fitted.model.warmup, 0) for s in found.values())
+    fitted = replace(fitted, summary=replace(fitted.summary, windows=windows))
+    ending = records.ending(last.ending, fitted.model.warmup) if len(last.ending) else last.ending
+    span = last.clock.span if last.clock else 1.0
+    lost = sum(glimpse.incomplete for glimpse in found.values())
+    note = f"Rows with missing values, which split the data: {lost:,}." * bool(lost)
+    return Saved(settings, fitted, reader.outputs, reader.inputs, ending, last.clock, span), note
+
+
+def _parts(y: Any, u: Any) -> list[tuple[Any, Any]]:
+    if u is not None and getattr(u, "npartitions", None) != y.npartitions:
+        raise InputError("y and u are partitioned differently. Take both from one Dask frame.")
+    # Optimising would fuse partitions, and differently for y and for u.
+    inputs = [None] * y.npartitions if u is None else u.to_delayed(optimize_graph=False)
+    return list(zip(y.to_delayed(optimize_graph=False), inputs, strict=True))
+
+
+@one_blas_thread()
+def _merged(*triangles: Array) -> Array:
+    return update_triangle(None, np.vstack(triangles))
+
+
+def _corrected(fitted: Fitted, check: Series, triangle: Callable[[Scaled, int], Array]) -> Fitted:
+    """Take steps on all the rows while they improve runs through the `check` rows."""
+    model, check = fitted.model, fitted.model.standardised(check)
+    steps = min(steady_steps(model) if model.n_state else 1, fitted.summary.horizon)
+    steps = int(max(min(steps, check.age.max(initial=0) + 1 - model.warmup), 1))
+    if not len(starts := tiles(check, model.warmup, steps)):
+        raise InputError(
+            f"The partitions are too short for a warm-up of {model.warmup} rows. Merge them with "
+            "`repartition`, or lower warmup."
+        )
+    runs, origin = run_error(model.dynamics, check, starts, steps), weights_of(model)
+    [error] = mean_squares(runs, origin[None])
+    for _ in range(ROUNDS):
+        offered = proposals(triangle(model, steps), weights_of(model), origin)
+        errors = mean_squares(runs, offered)
+        good = np.flatnonzero(errors <= 1.005 * errors.min())
+        best = good[len(good) // 3]  # past the timid steps, and short of those that fit rounding
+        if errors[best] < 1.01 * error:
+            model = with_weights(model, offered[best])
+        if not errors[best] < 0.98 * error:
+            break
+        error = errors[best]
+    return replace(fitted, model=model)
