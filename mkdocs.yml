@@ -25,6 +25,6 @@ nav:
   - Tutorials: [plant.md, chaos.md, pytorch.md]
   - Guides: [choosing.md, python.md, diagnose.md, report.md, export.md, scale.md]
   - Methods: [dynamics.md, networks.md, entanglement.md]
-  - Reference: [command-line.md, api.md, files.md, limits.md]
+  - Reference: [command-line.md, api.md, files.md, model-file.md, limits.md]
   - The paper: [paper.md, notation.md, experiments.md]
   - Project: [benchmarks.md, architecture.md]

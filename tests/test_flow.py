@@ -12,12 +12,6 @@ from scipy.integrate import solve_ivp
 from scipy.signal import lfilter
 
 import polytangle as pt
-from polytangle.data.series import Scaling, Series
-from polytangle.models.dynamics import Scaled
-from polytangle.models.narx import Lags, Window
-from polytangle.models.tether import Tether
-from polytangle.networks.bounded import Linear
-from polytangle.program.trace import trace
 from polytangle.solvers.ordering import site_order
 
 pytestmark = pytest.mark.filterwarnings("ignore::polytangle.PolytangleWarning")
@@ -179,34 +173,6 @@ def test_a_model_without_memory_has_no_exponents():
 def test_random_walks_are_forecast_to_stay_near(seed):
     y = np.cumsum(np.random.default_rng(seed).normal(size=(120, 6)), axis=0)
     assert np.abs(quick(dynamics="auto").fit(y).forecast(200) - y[-1]).max() < 30
-
-
-@pytest.mark.parametrize(
-    "stray", [lambda y: 2 * y, lambda y: 0.5 * y, lambda y: 1.6 - y], ids=["wall", "rest", "cycle"]
-)
-def test_a_run_that_strays_goes_on_from_home(stray):
-    y, unit = np.sin(np.arange(1000.0))[:, None], Scaling(np.zeros(1), np.ones(1))
-    series = Series.of(y, y[:, :0])
-    function = Linear((np.array([[stray(1) - stray(0)]]), np.array([stray(0.0)])))
-    lags = Lags(Window((1,), ()), function, np.array([[-1.5], [1.5]]), 0)
-    tether, escapes = Tether.of(lags, series, 50, watched=3)
-    assert escapes == (stray(1) == 2)
-    model = Scaled(lags, unit, Scaling(np.zeros(0), np.ones(0)), tether)
-    start = model.start(series, np.array([900]))
-    [run], _ = trace(model).run(start, np.empty((400, 0)), [0], 400)
-    assert run[0] == pytest.approx(np.clip(stray(y[899]), -1.5, 1.5))
-    assert np.isclose(run[1:], np.clip(stray(tether.home[0]), -1.5, 1.5)).any()
-
-
-@pytest.mark.parametrize(("growth", "tethered"), [(1.0003, True), (1.002, False)])
-def test_a_flow_that_ends_at_its_walls_is_tethered_unless_the_data_grow(growth, tethered, tmp_path):
-    t = np.arange(450)[:, None]
-    spiral = growth**t * np.cos(0.3 * t + [0, 1.5])
-    y = spiral[:400] + 0.01 * np.random.default_rng(0).normal(size=(400, 2))
-    quick(dynamics="flow", order=1).fit(y).save(tmp_path / "spiral.ptm")
-    run = pt.load(tmp_path / "spiral.ptm").forecast(5000)
-    assert_allclose(run[:50], spiral[400:], atol=0.03)
-    assert (np.abs(run).max() < 1.6 * np.abs(y).max()) == tethered
 
 
 def ring(time, x):

@@ -2,10 +2,11 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from copy import copy
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,8 @@ from safetensors.numpy import save_file
 
 import polytangle as pt
 from polytangle.io import model_file
+from polytangle.io.schema import KINDS
+from polytangle.program.weights import parts_of
 
 FORECAST = """
 import json, sys, polytangle as pt
@@ -75,9 +78,47 @@ def test_an_interrupted_save_leaves_the_old_file(tmp_path, monkeypatch):
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
 
 
-@pytest.mark.parametrize("version", range(1, model_file.VERSION + 1))
-def test_files_of_every_format_give_their_forecasts(version):
-    folder = Path(__file__).parent / "models" / str(version)
-    for name, expected in json.loads((folder / "forecasts.json").read_text()).items():
-        rtol = 1e-5 if name == "neural.ptm" else 1e-6  # a layer computes in float32
-        assert_allclose(pt.load(folder / name).forecast(5, u=[[0.1, 0.2]] * 5), expected, rtol)
+def golden_models():
+    for path in sorted(Path(__file__).parent.glob("models/*/results.json")):
+        for name, results in json.loads(path.read_text()).items():
+            yield pytest.param(path.parent / name, results, id=f"{path.parent.name}/{name}")
+
+
+@pytest.mark.filterwarnings("ignore::polytangle.PolytangleWarning")
+@pytest.mark.parametrize(("path", "results"), list(golden_models()))
+def test_a_file_of_any_format_gives_its_results_and_saves_again(path, results, tmp_path):
+    pt.load(path).save(tmp_path / "again.ptm")
+    rtol = 1e-4 if path.stem == "neural" else 1e-6  # a layer computes in float32
+    given = results["given"]
+    for model in pt.load(path), pt.load(tmp_path / "again.ptm"):
+        forecast = model.forecast(12, **given)
+        assert_allclose(np.ravel(forecast), results["forecast"], rtol)
+        if results["last_stamp"]:
+            assert str(forecast.index[-1]) == results["last_stamp"]
+        bounds = model.interval(3, 0.8, **{name: rows[:3] for name, rows in given.items()})
+        assert_allclose(np.reshape(bounds, (2, -1)), [results["lower"], results["upper"]], rtol)
+        assert (str(model.summary_), model.warmup_) == (results["summary"], results["warmup"])
+
+
+def test_a_migrated_model_runs_as_before_up_to_its_reset_and_then_smoothly():
+    folder = Path(__file__).parent / "models" / "1"
+    before = json.loads((folder / "results.json").read_text())["tethered.ptm"]["before_reset"]
+    with pytest.warns(pt.PolytangleWarning, match="left the range"):
+        run = pt.load(folder / "tethered.ptm").forecast(600).to_numpy()
+    assert_allclose(run[before["steps"] - 1], before["last"], 1e-6)
+    assert np.abs(np.diff(run, 2, axis=0)).max() < 0.1
+
+
+def test_the_golden_models_hold_every_kind():
+    paths = Path(__file__).parent.glob("models/*/*.ptm")
+    held = {type(part) for path in paths for part in parts_of(pt.load(path).saved_)}
+    assert held == {kind.cls for kind in KINDS.values()}
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_every_field_is_stored_and_documented(name):
+    cls, attributes = KINDS[name]
+    assert {field.name for field in fields(cls)} - {"held_out"} == set(attributes.values())
+    manual = (Path(__file__).parents[1] / "docs" / "model-file.md").read_text()
+    [row] = re.findall(rf"(?m)^\| (?:`\w+`, )*`{name}`[^|]*\|(.*)", manual)
+    assert set(attributes) <= set(re.findall(r"`(\w+)`", row))

@@ -11,7 +11,7 @@ from scipy.signal import lfilter
 import polytangle as pt
 from polytangle.analysis.lyapunov import exponents_along
 from polytangle.data.series import Series
-from polytangle.models.dynamics import Delayed, Median
+from polytangle.models.dynamics import Delayed, Ensemble
 from polytangle.models.starting import Estimated
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of, with_weights
@@ -81,7 +81,7 @@ def test_median_and_delay_match_numpy():
     (_, u, _), models = member(0), [member(seed)[0].model for seed in range(4)]
     late = np.column_stack([np.append([0, 0], u[:-2, 0]), u[:, 1]])
     expected = np.median([run(model, np.zeros(3), late) for model in models], axis=0)
-    assert_allclose(run(Delayed(Median(tuple(models)), (2, 0)), np.zeros(14), u), expected)
+    assert_allclose(run(Delayed(Ensemble(tuple(models)), (2, 0)), np.zeros(14), u), expected)
 
 
 def test_linear_starts_find_poles_and_dead_time():
@@ -160,7 +160,7 @@ def test_an_ensemble_behind_a_delay_has_each_exponent_once():
     model = quick(dynamics="state", order=1).fit(lfilter([1], [1, -0.7], u), u)
     scaled = model.saved_.fitted.model
     [linear] = scaled.dynamics.members
-    twins = replace(scaled, dynamics=Delayed(Median((linear, linear)), (1,)))
+    twins = replace(scaled, dynamics=Delayed(Ensemble((linear, linear)), (1,)))
     past = Series.of(*[u[:, None]] * 2)
     exponents = exponents_along(twins, past, drive(500, inputs=1), 10)
     assert np.isclose(exponents, np.log(0.7), atol=0.02).sum() == 1

@@ -9,11 +9,11 @@ from polytangle.analysis.lyapunov import exponents_along
 from polytangle.base import Array, InputError, require_time, whole_number
 from polytangle.data.records import Channels, read_inputs, read_table
 from polytangle.data.series import Scaling
-from polytangle.estimators.forecaster import Forecaster
+from polytangle.models.saved import Estimator, polynomial_model
 
 
 def lyapunov_exponents(
-    model: Forecaster, u: Any = None, *, steps: int = 50_000, count: int = 10, history: Any = None,
+    model: Estimator, u: Any = None, *, steps: int = 50_000, count: int = 10, history: Any = None,
     u_history: Any = None,
 ) -> Array:  # fmt: skip
     """Return the `count` largest exponents along a free run, per unit of the data's time.
@@ -21,7 +21,7 @@ def lyapunov_exponents(
     Without a time index the unit is one step. A driven model runs through the rows of `u`, and any
     other for `steps` steps. Surplus lags or states add exponents that the system does not have.
     """
-    saved = model._saved
+    saved = polynomial_model(model, "lyapunov_exponents")
     if not saved.fitted.model.n_state:
         raise InputError("This model has no memory, and so no exponents. Fit one with lags.")
     steps = whole_number("steps", steps if u is None else len(np.atleast_1d(u)), 1, 10**7)

@@ -10,9 +10,9 @@ import numpy as np
 
 from polytangle.base import InputError
 from polytangle.data import records
-from polytangle.estimators.forecaster import Forecaster
-from polytangle.models.dynamics import Dynamics, Median
-from polytangle.models.state_space import Projected
+from polytangle.models.dynamics import Dynamics, Ensemble
+from polytangle.models.saved import AnyEstimator, polynomial_model
+from polytangle.models.state_space import StateSpace
 from polytangle.models.summary import Choice
 from polytangle.networks.bounded import Vote
 from polytangle.networks.sites import OverSites
@@ -26,16 +26,19 @@ MIN_ROWS = 40
 
 
 def compress(
-    model: Forecaster, tolerance: float, y: Any, u: Any = None, *, progress: Progress | None = None
-) -> Forecaster:
+    model: AnyEstimator,
+    tolerance: float,
+    y: Any,
+    u: Any = None,
+    *,
+    progress: Progress | None = None,
+) -> AnyEstimator:
     """Return the smallest model found whose free-run error grows by at most `tolerance`.
 
     The last fifth of `y` and `u` judges each smaller model. On the rest it is refitted to the runs
     of `model`, which does not change. They may be the training rows, or new ones.
     """
-    if not isinstance(model, Forecaster):
-        raise InputError(f"compress takes a fitted Forecaster, not a {type(model).__name__}.")
-    saved, tolerance = model._saved, checked_tolerance(tolerance)
+    saved, tolerance = polynomial_model(model, "compress"), checked_tolerance(tolerance)
     fitted, scaled = saved.fitted, saved.fitted.model
     series = records.read_series(saved.outputs, saved.inputs, y, u, saved.clock)
     series = scaled.standardised(series)
@@ -82,10 +85,12 @@ def _described(choice: Choice, dynamics: Dynamics) -> Choice:
 
     bond_dim = leading(OverSites, lambda network: network.bond_dim)
     tree = choice.network in ("tree", "tied")
-    members = leading(Median, lambda m: len(m.members)) or leading(Vote, lambda v: len(v.functions))
+    members = leading(Ensemble, lambda m: len(m.members)) or leading(
+        Vote, lambda v: len(v.functions)
+    )
     return replace(
         choice, bond_dim=bond_dim, members=None if members == 1 else members,
         network=("tree" if tree else "mps") if bond_dim else choice.network,
         order=leading(Terms, lambda terms: terms.order) or choice.order,
-        states=leading(Projected, lambda member: member.n_state) or choice.states,
+        states=leading(StateSpace, lambda member: member.n_state) or choice.states,
     )  # fmt: skip

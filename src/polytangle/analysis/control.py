@@ -1,7 +1,7 @@
 """A model inside a control loop: one step at a time, and its linear approximation."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -52,7 +52,7 @@ class Linearization:
 
 def linearize(saved: Saved, y: Any, u: Any) -> Linearization:
     """See `Forecaster.linearize`."""
-    model = replace(saved.fitted.model, tether=None)
+    model = saved.fitted.model
     program, n = trace(model), model.n_state
     u = model.u_scaling.mean if u is None else _row(saved.inputs, u)
     level = model.y_scaling.mean if y is None else _row(saved.outputs, y)
@@ -62,8 +62,6 @@ def linearize(saved: Saved, y: Any, u: Any) -> Linearization:
         state = _equilibrium(program, state, u)
     values, slopes = _step(program, state, u)
     blocks = slopes[:n, :n], slopes[:n, n:], slopes[n:, :n], slopes[n:, n:]
-    if tether := saved.fitted.model.tether:
-        [state] = tether.start(state[None], model.y_scaling(values[None, n:]))
     return Linearization(*blocks, saved.span, values[n:], u.copy(), state)
 
 

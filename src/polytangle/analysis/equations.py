@@ -1,7 +1,6 @@
 """A fitted model as equations, in the names and units of the measurements."""
 
 import re
-from dataclasses import replace
 from math import inf
 from typing import Any
 
@@ -13,8 +12,8 @@ from polytangle.data.series import Series
 from polytangle.export import algebra
 from polytangle.export.schedule import Schedule
 from polytangle.models.fitted import Fitted
-from polytangle.models.narx import Lags
-from polytangle.models.ode import Flow
+from polytangle.models.narx import Narx
+from polytangle.models.ode import Ode
 from polytangle.models.saved import Saved
 from polytangle.program.program import Program
 from polytangle.program.trace import trace, trace_function
@@ -51,7 +50,7 @@ def _derive(
 ) -> tuple[Equations, list[str]]:
     """Expand a small polynomial, or else name the steps, or else only describe the model."""
     fitted, flow = saved.fitted, getattr(saved.fitted.model.dynamics, "stepper", None)
-    program, given, made, sizes = _field(saved, flow) if isinstance(flow, Flow) else _step(fitted)
+    program, given, made, sizes = _field(saved, flow) if isinstance(flow, Ode) else _step(fitted)
     schedule = Schedule.of(program)
     (degree, terms), products = algebra.extent(schedule), algebra.multiplications(schedule)
     many = degree > 1 and terms > max_terms
@@ -60,7 +59,9 @@ def _derive(
         found = dict(zip(made, results[-len(made) :], strict=True))
         shares = {symbol: _shares(value, sizes, made[symbol]) for symbol, value in found.items()}
         if degree <= 1 or max(sum(share.values()) for share in shares.values()) < CANCELLATION:
-            least = 10.0**-digits if digits else 0.0
+            # A term must be negligible even in the smallest record.
+            smallest = (fitted.support.smallest / fitted.model.y_scaling.deviation).min()
+            least = smallest * 10.0**-digits if digits else 0.0
             kept = {
                 symbol: sympy.Add(*(term for term, part in share.items() if part >= least))
                 for symbol, share in shares.items()
@@ -75,7 +76,7 @@ def _derive(
     return steps | dict(zip(made, results[-len(made) :], strict=True)), notes
 
 
-def _field(saved: Saved, flow: Flow) -> Named:
+def _field(saved: Saved, flow: Ode) -> Named:
     """Name a flow's vector field, in the data's units. A derivative is marked with a prime."""
     model, summary, k = saved.fitted.model, saved.fitted.summary, flow.n_outputs
     scalings, depths = (model.y_scaling, model.u_scaling), range(flow.n_state // k)
@@ -94,12 +95,14 @@ def _field(saved: Saved, flow: Flow) -> Named:
 
 def _step(fitted: Fitted) -> Named:
     """Name what a step is given, what it makes (with deviations), and each variable's size."""
-    model, summary = replace(fitted.model, tether=None), fitted.summary
+    model, summary = fitted.model, fitted.summary
     names, split = summary.outputs + summary.inputs, len(summary.outputs)
-    lagged = isinstance(model.dynamics, Lags)
+    lagged = isinstance(model.dynamics, Narx)
     lags = range(-model.warmup * lagged, 1)
     table = np.array([[_symbol(name, lag) for name in names] for lag in lags])
-    sizes = dict(zip(table.flat, np.tile(np.abs(fitted.seen).max(axis=0), len(lags)), strict=True))
+    sizes = dict(
+        zip(table.flat, np.tile(np.abs(fitted.support.range).max(axis=0), len(lags)), strict=True)
+    )
     made = dict(zip(table[-1, :split], model.y_scaling.deviation, strict=True))
     if lagged:  # the state is past measurements, so it can go by their names
         past = Series.of(table[:, :split], table[:, split:])

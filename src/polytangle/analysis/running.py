@@ -1,5 +1,6 @@
 """Free runs from the caller's rows. Each returns a note too, if it left the range seen."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from polytangle.data.clock import require_consecutive, require_future
 from polytangle.data.groups import about, naming, paired, split
 from polytangle.data.records import Record, ending, read_inputs, read_record, read_table
 from polytangle.data.series import Series
+from polytangle.models.fitted import Fitted
 from polytangle.models.saved import Saved
 
 
@@ -107,9 +109,20 @@ def _run(saved: Saved, past: Series, u: Array, offset: int) -> tuple[Array, str]
         row, k = np.argwhere(np.isnan(u))[0]
         row, name = offset + row + 1, saved.inputs.names[k]
         raise InputError(f"The input {name} is missing in row {row}. A run needs every input.")
-    y = saved.fitted.run(past, u)
-    if found := saved.fitted.excursion(past.y, past.u):
-        where = "at step 0, in its history"
-    elif found := saved.fitted.excursion(y, u):
-        where = f"at step {found[0] + 1}"
-    return y, f"The run left the range seen in training {where}: {found[1]}." if found else ""
+    y, clamped = saved.fitted.run(past, u)
+    return y, " ".join(_notes(saved.fitted, past, y, u, clamped))
+
+
+def _notes(fitted: Fitted, past: Series, y: Array, u: Array, clamped: int | None) -> Iterator[str]:
+    """Say where a run left the training data, and where it first differed from its equations."""
+    left = "The run left the range seen in training"
+    if found := fitted.excursion(past.y, past.u):
+        yield f"{left} at step 0, in its history: {found[1]}."
+    elif found := fitted.excursion(y, u):
+        yield f"{left} at step {found[0] + 1}: {found[1]}."
+    elif departure := fitted.support.departure(y):
+        row, k, how = departure
+        name = fitted.summary.outputs[k]
+        yield f"The run left the attractor of the data near step {row + 1}: {name} {how}."
+    if clamped is not None:
+        yield f"A clamp first acted at step {clamped + 1}: from there the polynomial is bounded."

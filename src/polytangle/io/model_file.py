@@ -1,11 +1,9 @@
-"""Nested dataclasses as one safetensors file: arrays as tensors, and the rest as JSON."""
+"""A tree of JSON values and arrays as one safetensors file, with a format number and a checksum."""
 
 import hashlib
 import json
-from collections.abc import Iterable
-from dataclasses import fields, is_dataclass
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -14,46 +12,32 @@ from safetensors.numpy import save
 from polytangle.base import InputError
 from polytangle.io.atomic import write_atomically
 
-VERSION = 1
+VERSION = 2
+Tree: TypeAlias = Any  # dicts and lists of numbers, text, None and arrays
 
 
-def write(path: str | PathLike[str], root: object) -> None:
+def write(path: str | PathLike[str], root: Tree) -> None:
     arrays: dict[str, np.ndarray] = {}
 
-    def encode(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            arrays[key := str(len(arrays))] = np.array(value, order="C")
-            return {"array": key}
-        if isinstance(value, tuple):
-            return list(map(encode, value))
-        if is_dataclass(value):
-            names = [field.name for field in fields(value) if field.metadata.get("saved", True)]
-            parts = {name: encode(getattr(value, name)) for name in names}
-            return {"type": type(value).__name__, "fields": parts}
-        return value.item() if isinstance(value, np.generic) else value
+    def stored(value: np.ndarray | np.generic) -> object:
+        if isinstance(value, np.generic):
+            return value.item()
+        arrays[key := str(len(arrays))] = np.array(value, order="C")
+        return {"array": key}
 
-    text = json.dumps(encode(root))
+    text = json.dumps(root, default=stored)
     metadata = {"polytangle": str(VERSION), "model": text, "sha256": _digest(text, arrays)}
     write_atomically(path, save(arrays, metadata))
 
 
-def read(path: str | PathLike[str], types: Iterable[type]) -> Any:
-    """Rebuild what `write` stored. Only the given types are ever made."""
+def read(path: str | PathLike[str]) -> tuple[int, Tree]:
+    """Return a file's format and its tree."""
     metadata, arrays = _open(path)
-    by_name = {kind.__name__: kind for kind in types}
 
-    def decode(value: Any) -> Any:
-        if isinstance(value, list):
-            return tuple(map(decode, value))
-        if isinstance(value, dict) and "array" in value:
-            value = arrays[value["array"]]
-        if isinstance(value, float | np.ndarray) and not np.isfinite(value).all():
-            raise ValueError("a number is not finite")
-        if not isinstance(value, dict):
-            return value
-        return by_name[value["type"]](**{name: decode(v) for name, v in value["fields"].items()})
+    def restored(value: dict[str, Tree]) -> Tree:
+        return arrays[value["array"]] if value.keys() == {"array"} else value
 
-    return decode(json.loads(metadata["model"]))
+    return int(metadata["polytangle"]), json.loads(metadata["model"], object_hook=restored)
 
 
 def _open(path: str | PathLike[str]) -> tuple[dict[str, str], dict[str, np.ndarray]]:

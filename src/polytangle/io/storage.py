@@ -1,61 +1,58 @@
-"""What a model file holds. Renaming one of these types or their fields changes the format."""
+"""Save a fitted model, and load one of any format. Loading builds only the kinds in the schema."""
 
 from os import PathLike
 
 import numpy as np
 
 from polytangle.base import InputError
-from polytangle.data.clock import Clock
-from polytangle.data.records import Channels
-from polytangle.data.series import Scaling, Series
-from polytangle.entropy.marginals import Marginals
+from polytangle.data.series import Series
 from polytangle.io import model_file
-from polytangle.models.dynamics import Delayed, Median, Scaled
-from polytangle.models.filtering import Filtered
-from polytangle.models.fitted import Fitted
-from polytangle.models.intervals import LEVELS, Calibration
-from polytangle.models.narx import Lags, Window
-from polytangle.models.neural import Neural, NeuralFitted, NeuralSettings
-from polytangle.models.ode import Flow
+from polytangle.io.migrations import MIGRATIONS
+from polytangle.io.model_file import VERSION, Tree
+from polytangle.io.schema import KINDS
+from polytangle.models.intervals import LEVELS
 from polytangle.models.saved import Saved
-from polytangle.models.settings import Settings
-from polytangle.models.starting import Estimated
-from polytangle.models.state_space import Projected, Recurrent
-from polytangle.models.summary import Choice, Summary
-from polytangle.models.tether import Tether
-from polytangle.networks.bounded import Bounded, Frame, Linear, Vote
-from polytangle.networks.graded import Graded
-from polytangle.networks.mera import Mera
-from polytangle.networks.ring import Ring
-from polytangle.networks.sites import Sites
-from polytangle.networks.sparse import Sparse
-from polytangle.networks.symmetric import Powers, Terms
-from polytangle.networks.tied import Shared, Tied
-from polytangle.networks.tree import Tree
 
-TYPES = (
-    *(Saved, Settings, Fitted, Channels, Clock, Summary, Choice, Marginals, Calibration),
-    *(Series, Scaling, Scaled, Tether, Lags, Window, Median, Delayed),
-    *(Estimated, Filtered, Projected, Recurrent, Flow, Vote, Sparse),
-    *(Bounded, Frame, Linear, Terms, Powers, Sites, Tree, Graded, Ring, Shared, Tied, Mera),
-    *(NeuralSettings, NeuralFitted, Neural),
-)
+NAMES = {kind.cls: name for name, kind in KINDS.items()}
 
 
 def write_model(path: str | PathLike[str], saved: Saved) -> None:
-    model_file.write(path, saved)
+    model_file.write(path, _encoded(saved))
 
 
 def read_model(path: str | PathLike[str]) -> Saved:
     """Read a model and try out its parts, so that a faulty file fails here and not in use."""
     try:
-        saved: Saved = model_file.read(path, TYPES)
+        version, tree = model_file.read(path)
+        for older in range(version, VERSION):
+            tree = MIGRATIONS[older](tree)
+        saved: Saved = _decoded(tree)
         _try_out(saved)
     except InputError:
         raise
     except Exception as error:  # a wrong field can fail in any way
         raise InputError(f"{path} is inconsistent ({error}). Restore it, or fit again.") from None
     return saved
+
+
+def _encoded(value: object) -> Tree:
+    if isinstance(value, tuple):
+        return [_encoded(item) for item in value]
+    if (name := NAMES.get(type(value))) is None:
+        return value
+    fields = KINDS[name].attributes.items()
+    return {"kind": name} | {field: _encoded(getattr(value, own)) for field, own in fields}
+
+
+def _decoded(value: Tree) -> Tree:
+    if isinstance(value, list):
+        return tuple(map(_decoded, value))
+    if isinstance(value, dict):
+        cls, attributes = KINDS[value.pop("kind")]
+        return cls(**{attributes[field]: _decoded(part) for field, part in value.items()})
+    if isinstance(value, float | np.ndarray) and not np.isfinite(value).all():
+        raise ValueError("a number is not finite")
+    return value
 
 
 @np.errstate(all="ignore")
@@ -68,8 +65,9 @@ def _try_out(saved: Saved) -> None:
         (len(saved.outputs.names), len(saved.inputs.names)),
     }
     rows, steps = len(ending), len(calibration.steps)
-    shapes = [x.shape for x in (fitted.seen, *vars(ending).values(), *vars(calibration).values())]
-    expected = [(2, sum(counts)), (rows, counts[0]), (rows, counts[1]), (rows,)]
+    ranges = fitted.support.range, fitted.support.smallest
+    shapes = [x.shape for x in (*ranges, *vars(ending).values(), *vars(calibration).values())]
+    expected = [(2, sum(counts)), (counts[0],), (rows, counts[0]), (rows, counts[1]), (rows,)]
     expected += [(steps,), (len(LEVELS), steps, counts[0]), (steps,)]
     if found != {counts} or shapes != expected or model.warmup not in range(10**6):
         raise ValueError("its parts disagree on their sizes")
@@ -78,4 +76,5 @@ def _try_out(saved: Saved) -> None:
     units = np.hstack([saved.span, model.y_scaling.deviation, model.u_scaling.deviation])
     if not (np.isfinite(state).all() and (units > 0).all()):
         raise ValueError("it cannot start a run")
+    fitted.support.departure(y[:1].repeat(fitted.support.window, axis=0))
     _ = str(summary), vars(saved.settings), saved.clock and saved.clock.after(2)

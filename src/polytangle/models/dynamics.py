@@ -8,7 +8,6 @@ import numpy as np
 
 from polytangle.base import Array, Indices
 from polytangle.data.series import Scaling, Series
-from polytangle.models.tether import Tether
 from polytangle.networks.bounded import median
 from polytangle.program.trace import Traceable
 
@@ -31,11 +30,10 @@ class Scaled:
     dynamics: Dynamics
     y_scaling: Scaling
     u_scaling: Scaling
-    tether: Tether | None = None
 
     @property
     def n_state(self) -> int:
-        return len(self.tether.home) if self.tether else self.dynamics.n_state
+        return self.dynamics.n_state
 
     @property
     def n_inputs(self) -> int:
@@ -49,17 +47,15 @@ class Scaled:
         return Series(self.y_scaling(series.y), self.u_scaling(series.u), series.age)
 
     def start(self, series: Series, times: Indices) -> Array:
-        scaled = self.standardised(series)
-        states = self.dynamics.start(scaled, times)
-        return self.tether.start(states, scaled.y[times - 1]) if self.tether else states
+        return self.dynamics.start(self.standardised(series), times)
 
     def step(self, state: Array, u: Array) -> tuple[Array, Array]:
-        new, y = self.dynamics.step(state[:, : self.dynamics.n_state], self.u_scaling(u))
-        return self.tether.follow(state, new, y) if self.tether else new, self.y_scaling.undo(y)
+        state, y = self.dynamics.step(state, self.u_scaling(u))
+        return state, self.y_scaling.undo(y)
 
 
 @dataclass(frozen=True, eq=False)
-class Median:
+class Ensemble:
     """Members that run side by side, each on its own outputs. The result is their median."""
 
     members: tuple[Dynamics, ...]
@@ -125,8 +121,8 @@ def each_member(
     model: Dynamics, series: Series, change: Callable[[Dynamics, Series], Dynamics]
 ) -> Dynamics:
     """Change each member apart, given the series as it sees it: a median's gradient skips most."""
-    if isinstance(model, Median):
-        return Median(tuple(each_member(member, series, change) for member in model.members))
+    if isinstance(model, Ensemble):
+        return Ensemble(tuple(each_member(member, series, change) for member in model.members))
     if isinstance(model, Delayed):
         late = series.delayed(model.delays)
         return replace(model, dynamics=each_member(model.dynamics, late, change))

@@ -1,6 +1,6 @@
 """Everything that a fit leaves behind."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,9 +10,11 @@ from polytangle.data.series import Series
 from polytangle.entropy.marginals import Marginals
 from polytangle.models.dynamics import Scaled
 from polytangle.models.intervals import Calibration
-from polytangle.models.narx import Lags
+from polytangle.models.narx import Narx
 from polytangle.models.summary import Summary
+from polytangle.models.support import Support
 from polytangle.networks.network import Network
+from polytangle.program.clamps import Clamps
 from polytangle.program.program import Program
 from polytangle.program.trace import trace
 
@@ -31,10 +33,10 @@ class HeldOut:
 class Fitted:
     model: Scaled
     summary: Summary
-    seen: Array  # (2, outputs + inputs): each channel's lowest and highest training value
+    support: Support
     marginals: Marginals | None  # of a lag model's standardised variables
     calibration: Calibration
-    held_out: HeldOut | None = field(default=None, metadata={"saved": False})  # it is the data
+    held_out: HeldOut | None = None  # it is the data, and so is not saved
 
     @cached_property
     def program(self) -> Program:
@@ -48,29 +50,21 @@ class Fitted:
         """Run freely from each of `states`, reading `u` from the matching row of `starts` on."""
         return self.program.run(states, u, starts, steps)[0]
 
-    def run(self, past: Series, u: Array) -> Array:
-        """Run freely on from `past`, a step for each row of `u`."""
-        state = self.model.start(past, np.array([len(past)]))
-        return self.runs(state, u, np.zeros(1, int), len(u))[0]
+    def run(self, past: Series, u: Array) -> tuple[Array, int | None]:
+        """Run freely on from `past`. Also return the first row that a clamp changed, if any."""
+        return self._clamps.run(self.model.start(past, np.array([len(past)])), u)
+
+    @cached_property
+    def _clamps(self) -> Clamps:
+        return Clamps.of(self.program)
 
     def excursion(self, y: Array, u: Array) -> tuple[int, str] | None:
         """Find the first row that is well outside the training range, and describe it."""
-        low, high = self.seen
-        margin = 0.1 * (high - low) + 1e-9 * np.abs(high)
-        columns, names = [*y.T, *u.T], self.summary.outputs + self.summary.inputs
-        found = [
-            (int(((x < a) | (x > b)).argmax()), k)
-            for k, (x, a, b) in enumerate(zip(columns, low - margin, high + margin, strict=True))
-            if len(x) and (x.min() < a or x.max() > b)
-        ]
-        if not found:
-            return None
-        row, k = min(found)
-        return row, f"{names[k]} is {columns[k][row]:.4g}, against {low[k]:.4g} to {high[k]:.4g}"
+        return self.support.excursion(y, u, self.summary.outputs + self.summary.inputs)
 
     def plain_polynomial(self) -> tuple[Network, Marginals, tuple[str, ...]]:
         dynamics, summary = self.model.dynamics, self.summary
-        if not isinstance(dynamics, Lags) or self.marginals is None:
+        if not isinstance(dynamics, Narx) or self.marginals is None:
             raise InputError(
                 f"This model is no plain polynomial of its lags ({summary.choice}). "
                 "Use diagnose, or fit with dynamics='lags' and network='terms' or 'mps'."

@@ -42,12 +42,12 @@ class Window:
 
 
 @dataclass(frozen=True, eq=False)
-class Lags:
+class Narx:
     """The state is the recent outputs, then the recent inputs, each newest first."""
 
     window: Window
     function: Network
-    walls: Array  # (2, outputs): the lowest and highest value that a run may take
+    bounds: Array  # (2, outputs): the lowest and highest value that a run may take
     n_inputs: int
 
     @property
@@ -62,33 +62,33 @@ class Lags:
     @property
     def n_state(self) -> int:
         memory = self._memory
-        return len(memory.lags) * self.walls.shape[1] + len(memory.input_lags) * self.n_inputs
+        return len(memory.lags) * self.bounds.shape[1] + len(memory.input_lags) * self.n_inputs
 
     def start(self, series: Series, times: Indices) -> Array:
         """Return the states from which runs produce y at each of `times`."""
         return self._memory.variables(series, times)
 
     def step(self, state: Array, u: Array) -> tuple[Array, Array]:
-        n_outputs, n_inputs = self.walls.shape[1], self.n_inputs
+        n_outputs, n_inputs = self.bounds.shape[1], self.n_inputs
         split = len(self._memory.lags) * n_outputs
         past_y, past_u = state[:, :split], np.concatenate([u, state[:, split:]], axis=1)
         x = [past_y[:, (lag - 1) * n_outputs : lag * n_outputs] for lag in self.window.lags]
         x += [past_u[:, lag * n_inputs : (lag + 1) * n_inputs] for lag in self.window.input_lags]
-        y = self.function(np.concatenate(x, axis=1)).clip(*self.walls)
+        y = self.function(np.concatenate(x, axis=1)).clip(*self.bounds)
         past_y = np.concatenate([y, past_y], axis=1)
         new = np.concatenate([past_y[:, :split], past_u[:, : self.n_state - split]], axis=1)
         return new, y
 
 
-def voting(models: Sequence[Lags]) -> Lags:
+def voting(models: Sequence[Narx]) -> Narx:
     """Join models into one that feeds back the median of their predictions."""
     if len(models) == 1:
         return models[0]
     first, windows = models[0], [model.window for model in models]
     lags = sorted({lag for window in windows for lag in window.lags})
     window = Window(tuple(lags), tuple(sorted({lag for w in windows for lag in w.input_lags})))
-    channels = tuple(map(str, range(first.walls.shape[1] + first.n_inputs)))
-    split = channels[: first.walls.shape[1]], channels[first.walls.shape[1] :]
+    channels = tuple(map(str, range(first.bounds.shape[1] + first.n_inputs)))
+    split = channels[: first.bounds.shape[1]], channels[first.bounds.shape[1] :]
     place = {name: k for k, name in enumerate(window.names(*split))}
     columns = tuple(np.array([place[name] for name in own.names(*split)]) for own in windows)
     return replace(first, window=window, function=Vote(tuple(m.function for m in models), columns))

@@ -9,7 +9,7 @@ from polytangle.networks.network import Network
 
 
 @dataclass(frozen=True, eq=False)
-class Flow:
+class Ode:
     """d state / dt = field(state, u), with time counted in samples and u held between them.
 
     The state is the outputs, then any derivatives of them. The field's variables are measured from
@@ -18,7 +18,7 @@ class Flow:
 
     field: Network
     origin: Array  # (outputs + inputs,)
-    walls: Array  # (2, state)
+    bounds: Array  # (2, state)
     n_outputs: int
     tableau: Array  # Runge-Kutta: the weights of each stage, then of the result
     substeps: int
@@ -26,7 +26,7 @@ class Flow:
 
     @property
     def n_state(self) -> int:
-        return self.walls.shape[1]
+        return self.bounds.shape[1]
 
     @property
     def n_inputs(self) -> int:
@@ -44,5 +44,5 @@ class Flow:
                     point = state + (change[:, 0] * u[:, -1:] if self.timed else change[:, 0])
                 if len(slopes) < len(weights):
                     slopes.append(self.field(np.concatenate([point, held], axis=1)))
-            state = point.clip(*self.walls)
+            state = point.clip(*self.bounds)
         return state, y

@@ -7,7 +7,7 @@ import numpy as np
 from polytangle.base import Array
 from polytangle.networks.network import Network
 
-WALL = 1e50  # stops an unstable state short of overflow
+OVERFLOW = 1e50  # stops an unstable state short of overflow
 
 
 def squash(a: Array, reach: float = 1.0) -> Array:
@@ -16,7 +16,7 @@ def squash(a: Array, reach: float = 1.0) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Projected:
+class StateSpace:
     """Eq 6 with its tensor factored through a few projections Z of v = [h, u, 1]:
 
     [dh, y] = M v + network(F(Z v)), and h' = h + rate * dh.
@@ -47,7 +47,7 @@ class Projected:
             a, b = self.first, self.first + extra.shape[1]
             out = np.concatenate([out[:, :a], out[:, a:b] + extra, out[:, b:]], axis=1)
         state = state + self.rate * out[:, : self.n_state]
-        return state.clip(-WALL, WALL), out[:, self.n_state :]
+        return state.clip(-OVERFLOW, OVERFLOW), out[:, self.n_state :]
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,7 +39,7 @@ class Evidence:
     @cached_property
     def varying(self) -> Indices:
         """The outputs that are judged: those that are not constant, if there are any."""
-        low, high = self.fitted.seen[:, : len(self.names)]
+        low, high = self.fitted.support.range[:, : len(self.names)]
         moves = (high > low) | (self.truth != low).any(axis=(0, 1))
         return np.flatnonzero(moves | ~moves.any())
 

@@ -11,7 +11,7 @@ from polytangle.base import InputError
 from polytangle.entropy.measure import Entanglement, entanglement
 from polytangle.entropy.states import Extrapolation
 from polytangle.models.fitted import Fitted
-from polytangle.models.narx import Lags
+from polytangle.models.narx import Narx
 from polytangle.models.summary import listed
 from polytangle.networks.bounded import Bounded
 from polytangle.networks.convert import degree, is_dual, variable_order
@@ -84,7 +84,7 @@ def network(model: Any, fitted: Fitted) -> Section | None:
         caption += f" s is [1, x], for its {first.n_variables:,} variables x."
     caption += " It is added to an output that no few terms describe." * bool(patched)
     caption += f" This is the first of {len(found)} networks." * (len(found) > 1)
-    named = len(outputs) == 1 and isinstance(fitted.model.dynamics, Lags)
+    named = len(outputs) == 1 and isinstance(fitted.model.dynamics, Narx)
     figure = diagrams.draw(diagram, sites, outputs[0] if named else "output")
     return Section("network", "Network", caption, figure)
 

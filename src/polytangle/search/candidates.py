@@ -10,7 +10,7 @@ import numpy as np
 
 from polytangle.base import FAR, Array, Indices, Lazy, Rows, row_blocks
 from polytangle.data.series import Series
-from polytangle.models.narx import Lags, Window
+from polytangle.models.narx import Narx, Window
 from polytangle.networks.bounded import Bounded, Frame, Linear
 from polytangle.networks.network import Network
 from polytangle.networks.symmetric import Powers, Terms
@@ -86,11 +86,11 @@ def fit_family(space: Space, recipe: Recipe, data: Examples, size: int, work: fl
     return replace(family, network=lambda ridge, size: bounded(family.network(ridge, size)))
 
 
-def as_dynamics(space: Space, recipe: Recipe, function: Network) -> Lags:
+def as_dynamics(space: Space, recipe: Recipe, function: Network) -> Narx:
     """Feed a function its own outputs. A nonlinear one stays near a series that stays put."""
     walled = ~space.drifting & (recipe.network != "linear" and not space.driven)
-    walls = space.range + np.outer([-1, 1], np.where(walled, np.ptp(space.range, axis=0) / 4, FAR))
-    return Lags(space.window(recipe), function, walls, space.series.u.shape[1])
+    bounds = space.range + np.outer([-1, 1], np.where(walled, np.ptp(space.range, axis=0) / 4, FAR))
+    return Narx(space.window(recipe), function, bounds, space.series.u.shape[1])
 
 
 def _base(space: Space, name: str, data: Examples) -> Linear:

@@ -8,7 +8,7 @@ import numpy as np
 
 from polytangle.base import InputError
 from polytangle.data.series import Series
-from polytangle.models.dynamics import Median
+from polytangle.models.dynamics import Ensemble
 from polytangle.search import flow, state
 from polytangle.search.holdout import Contender, Finished, Holdout, is_exact
 from polytangle.search.lags import LagSearch
@@ -82,12 +82,12 @@ def _hedged(linear: Contender, *kinds: Contender) -> Contender:
     def finish() -> Finished:
         models, (choice, *_), rows = zip(*(kind.finish() for kind in kinds), strict=True)
         choice = replace(choice, dynamics="the median of state and lags")
-        return Finished(Median(models), choice, max(rows))
+        return Finished(Ensemble(models), choice, max(rows))
 
     if len(kinds) < 3:
         return linear
     folds = zip(*(kind.models for kind in kinds), strict=True)
-    median = Contender(linear.holdout, list(map(Median, folds)), finish)
+    median = Contender(linear.holdout, list(map(Ensemble, folds)), finish)
     alike = np.linalg.norm(median.errors - linear.errors) < 0.15 * np.linalg.norm(linear.errors)
     return linear if alike or linear.beats(median, CLEARLY / 2) else median
 

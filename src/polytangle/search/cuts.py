@@ -8,7 +8,7 @@ from scipy.linalg import block_diag, solve_triangular
 
 from polytangle.base import Array, Indices
 from polytangle.models.starting import Estimated
-from polytangle.models.state_space import Projected
+from polytangle.models.state_space import StateSpace
 from polytangle.networks.canonical import truncate
 from polytangle.networks.sites import OverSites
 from polytangle.networks.symmetric import Powers, Terms
@@ -36,7 +36,7 @@ def thinned(model: Any, runs: RunError, share: float, stiffness: float) -> Any:
 def without_a_state(model: Any, runs: RunError) -> Any:
     """Balanced truncation: drop the direction of the state that moves and shows the least."""
     old = getattr(model, "stepper", None)
-    if not isinstance(old, Projected) or old.n_state < 2 or isinstance(old.network, OverSites):
+    if not isinstance(old, StateSpace) or old.n_state < 2 or isinstance(old.network, OverSites):
         return model
     n, m, k = old.n_state, old.n_inputs, len(model.noise)
     point = np.append(weights_of(model), np.asarray(runs.states))
@@ -52,7 +52,7 @@ def without_a_state(model: Any, runs: RunError) -> Any:
         mixed = down[first : last - 1, old.first : last] @ network.weights[0]
         network = replace(network, weights=(mixed,))
     weights = down @ old.weights[0] @ lift.T, old.weights[1] @ lift.T
-    new = Projected(weights, rate, network, first, old.reach)
+    new = StateSpace(weights, rate, network, first, old.reach)
     return Estimated(new, model.warmup, np.zeros(n - 1), np.eye(n - 1), model.noise)
 
 
@@ -79,7 +79,7 @@ def _cut(part: Any, share: float) -> Any:
     """Truncate a tensor network's widest bonds, or leave out what has no weight left."""
     if isinstance(part, OverSites):
         return truncate(part.to_tree(), bond_dim=max(int(share * part.bond_dim), 1))[0]
-    if isinstance(part, Projected) and isinstance(part.network, Terms):
+    if isinstance(part, StateSpace) and isinstance(part.network, Terms):
         terms = _cut(part.network, share)
         if (used := terms.exponents.any(axis=0)).any():
             terms = replace(terms, exponents=terms.exponents[:, used])

@@ -17,7 +17,7 @@ from scipy.integrate import DOP853
 
 from polytangle.base import FAR, Array, Indices
 from polytangle.data.series import Series
-from polytangle.models.ode import Flow
+from polytangle.models.ode import Ode
 from polytangle.networks.network import Network
 from polytangle.networks.sparse import Sparse
 from polytangle.networks.symmetric import Terms
@@ -45,7 +45,7 @@ class Equation(NamedTuple):
 class Field(NamedTuple):
     equations: list[Equation]
     rung: int  # of `INTEGRATORS`
-    flow: Flow  # it is timed
+    flow: Ode  # it is timed
     midpoints: Array  # the state halfway through each step
     defect: Array
 
@@ -159,15 +159,15 @@ class FieldFit:
     def _standardised(self) -> Array:
         return (self.x - self.x.mean(axis=0)) / (self.x.std(axis=0) + 1e-100)
 
-    def _flow(self, equations: list[Equation], rung: int) -> Flow:
+    def _flow(self, equations: list[Equation], rung: int) -> Ode:
         patches = {k: e.patch for k, e in enumerate(equations) if e.patch}
         field = Sparse(
             np.vstack([e.exponents for e in equations]), tuple(len(e.weights) for e in equations),
             widened(self.x), (np.concatenate([e.weights for e in equations]),),
             tuple(patches), tuple(patches.values()),
         )  # fmt: skip
-        walls = np.outer([-FAR, FAR], np.ones(len(equations)))
-        return Flow(field, self.origin, walls, self.n_outputs, *INTEGRATORS[rung], timed=True)
+        bounds = np.outer([-FAR, FAR], np.ones(len(equations)))
+        return Ode(field, self.origin, bounds, self.n_outputs, *INTEGRATORS[rung], timed=True)
 
     def _error(self, equations: list[Equation], rung: int, bursts: Indices) -> float:
         """Estimate an integrator's RMS error from the next one's, at usual steps and `bursts`."""
@@ -180,7 +180,7 @@ class FieldFit:
         common, rare = np.split(((coarse - fine) ** 2).mean(axis=1), [len(usual)])
         return float(np.sqrt(common.mean() + rare.sum() / len(self.before)))
 
-    def _defect(self, flow: Flow) -> tuple[Array, Array]:
+    def _defect(self, flow: Ode) -> tuple[Array, Array]:
         """Return the midpoints and the defects."""
         program, rows, ends = trace(replace(flow, substeps=-(-flow.substeps // 2))), self.before, []
         for k, length in enumerate((0.5, -0.5)):

@@ -11,26 +11,23 @@ from polytangle.base import Array, Indices, InputError
 from polytangle.data.series import Scaling, Series, Standardised
 from polytangle.entropy.marginals import Marginals
 from polytangle.models.dynamics import Dynamics, Scaled
-from polytangle.models.filtering import Filtered
 from polytangle.models.fitted import Fitted, HeldOut, Names
 from polytangle.models.intervals import Calibration
-from polytangle.models.narx import Lags
+from polytangle.models.narx import Narx
 from polytangle.models.settings import Settings
 from polytangle.models.summary import Summary
-from polytangle.models.tether import Tether
-from polytangle.networks.bounded import Linear, Vote
+from polytangle.models.support import Support
+from polytangle.networks.bounded import Vote
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of
-from polytangle.search.contest import NEARLY_EXACT, contest
-from polytangle.search.holdout import PARTS, Contender, Finished, Fold, Holdout
-from polytangle.search.lags import SMALL
+from polytangle.search.contest import contest
+from polytangle.search.holdout import Contender, Finished, Fold, Holdout
 from polytangle.search.recipes import Space
 from polytangle.search.sampling import extremes, spread, stretches, timescale
 from polytangle.solvers.device import check_device
 from polytangle.solvers.workers import Progress, start_workers
 
 STRETCHES, STRETCH = 16, 8192  # the sample of a long series
-CLEAN = -3.0  # a log error below which the series is taken to be deterministic
 
 
 def fit_series(
@@ -51,8 +48,7 @@ def fit_series(
         model, choice, _ = finished = best.finish()
         calibration = calibrated()
     fitted = task.fitted(finished, space, best.errors, linear, calibration)
-    tethered = replace(fitted.model, tether=_tether(model, space, best.score))
-    return replace(fitted, model=tethered, marginals=_marginals(model, space.series, choice.order))
+    return replace(fitted, marginals=_marginals(model, space.series, choice.order))
 
 
 class Calibrated(NamedTuple):
@@ -131,9 +127,11 @@ class Task:
             choice, len(weights_of(model)), *self.names, rows, holdout.horizon,
             ("model", "linear", "last value" if space.warmup else "mean"), one_step, free_run,
         )  # fmt: skip
-        seen = np.array([[*end(series.y, 0), *end(series.u, 0)] for end in (np.min, np.max)])
+        predictable = (one_step[0] < 0.05 * scaling.deviation).all()
+        window = max(48 * space.timescale, 50) if predictable and space.recurrent else 0
+        support = Support.of(series.select(self.sampled), window)
         return Fitted(
-            Scaled(model, scaling, self.u_scaling), summary, seen, None, calibrated.calibration,
+            Scaled(model, scaling, self.u_scaling), summary, support, None, calibrated.calibration,
             HeldOut(scaling.undo(truth), scaling.undo(truth + errors)),
         )  # fmt: skip
 
@@ -153,22 +151,8 @@ def _with_baselines(errors: Array, linear: Contender, holdout: Holdout, space: S
     return np.stack([errors, holdout.errors(linear.models), last - holdout.truth])
 
 
-def _tether(model: Dynamics, space: Space, score: float) -> Tether | None:
-    """A large model cannot hold beyond its data. A small one may, unless its own runs stray."""
-    series, large = space.series, isinstance(model, Lags) and len(weights_of(model)) > SMALL
-    nonlinear = isinstance(model, Lags) and not isinstance(model.function, Linear)
-    if not (nonlinear or isinstance(model, Filtered)) or not space.recurrent:
-        return None
-    first, *_, last = (part.std() for part in np.array_split(series.y, PARTS))
-    if not large and (score < NEARLY_EXACT or last > 1.25 * first):  # it may be right to leave
-        return None
-    watched = 1 if last <= 0.8 * first else 2 + (score < CLEAN)  # decay and noise lead to rest
-    tether, strays = Tether.of(model, series, max(48 * space.timescale, 50), watched)
-    return tether if large or strays else None
-
-
 def _marginals(model: Dynamics, series: Series, order: int) -> Marginals | None:
-    if not isinstance(model, Lags) or isinstance(model.function, Vote):
+    if not isinstance(model, Narx) or isinstance(model.function, Vote):
         return None
     times = spread(np.flatnonzero(series.age >= model.warmup), 2**22 // model.function.n_variables)
     return Marginals.of(model.window.variables(series, times), min(order, 64))
@@ -182,6 +166,6 @@ def _calibration(
     budget, size = 4e8 * space.settings.work, len(trace(first).memory) + 100 * outputs
     affordable = max(min(1000, int(budget / 40 / size)), best.holdout.horizon)
     steps = min(best.holdout.longest, affordable)
-    starting = 0 if isinstance(first, Lags) else 20 * first.warmup
+    starting = 0 if isinstance(first, Narx) else 20 * first.warmup
     count = int(np.clip(budget / size / (steps + starting), 40, 2000))
     return task.calibration(best.models, trace, best.holdout, steps, count, parallel)

@@ -90,7 +90,7 @@ class FlowSearch:
     def _filtered(self, fit: FieldFit, field: Field) -> Filtered:
         space, flow, k, defect = self.space, field.flow, fit.n_outputs, field.defect.std(axis=0)
         if space.recurrent:
-            flow = replace(flow, walls=widened(fit.states))
+            flow = replace(flow, bounds=widened(fit.states))
         measured = (defect.max() < CLEAN and flow.n_state == k) or space.gaps is not None
         warmup = (
             1

@@ -7,7 +7,7 @@ import numpy as np
 
 from polytangle.base import Array, Indices
 from polytangle.models.settings import Settings
-from polytangle.models.state_space import Projected, Recurrent, squash
+from polytangle.models.state_space import Recurrent, StateSpace, squash
 from polytangle.networks.symmetric import Terms
 from polytangle.search.imitation import imitation
 from polytangle.search.members import Form, Member, paths
@@ -32,7 +32,7 @@ def reformed(member: Member, form: Form, rng: np.random.Generator) -> Member:
     first, last = {"state": (0, n), "output": (n, None), "both": (0, None)}[form.where]
     projections = np.vstack([projections, 0.7 * form.gain / np.sqrt(n) * new])
     network, reach = Terms(terms, (weights[first:last],)), REACH if form.gain < 1 else 1.0
-    model = Projected((linear, projections), model.rate, network, first, reach)
+    model = StateSpace((linear, projections), model.rate, network, first, reach)
     return replace(member, model=model, form=form)
 
 
@@ -50,7 +50,7 @@ def with_another_state(member: Member, rng: np.random.Generator) -> Member:
     elif network is not None:
         network = Terms(network.exponents, (np.insert(network.weights[0], n, 0, axis=0),))
     weights = np.insert(linear, n, row, axis=0), projections
-    model = Projected(weights, rate, network, first, model.reach)
+    model = StateSpace(weights, rate, network, first, model.reach)
     return replace(member, model=model, starts=np.insert(member.starts, n, 0, axis=1))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from polytangle.data.series import Series
-from polytangle.models.narx import Lags, voting
+from polytangle.models.narx import Narx, voting
 from polytangle.models.summary import Choice
 from polytangle.networks.network import NETWORKS
 from polytangle.program.weights import weights_of, with_weights
@@ -113,7 +113,7 @@ class LagSearch:
         return replace(trial, models=[model], rows=used) if sound else trial
 
 
-def _refined(holdout: Holdout, model: Lags, rows: np.ndarray) -> Lags:
+def _refined(holdout: Holdout, model: Narx, rows: np.ndarray) -> Narx:
     """Take a few Gauss-Newton steps on the error of runs that start from measured windows."""
     series, steps = holdout.series.select(rows), min(holdout.horizon, 100)
     room = series.run_starts(model.warmup, steps)

@@ -6,14 +6,14 @@ from scipy.linalg import lstsq
 from polytangle.base import Array
 from polytangle.data.series import Series
 from polytangle.models.narx import Window
-from polytangle.models.state_space import Projected
+from polytangle.models.state_space import StateSpace
 from polytangle.networks.canonical import svd
 from polytangle.program.trace import trace
 
 ROWS = 8000  # enough for any of these regressions
 
 
-def subspace(series: Series, n: int) -> Projected:
+def subspace(series: Series, n: int) -> StateSpace:
     """Take as states the n combinations of the past that best predict the future."""
     depth = min(2 * n + 4, (series.age.max() + 1) // 3, max(len(series) // 8, 1))
     times = np.flatnonzero(series.age >= 2 * depth)[:ROWS] - depth
@@ -30,7 +30,7 @@ def subspace(series: Series, n: int) -> Projected:
     return _linear(matrix, n)
 
 
-def random_chain(series: Series, n: int, rng: np.random.Generator) -> Projected:
+def random_chain(series: Series, n: int, rng: np.random.Generator) -> StateSpace:
     """Chain first-order lags, at rates near the outputs' own, and read them out."""
     k, m = series.y.shape[1], series.u.shape[1]
     rates = np.minimum(np.diff(series.y, axis=0).std() * np.exp(rng.normal(size=n)), 0.9)
@@ -44,7 +44,7 @@ def random_chain(series: Series, n: int, rng: np.random.Generator) -> Projected:
     return _linear(matrix, n)
 
 
-def whitened(model: Projected, h: Array, dh: Array) -> tuple[Projected, Array, Array]:
+def whitened(model: StateSpace, h: Array, dh: Array) -> tuple[StateSpace, Array, Array]:
     """Rewrite a linear model so that states `h` are white and increments `dh` uncorrelated.
 
     Each rate becomes its state's RMS increment. Also returns c and T of the new state (h - c) T.
@@ -58,7 +58,7 @@ def whitened(model: Projected, h: Array, dh: Array) -> tuple[Projected, Array, A
     matrix[:, -1] += matrix[:, :n] @ centre
     matrix[:, :n] = matrix[:, :n] @ np.linalg.inv(forward).T
     matrix[:n] = (forward / rate).T * model.rate @ matrix[:n]
-    return Projected((matrix, model.weights[1]), rate), centre, forward
+    return StateSpace((matrix, model.weights[1]), rate), centre, forward
 
 
 def dead_times(series: Series, most: int) -> tuple[int, ...]:
@@ -79,8 +79,8 @@ def dead_times(series: Series, most: int) -> tuple[int, ...]:
     return tuple(delays)
 
 
-def _linear(matrix: Array, n: int) -> Projected:
-    return Projected((matrix, np.empty((0, matrix.shape[1]))), np.ones(n))
+def _linear(matrix: Array, n: int) -> StateSpace:
+    return StateSpace((matrix, np.empty((0, matrix.shape[1]))), np.ones(n))
 
 
 def _with_one(*parts: Array) -> Array:

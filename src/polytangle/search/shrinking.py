@@ -9,8 +9,8 @@ import numpy as np
 
 from polytangle.base import Array, Indices
 from polytangle.data.series import Series
-from polytangle.models.dynamics import Delayed, Dynamics, Median, each_member
-from polytangle.models.narx import Lags
+from polytangle.models.dynamics import Delayed, Dynamics, Ensemble, each_member
+from polytangle.models.narx import Narx
 from polytangle.networks.bounded import Vote
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of, with_weights
@@ -107,9 +107,9 @@ def _fewer(model: Dynamics, series: Series, lesson: Lesson) -> Iterator[Dynamics
         yield from (replace(model, dynamics=own) for own in _fewer(model.dynamics, late, lesson))
         return
     members: list[Any] = []
-    if isinstance(model, Median):
+    if isinstance(model, Ensemble):
         members = [own for m in model.members for own in getattr(m, "members", [m])]
-    elif isinstance(model, Lags) and isinstance(vote := model.function, Vote):
+    elif isinstance(model, Narx) and isinstance(vote := model.function, Vote):
         voters = zip(vote.functions, vote.columns, strict=True)
         members = [replace(model, function=Vote((f,), (own,))) for f, own in voters]
     if len(members) < 2:
@@ -119,8 +119,8 @@ def _fewer(model: Dynamics, series: Series, lesson: Lesson) -> Iterator[Dynamics
     nearest = np.argsort((runs**2).sum(axis=1))[:SINGLES].tolist()
     yield from sorted((members[k] for k in nearest), key=lambda own: len(weights_of(own)))
     chosen = nearest[:1]
-    for count in range(2, min(len(members), 9) if isinstance(model, Median) else 0):
+    for count in range(2, min(len(members), 9) if isinstance(model, Ensemble) else 0):
         others = (k for k in range(len(members)) if k not in chosen)
         chosen.append(min(others, key=lambda k: (np.median(runs[[*chosen, k]], axis=0) ** 2).sum()))
         if count in (2, 3, 5, 8):
-            yield Median(tuple(members[k] for k in chosen))
+            yield Ensemble(tuple(members[k] for k in chosen))

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from polytangle.base import InputError
-from polytangle.models.dynamics import Delayed, Dynamics, Median
+from polytangle.models.dynamics import Delayed, Dynamics, Ensemble
 from polytangle.models.summary import Choice
 from polytangle.search.growth import as_recurrent, reformed, restored, with_another_state
 from polytangle.search.holdout import Contender, Finished, Holdout
@@ -203,7 +203,7 @@ class StateSearch:
         return [member for member in members[:most] if member.error <= near * members[0].error]
 
     def _combined(self, members: list[Member]) -> Dynamics:
-        model = Median(tuple(m.estimator for m in members if m.estimator))
+        model = Ensemble(tuple(m.estimator for m in members if m.estimator))
         return Delayed(model, self.delays) if self.delays else model
 
     def _course(self, rows: int, factor: int = 1) -> Course:

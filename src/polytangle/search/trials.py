@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polytangle.base import Array, Indices
-from polytangle.models.narx import Lags
+from polytangle.models.narx import Narx
 from polytangle.program.trace import trace_function
 from polytangle.program.weights import weights_of
 from polytangle.search.candidates import Examples, as_dynamics, fit_family
@@ -37,7 +37,7 @@ class Trial:
     ridge: float
     size: int
     larger: tuple[int, ...]  # the sizes that were on offer and did no better
-    models: list[Lags]  # one for each fold
+    models: list[Narx]  # one for each fold
     rows: int  # that the first of them was fitted to
     errors: Array
     cost: float  # the score, with a slight preference for small models

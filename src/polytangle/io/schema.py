@@ -1,0 +1,102 @@
+"""The kinds of object in a model file, and their fields. docs/model-file.md says what each means.
+
+The words on the left are the format. Classes and attributes can be renamed without changing it.
+"""
+
+from typing import NamedTuple
+
+from polytangle.data.clock import Clock
+from polytangle.data.records import Channels
+from polytangle.data.series import Scaling, Series
+from polytangle.entropy.marginals import Marginals
+from polytangle.models.dynamics import Delayed, Ensemble, Scaled
+from polytangle.models.filtering import Filtered
+from polytangle.models.fitted import Fitted
+from polytangle.models.intervals import Calibration
+from polytangle.models.narx import Narx, Window
+from polytangle.models.neural import Neural, NeuralFitted, NeuralSettings
+from polytangle.models.ode import Ode
+from polytangle.models.saved import Saved
+from polytangle.models.settings import Settings
+from polytangle.models.starting import Estimated
+from polytangle.models.state_space import Recurrent, StateSpace
+from polytangle.models.summary import Choice, Summary
+from polytangle.models.support import Support
+from polytangle.networks.bounded import Bounded, Frame, Linear, Vote
+from polytangle.networks.graded import Graded
+from polytangle.networks.mera import Mera
+from polytangle.networks.ring import Ring
+from polytangle.networks.sites import Sites
+from polytangle.networks.sparse import Sparse
+from polytangle.networks.symmetric import Powers, Terms
+from polytangle.networks.tied import Shared, Tied
+from polytangle.networks.tree import Tree
+
+
+class Kind(NamedTuple):
+    cls: type
+    attributes: dict[str, str]  # by the name of their field in the file
+
+
+def _kind(cls: type, fields: str, **renamed: str) -> Kind:
+    """List the fields that are named as their attributes are, and then any others."""
+    return Kind(cls, {name: name for name in fields.split()} | renamed)
+
+
+_FIT = "model summary support marginals calibration"
+_SETTINGS = "network representation order lags bond_dim warmup horizon n_jobs random_state"
+
+KINDS = {
+    "model": _kind(
+        Saved, "settings outputs inputs clock", fit="fitted", history="ending", time_step="span"
+    ),
+    "settings": _kind(Settings, f"{_SETTINGS} dynamics input_lags effort device"),
+    "neural_settings": _kind(
+        NeuralSettings, f"{_SETTINGS} cell hidden_size updates batch_size learning_rate"
+    ),
+    "channels": _kind(Channels, "letter count labels flat long"),
+    "series": _kind(Series, "y u age"),
+    "clock": _kind(Clock, "last step zone name", stamps="kind"),
+    "fit": _kind(Fitted, _FIT),
+    "neural_fit": _kind(NeuralFitted, _FIT),
+    "summary": _kind(
+        Summary,
+        "choice n_weights outputs inputs horizon contenders one_step free_run compressed",
+        rows="windows",
+    ),
+    "choice": _kind(
+        Choice,
+        "dynamics network order representation lags input_lags bond_dim ridge states members",
+    ),
+    "support": _kind(Support, "range smallest window statistics"),
+    "marginals": _kind(Marginals, "diagonal off_diagonal"),
+    "calibration": _kind(Calibration, "steps widths runs"),
+    # Dynamics
+    "scaled": _kind(Scaled, "dynamics y_scaling u_scaling"),
+    "scaling": _kind(Scaling, "mean deviation"),
+    "narx": _kind(Narx, "window function bounds n_inputs"),
+    "window": _kind(Window, "lags input_lags"),
+    "state_space": _kind(StateSpace, "weights rate network first reach"),
+    "rnn": _kind(Recurrent, "weights network"),
+    "ode": _kind(Ode, "field origin bounds n_outputs tableau substeps timed"),
+    "estimated_start": _kind(Estimated, "warmup mean root noise", step="stepper"),
+    "filtered_start": _kind(Filtered, "warmup origin noise", step="stepper", process_noise="drift"),
+    "ensemble": _kind(Ensemble, "members"),
+    "dead_time": _kind(Delayed, "dynamics delays"),
+    "neural": _kind(Neural, "settings n_outputs n_inputs warmup weights"),
+    # Functions
+    "linear": _kind(Linear, "weights"),
+    "terms": _kind(Terms, "exponents weights basis"),
+    "powers": _kind(Powers, "centres order normalised weights"),
+    "sparse": _kind(Sparse, "exponents counts weights patched patches", bounds="box"),
+    "bounded": _kind(Bounded, "linear network gain limit", input_map="frame"),
+    "affine_map": _kind(Frame, "centre matrix limit"),
+    "median": _kind(Vote, "functions columns"),
+    "sites": _kind(Sites, "representation n_variables order"),
+    "tree": _kind(Tree, "sites children weights"),
+    "graded": _kind(Graded, "sites charges weights"),
+    "ring": _kind(Ring, "sites weights"),
+    "shared": _kind(Shared, "sites weights"),
+    "tied": _kind(Tied, "sites weights"),
+    "mera": _kind(Mera, "sites weights"),
+}
