@@ -1,6 +1,7 @@
 """Whole jobs through the command line."""
 
 import io
+import os
 import re
 import runpy
 import shlex
@@ -156,6 +157,108 @@ def test_bad_input_ends_in_one_message(run, words, message):
     assert (said.out, sorted(Path().iterdir())) == ("", before)
 
 
+def shell(words, **environment):
+    line, environment = f"{shlex.join(MAIN)} {words}", os.environ | environment
+    return subprocess.run(line, shell=True, capture_output=True, env=environment)
+
+
+def contents():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+FORECAST = "forecast tank.ptm --future test.csv"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (f"{FORECAST} --to other.ptm", "other than a table"),
+        (f"{FORECAST} --to model.csv", "other than a table"),
+        (f"{FORECAST} --to notes.txt", "other than a table"),
+        (f"{FORECAST} --to train.csv", "other than a table"),
+        (f"{FORECAST} --to test.csv", "an input file"),
+        (f"{FORECAST} --to link.csv", "an input file"),
+        (f"{FORECAST} --to more.csv", "measurements of a"),
+        (f"{FORECAST} --to locked.csv", "it is read-only"),
+        (f"{FORECAST} --to loop", "Cannot write loop"),
+        ("update tank.ptm test.csv --to more.csv", "other than a model"),
+        ("fit --model more.csv train.csv", "other than a model"),
+        ("fit train.csv --model m --report other.ptm", "other than a report"),
+        ("fit train.csv --model locked/m", "folder is read-only"),
+        ("fit train.csv more.csv --each --model locked/m", "folder is read-only"),
+        (f"fit train.csv --model {'m' * 300}", "too long"),
+        ("fit train.csv --model /dev/fd/999", "Bad file descriptor"),
+        ("backtest train.csv --to other.ptm", "other than a table"),
+        ("export tank.ptm main.c", "other than an exported model"),
+        ("demo --picture more.csv", "other than a PNG"),
+    ],
+    ids=lambda text: text[-30:],
+)
+def test_no_file_is_lost_and_no_work_is_wasted(run, words, message):
+    for name in ("other.ptm", "model.csv"):
+        tank_model().save(name)
+    DATA.to_csv("more.csv")
+    for name, text in {"notes.txt": "Call Ann\nBuy oil\n", "main.c": "int x;\n"}.items():
+        Path(name).write_text(text)
+    Path("locked.csv").touch(0o444)
+    Path("locked").mkdir(0o555)
+    Path("link.csv").symlink_to("test.csv")
+    Path("loop").symlink_to("loop")
+    before = contents()
+    assert re.fullmatch(f"Error: .*{message}.*\n", run(words, status=2).err)
+    assert contents() == before
+
+
+def test_a_file_replaces_its_own_kind(run):
+    Path("empty.csv").touch()
+    for words in (f"{FORECAST} --to empty.csv", "simulate tank.ptm test.csv --to empty.csv"):
+        run(words)
+    run(f"{FORECAST} --steps 1 --to empty.csv")
+    assert len(pd.read_csv("empty.csv")) == 1
+    for name in ("m.c", "m.py", "m.onnx") * 2:
+        run(f"export tank.ptm {name}")
+
+
+def test_python_loses_no_file_either(run):
+    model, page = tank_model(), pt.report(tank_model())
+    for save, name in {model.save: "m.ptm", model.export: "m.py", page.save: "m.html"}.items():
+        DATA.to_csv(name)
+        with pytest.raises(pt.InputError, match="would be lost"):
+            save(name)
+        assert Path(name).read_text() == DATA.to_csv()
+        Path(name).unlink()
+        save(name)
+        save(name)
+        Path(name).chmod(0o444)
+        with pytest.raises(pt.InputError, match="read-only"):
+            save(name)
+
+
+def test_redirected_streams(run):
+    Path("log.txt").write_text("earlier\n")
+    assert shell("simulate tank.ptm test.csv --to /dev/stdout >> log.txt").returncode == 0
+    assert Path("log.txt").read_text() == "earlier\n" + run("simulate tank.ptm test.csv").out
+    before = contents()
+    assert b"an input file" in shell("backtest - --to test.csv < test.csv").stderr
+    assert contents() == before
+
+
+def test_a_named_pipe_stays_one(run):
+    os.mkfifo("pipe")
+    with open(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)) as pipe:
+        run(f"{FORECAST} --to pipe")
+        assert pipe.read() == run(FORECAST).out
+    run(f"{FORECAST} --to {os.devnull}")
+
+
+def test_any_terminal_and_no_compiler(run):
+    pd.DataFrame({"Δp": np.sin(np.arange(30))}).to_csv("p.csv", index=False)
+    odd = {"PYTHONIOENCODING": "cp1252", "NUMBA_DISABLE_JIT": "1"}
+    assert b"\\u0394p" in shell(f"fit p.csv --model p.ptm {LINEAR}", **odd).stdout
+    written = pd.read_csv(io.BytesIO(shell("forecast p.ptm --steps 2", **odd).stdout))
+    assert_allclose(written["Δp"], np.sin([30, 31]), atol=1e-8)
+
+
 def test_help_imports_nothing_heavy():
     imported = subprocess.run(
         [MAIN[0], "-X", "importtime", *MAIN[1:], "fit", "--help"], capture_output=True, text=True
@@ -166,7 +269,9 @@ def test_help_imports_nothing_heavy():
 
 def test_ctrl_c_leaves_no_file(tmp_path):
     np.save(tmp_path / "noise.npy", drive(20_000))
-    words = [*MAIN, "fit", "noise.npy", "--model", "m.ptm", "--jobs", "1"]
+    # A background job inherits an ignored SIGINT, which a terminal's foreground job never does.
+    listen = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
+    words = [*MAIN[:2], listen + MAIN[2], "fit", "noise.npy", "--model", "m.ptm", "--jobs", "1"]
     with subprocess.Popen(words, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr.readline().startswith("Read 20,000 rows")
         process.send_signal(signal.SIGINT)

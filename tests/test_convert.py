@@ -81,7 +81,7 @@ def test_what_cannot_be_converted_is_refused():
         (lambda: to_network(wide), "7,392,009,768 terms"),
         (lambda: to_polynomial(NETWORKS["terms"]), "from 0 to 1"),
         (lambda: to_dense(NETWORKS["terms"]), "no sites"),
-        (lambda: to_network(long, "ring"), '"mps" or "tree"'),
+        (lambda: to_network(long, "ring"), "mps, tree"),
     ]:
         with pytest.raises(InputError, match=message):
             call()

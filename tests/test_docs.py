@@ -1,7 +1,6 @@
 """Every Python example in the documentation runs, in order within its page."""
 
 import re
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -12,15 +11,29 @@ PAGES = {
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if (blocks := re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S))
 }
-ABSENT = [name for name in ("sktime", "mlforecast", "darts") if not find_spec(name)]
+OPTIONAL = re.compile(r"^from (sktime|mlforecast|darts)\b", re.M)
+
+
+def needs(block):
+    """The optional library that an example needs, or None."""
+    return next(iter(OPTIONAL.findall(block)), None)
+
+
+CASES = [
+    pytest.param(page, library, id=f"{page}-{library}" if library else page)
+    for page, blocks in PAGES.items()
+    for library in dict.fromkeys(map(needs, blocks))
+]
 
 
 @pytest.mark.filterwarnings("ignore::polytangle.PolytangleWarning")
-@pytest.mark.parametrize("page", PAGES)
-def test_examples_run(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("page", "library"), CASES)
+def test_examples_run(page, library, tmp_path, monkeypatch):
+    if library:
+        pytest.importorskip(library)
     monkeypatch.chdir(tmp_path)
     names = {}
     for number, block in enumerate(PAGES[page], 1):
-        if not any(f"from {library}" in block for library in ABSENT):
+        if needs(block) in (None, library):
             exec(compile(block, f"{page}, example {number}", "exec"), names)
     assert len(names) > 1

@@ -261,7 +261,7 @@ NORMALISED = Powers(np.ones((3, 1)), 2, True, (np.ones((1, 1)),))
     ("f", "options", "message"),
     [
         ([1, 2], {}, "Give a Polynomial"),
-        (HENON, {"partition": "modes"}, '"mode" or "particle"'),
+        (HENON, {"partition": "modes"}, "mode, particle"),
         (HENON, {"inner_product": "l2"}, "legendre, hermite"),
         (HENON, {"partition": "particle", "inner_product": "legendre"}, "fock"),
         (HENON, {"inner_product": "data"}, "needs samples"),
@@ -269,7 +269,7 @@ NORMALISED = Powers(np.ones((3, 1)), 2, True, (np.ones((1, 1)),))
         (HENON, {"data": np.ones((5, 2))}, "constant"),
         (HENON, {"subset": [0, 1]}, "some but not all"),
         (HENON, {"subset": ["x3"]}, "x1, x2"),
-        (HENON, {"cutoff": -1}, "0 to 1"),
+        (HENON, {"cutoff": -1}, "0 to below 1"),
         (Polynomial.from_terms({(1, 1): 0}), {}, "zero"),
         (Polynomial.from_terms({(1, 1): 0}), {"partition": "particle"}, "zero"),
         (Polynomial.from_terms({(0, 0): 3}), {"center": True}, "constant"),

@@ -16,6 +16,8 @@ from plants import drive, every_model, logistic, quick, respond, tank, tank_mode
 
 import polytangle as pt
 from polytangle.export import source
+from polytangle.export.files import exported
+from polytangle.program.trace import trace_function
 
 pytestmark = pytest.mark.filterwarnings("ignore::polytangle.PolytangleWarning")
 
@@ -68,6 +70,25 @@ def test_exports_match_the_library(kind, tmp_path):
     u = drive(200, 5, 2) * np.linspace(0.5, 3, 200)[:, None]  # grows until the clamps act
     past = tank(100, 3)
     assert_exports_match(tank_model(*kind), tmp_path, u, "plant", past["level"], past[["a", "b"]])
+
+
+@pytest.mark.parametrize("kind", [("lags", "terms"), ("lags", "mps")], ids="-".join)
+@pytest.mark.parametrize("column", [0, 1])
+def test_a_missing_input_gives_nan(kind, column, tmp_path):
+    u = drive(6, 5, 2)
+    u[2, column] = np.nan
+    for suffix, run in RUNNERS.items():
+        tank_model(*kind).export(path := tmp_path / f"plant{suffix}")
+        assert np.isnan(run(path, u, 1)[:, 0]).tolist() == [False] * 2 + [True] * 4
+
+
+@pytest.mark.parametrize("suffix", [".c", ".py"])
+@np.errstate(all="ignore")
+def test_a_clamp_stops_an_overflow_but_not_a_missing_input(suffix, tmp_path):
+    program = trace_function(lambda x: (x**4 - x**3).clip(-1, 1), 1)
+    path, u = tmp_path / f"guard{suffix}", np.array([[0.5], [1e200], [np.nan]])
+    path.write_bytes(exported(path, program, ("y",), ("u",), np.empty(0)))
+    assert_allclose(RUNNERS[suffix](path, u, 1), [*program(u[:2]), [np.nan]])
 
 
 def test_large_stages_become_loops(tmp_path, monkeypatch):

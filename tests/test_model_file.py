@@ -71,11 +71,12 @@ def test_an_interrupted_save_leaves_the_old_file(tmp_path, monkeypatch):
     def interrupt(descriptor):
         raise KeyboardInterrupt
 
-    (path := tmp_path / "model.ptm").write_text("old")
+    tank_model("lags", "powers").save(path := tmp_path / "model.ptm")
+    old = path.read_bytes()
     monkeypatch.setattr(os, "fsync", interrupt)
     with pytest.raises(KeyboardInterrupt):
         tank_model().save(path)
-    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
+    assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], old)
 
 
 def golden_models():

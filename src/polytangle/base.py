@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from math import log10
+from math import inf, log10
+from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.integer]
@@ -39,6 +40,23 @@ def one_of(name: str, value: Any, allowed: Collection[str]) -> str:
     if not isinstance(value, str) or value not in allowed:
         raise InputError(f"{name}={value!r} is not available. Choose from: {', '.join(allowed)}.")
     return value
+
+
+def real_number(name: str, value: object, least: float = 0, below: float = inf) -> float:
+    """Return `value` as a float, if it is a number and `least <= value < below`."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) < below:
+        span = f"{least:g} or more" if below == inf else f"from {least:g} to below {below:g}"
+        raise InputError(f"{name}={value!r} is not allowed. Give a number, {span}.")
+    return float(value)
+
+
+def real_array(name: str, value: ArrayLike) -> Array:
+    try:
+        if not np.iscomplexobj(value):
+            return np.asarray(value, dtype=float)
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"{name} is no array of real numbers: {value!r:.60}. Give such an array.")
 
 
 def require_memory(numbers: int, what: str, remedy: str) -> None:

@@ -1,9 +1,10 @@
 """The command line. Heavy imports wait inside the commands, so that help is quick."""
 
+import os
 import sys
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
+from io import TextIOWrapper
 
 from polytangle.base import InputError
 from polytangle.cli.commands import app
@@ -13,6 +14,8 @@ from polytangle.cli.console import say
 def main() -> None:
     """Run a command. Bad input ends in one message and exit status 2."""
     warnings.showwarning = lambda message, *rest: say(f"Warning: {message}")
+    if isinstance(sys.stdout, TextIOWrapper):  # a name need not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(list(_repeat_flags(sys.argv[1:])), prog_name="polytangle")
     except (InputError, MemoryError, OSError) as error:
@@ -26,7 +29,7 @@ def _repeat_flags(words: list[str]) -> Iterator[str]:
     for previous, word in zip(["", *words], words, strict=False):
         if previous in ("--input", "--output"):
             flag = previous
-        elif flag and not word.startswith("-") and not Path(word).exists():
+        elif flag and not word.startswith("-") and not os.path.exists(word):
             yield flag
         else:
             flag = None

@@ -1,6 +1,5 @@
-"""The records in the files that a command is given, and the files that it writes."""
+"""The records in the files that a command is given."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,13 +7,12 @@ from typing import Self
 
 import pandas as pd
 
-from polytangle.base import ID, InputError
+from polytangle.base import InputError
 from polytangle.cli.console import say
 from polytangle.cli.options import Roles
 from polytangle.data.groups import gathered, split
-from polytangle.io.atomic import write_atomically
 from polytangle.io.layout import Layout
-from polytangle.io.tables import Table, to_csv
+from polytangle.io.tables import Table
 from polytangle.models.summary import Summary
 
 
@@ -61,32 +59,6 @@ class Data:
         y, u = ({key: self.pair(key)[k] for key in self.records} for k in (0, 1))
         long = long or self.long
         return gathered(y, long), gathered(u, long) if self.inputs else None
-
-
-def check_target(target: Path | None, *sources: Path | None) -> None:
-    """Refuse, before any work, a place that cannot be written or that holds the input."""
-    if target is None:
-        return
-    if target.is_dir() or not target.parent.is_dir():
-        raise InputError(f"Cannot write {target}. Give a file name in a folder that exists.")
-    for source in filter(None, sources):
-        both = source.exists() and target.exists()
-        if source.samefile(target) if both else source.resolve() == target.resolve():
-            raise InputError(f"Writing {target} would replace an input file. Choose another name.")
-
-
-def write_records(records: dict[str | None, pd.DataFrame], to: Path | None, layout: Layout) -> None:
-    """Write one record, or a long table of them."""
-    write_csv(gathered(records, None not in records), to, layout)
-
-
-def write_csv(frame: pd.DataFrame, to: Path | None, layout: Layout) -> None:
-    text = to_csv(frame.rename(columns={ID: layout.id or ID}))
-    if to is None:
-        sys.stdout.write(text)
-    else:
-        write_atomically(to, text.encode())
-        say(f"Saved {to}")
 
 
 def _columns(

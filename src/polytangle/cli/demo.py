@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from scipy.integrate import solve_ivp
 
 from polytangle.cli.console import say, working
-from polytangle.cli.data import check_target
+from polytangle.cli.output import check_target, show
 from polytangle.estimators.forecaster import Forecaster
-from polytangle.io.atomic import write_atomically
+from polytangle.io.atomic import Kind, write_atomically
 
 STEP = 0.05
 LYAPUNOV_TIME = 1 / 0.906  # in which an error grows e-fold
@@ -19,7 +19,7 @@ TRAIN, TEST = 3000, 700
 
 
 def run_demo(picture: Path) -> None:
-    check_target(picture)
+    check_target(picture, Kind.PICTURE)
     say(f"Learning the Lorenz system from {TRAIN:,} samples, with no knowledge of its equations.")
     series = _lorenz()
     past, truth = series.iloc[:TRAIN], series.iloc[TRAIN:]
@@ -29,7 +29,7 @@ def run_demo(picture: Path) -> None:
     error = np.sqrt((((forecast - truth) / past.std()) ** 2).mean(axis=1))
     valid = int(np.argmax([*(error > 0.4), True]))
     score = f"{valid} steps, or {valid * STEP / LYAPUNOV_TIME:.1f} Lyapunov times"
-    print(f"{model.summary_}\nThe forecast follows the unseen truth for {score}.")
+    show(f"{model.summary_}\nThe forecast follows the unseen truth for {score}.", picture)
     write_atomically(picture, _draw(truth, forecast, valid, f"Lorenz forecast: valid for {score}"))
     say(f"Saved {picture}")
 

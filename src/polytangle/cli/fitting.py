@@ -1,5 +1,6 @@
 """The commands that fit models."""
 
+import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,10 +13,12 @@ from polytangle.analysis.each import fit_each
 from polytangle.base import InputError
 from polytangle.cli.cluster import connected, partitioned
 from polytangle.cli.console import say, working
-from polytangle.cli.data import Data, check_target, write_csv
+from polytangle.cli.data import Data
 from polytangle.cli.options import Choices, Roles, as_flags
+from polytangle.cli.output import check_no_measurements, check_target, show, write_csv
 from polytangle.estimators.forecaster import Forecaster
 from polytangle.estimators.neural import NeuralForecaster
+from polytangle.io.atomic import Kind
 from polytangle.io.layout import Layout
 
 
@@ -23,8 +26,8 @@ def fit(
     paths: list[Path], to: Path, page: Path | None, tolerance: float | None, address: str | None,
     roles: Roles, choices: Choices, layout: Layout,
 ) -> None:  # fmt: skip
-    check_target(to, *paths)
-    check_target(page, to, *paths)
+    check_target(to, Kind.MODEL, *paths)
+    check_target(page, Kind.REPORT, to, *paths)
     model, remote = _forecaster(choices), address and len(paths) == 1 and paths[0].is_dir()
     if tolerance is not None:
         checked_tolerance(tolerance)
@@ -41,7 +44,7 @@ def fit(
             if tolerance is not None:
                 model = compress(model, tolerance, y, u, progress=progress)
     model.save(to)
-    print(model.summary_)
+    show(model.summary_, to, page)
     say(f"Saved {to}")
     _report(model, page)
 
@@ -49,12 +52,12 @@ def fit(
 def diagnose(
     paths: list[Path], page: Path | None, limits: dict[str, Any], roles: Roles, layout: Layout
 ) -> None:
-    check_target(page, *paths)
+    check_target(page, Kind.REPORT, *paths)
     y, u = Data.read(paths, roles, layout).whole()
     with working() as progress:
         found = pt.diagnose(y, u, **limits, progress=progress)
     same = [*as_flags(roles), *as_flags(layout), "--model", "model.ptm"]
-    print(f"{found}\n\n{found.command(*paths, *same)}")
+    show(f"{found}\n\n{found.command(*paths, *same)}", page)
     _report(found, page)
 
 
@@ -62,8 +65,9 @@ def fit_folder(
     paths: list[Path], to: Path, address: str | None, roles: Roles, choices: Choices, layout: Layout
 ) -> None:
     """Save a model for each record, named after its id. The folder appears whole or not at all."""
-    if to.exists() or not to.parent.is_dir():
+    if os.path.lexists(to) or not to.parent.is_dir():
         raise InputError(f"Cannot make the folder {to}. Give a new name in a folder that exists.")
+    check_target(to, Kind.MODEL)
     model, data = _forecaster(choices), Data.read(paths, roles, layout)
     if None in data.records:
         raise InputError("--each needs several files, or a column of ids. Name that with --id.")
@@ -83,13 +87,15 @@ def backtest(
     paths: list[Path], folds: int, test: float, to: Path | None, address: str | None, roles: Roles,
     choices: Choices, layout: Layout,
 ) -> None:  # fmt: skip
-    check_target(to, *paths)
-    model, (y, u) = _forecaster(choices), Data.read(paths, roles, layout).whole()
+    check_target(to, Kind.TABLE, *paths)
+    model, data = _forecaster(choices), Data.read(paths, roles, layout)
+    check_no_measurements(to, data.inputs)
+    y, u = data.whole()
     with connected(address) as client, working() as progress:
         result = backtests.backtest(
             model, y, u, folds=folds, test=test, progress=progress, client=client
         )
-    print(result)
+    show(result, to)
     if to:
         write_csv(result.forecasts, to, layout)
 

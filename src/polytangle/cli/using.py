@@ -1,6 +1,5 @@
 """The commands that use a saved model."""
 
-import sys
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -11,11 +10,13 @@ import pandas as pd
 
 from polytangle.base import InputError
 from polytangle.cli.console import say, working
-from polytangle.cli.data import Data, check_target, write_records
+from polytangle.cli.data import Data
 from polytangle.cli.options import Roles
+from polytangle.cli.output import check_no_measurements, check_target, show, write_records
 from polytangle.data.groups import about, naming
 from polytangle.estimators.estimator import Estimator
 from polytangle.estimators.forecaster import load
+from polytangle.io.atomic import Kind
 from polytangle.io.layout import Layout
 
 KEPT = "The new rows show no clear gain, so the weights stay. Forecasts now follow these rows."
@@ -25,9 +26,10 @@ def forecast(
     path: Path, steps: int | None, history: list[Path], future: Path | None, level: float | None,
     to: Path | None, roles: Roles, layout: Layout,
 ) -> None:  # fmt: skip
-    check_target(to, path, *history, future)
+    check_target(to, Kind.TABLE, path, *history, future)
     models = _models(path)
     summary = next(iter(models.values())).summary_
+    check_no_measurements(to, summary.inputs)
     if bool(summary.inputs) != bool(future):
         raise InputError(
             f"The model has inputs {[*summary.inputs]}. Give their coming values with --future."
@@ -60,8 +62,9 @@ def forecast(
 def simulate(
     path: Path, files: list[Path], warmup: int | None, to: Path | None, roles: Roles, layout: Layout
 ) -> None:
-    check_target(to, path, *files)
+    check_target(to, Kind.TABLE, path, *files)
     model = load(path)
+    check_no_measurements(to, model.summary_.inputs)
     data, runs = Data.read(files, roles, layout, model.summary_), {}
     warmup = model.warmup_ if warmup is None else warmup
     for key, frame in data.records.items():
@@ -75,24 +78,27 @@ def simulate(
             runs[key] = model.simulate(u, y.iloc[:warmup]).set_axis(data.outputs, axis=1)
         for name, error in (((runs[key] - y).iloc[warmup:] ** 2).mean() ** 0.5).dropna().items():
             text = about(key, f"RMSE of {name} after {warmup} warm-up rows: {error:.4g}")
-            print(text, file=sys.stdout if to else sys.stderr)
+            if to:
+                show(text, to)
+            else:
+                say(text)
     write_records(runs, to, layout)
 
 
 def update(path: Path, files: list[Path], to: Path, roles: Roles, layout: Layout) -> None:
-    check_target(to, *files)
+    check_target(to, Kind.MODEL, *files)
     model = load(path)
     y, u = Data.read(files, roles, layout, model.summary_).whole()
     before = model.summary_.windows
     with working():
         model.update(y, u).save(to)
     used = model.summary_.windows - before
-    print(f"The weights moved to fit {used:,} new rows." if used else KEPT)
+    show(f"The weights moved to fit {used:,} new rows." if used else KEPT, to)
     say(f"Saved {to}")
 
 
 def export(path: Path, to: Path, history: list[Path], roles: Roles, layout: Layout) -> None:
-    check_target(to, path, *history)
+    check_target(to, Kind.EXPORT, path, *history)
     model = load(path)
     past = Data.read(history, roles, layout, model.summary_).whole() if history else ()
     with working():

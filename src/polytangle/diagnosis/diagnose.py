@@ -20,7 +20,8 @@ from polytangle.models.settings import Settings
 from polytangle.networks.convert import variable_order
 from polytangle.search.sampling import stretches
 from polytangle.solvers import ordering
-from polytangle.solvers.workers import Progress, one_blas_thread
+from polytangle.solvers.blas import one_blas_thread
+from polytangle.solvers.workers import Progress
 from polytangle.spaces.dimensions import mode_rank_bounds
 
 LagSetting = int | Sequence[int] | None

@@ -1,15 +1,16 @@
 """The entanglement of a polynomial, a network or a fitted model (eq 16-25, 64-66)."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import norm, svdvals
 from scipy.special import entr, logsumexp
 
-from polytangle.base import Array, InputError, require_memory
+from polytangle.base import Array, InputError, real_number, require_memory
 from polytangle.entropy import modes, particles
 from polytangle.entropy.states import Model, State, state_of
 from polytangle.networks.canonical import ROUNDING, schmidt_values
@@ -51,8 +52,8 @@ class Entanglement:
 
     def renyi(self, alpha: float) -> Array:
         """log(sum p^alpha) / (1 - alpha): log rank at 0, `entropies` at 1, -log max p at inf."""
-        if not alpha >= 0:
-            raise InputError(f"alpha={alpha} gives no entropy. Use a number from 0 up.")
+        if not isinstance(alpha, Real) or not alpha >= 0:
+            raise InputError(f"alpha={alpha!r} gives no entropy. Use a number from 0 up.")
         if alpha == 1:
             return self.entropies
         logs = [2 * np.log(values) for values in self.spectra]
@@ -88,8 +89,7 @@ def entanglement(
     linear part included and clamps ignored. Its sites run in the order that the fit gave them.
     A dual MPS costs O(sites * order * bond^3).
     """
-    if not 0 <= cutoff < 1:
-        raise InputError(f"cutoff={cutoff} is a share of the largest Schmidt value: use 0 to 1.")
+    cutoff = real_number("cutoff", cutoff, below=1)
     state = state_of(f, partition, inner_product, center, data, output)
     result = (_of_modes if partition == "mode" else _of_particles)(state, subset, cutoff)
     state.warn_of_extrapolation(result.log_norm)
@@ -193,7 +193,8 @@ def _require_state(state: State, exists: bool) -> None:
 
 def _positions(subset: Subset, sites: tuple[str, ...]) -> list[int]:
     lookup: dict[int | str, int] = {key: k for k, name in enumerate(sites) for key in (k, name)}
-    chosen = [lookup.get(site, -1) for site in subset]
+    listed = subset if isinstance(subset, Iterable) else [None]
+    chosen = [lookup.get(site, -1) if isinstance(site, Hashable) else -1 for site in listed]
     if -1 in chosen or not 0 < len(set(chosen)) == len(chosen) < len(sites):
         raise InputError(
             f"subset={subset!r} does not split the sites in two. List some but not all of "

@@ -7,7 +7,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polytangle.base import Array, InputError, PolytangleWarning
+from polytangle.base import Array, InputError, PolytangleWarning, one_of, real_array
 from polytangle.entropy.marginals import Marginals
 from polytangle.networks.bounded import Bounded, Frame, Linear
 from polytangle.networks.chains import Cores
@@ -110,21 +110,20 @@ def state_of(
 ) -> State:
     """Check the arguments of `entanglement` and fill in their defaults."""
     marginals, names = None, ()
-    if isinstance(f, Model):
-        if data is not None:
-            raise InputError("A fitted model brings the marginals of its own data. Leave out data.")
-        f, marginals, names = f.plain_polynomial()  # type: ignore[assignment]
-    elif not (callable(f) and hasattr(f, "n_variables")):
+    if isinstance(f, type) or not isinstance(f, Model | Network):
         raise InputError(
             f"A {type(f).__name__} has no entanglement. "
             "Give a Polynomial, a network or a fitted model."
         )
+    if isinstance(f, Model):
+        if data is not None:
+            raise InputError("A fitted model brings the marginals of its own data. Leave out data.")
+        f, marginals, names = f.plain_polynomial()  # type: ignore[assignment]
     if data is not None:
         marginals = Marginals.of(_samples(data, f.n_variables), degree(f))
-    if partition not in INNER_PRODUCTS:
-        raise InputError(f'partition={partition!r} is unknown. Use "mode" or "particle".')
-    known = INNER_PRODUCTS[partition]
-    asked = inner_product or ("data" if marginals and "data" in known else known[0])
+    known = INNER_PRODUCTS[one_of("partition", partition, INNER_PRODUCTS)]
+    default = "data" if marginals and "data" in known else known[0]
+    asked = default if inner_product is None else str(inner_product)
     if (name := asked.removesuffix("_centred")) not in known:
         raise InputError(
             f"inner_product={asked!r} is unknown for {partition}s. Use one of: {', '.join(known)}."
@@ -137,7 +136,7 @@ def state_of(
 
 
 def _samples(data: ArrayLike, n_variables: int) -> Array:
-    x = np.asarray(data, dtype=float)
+    x = real_array("data", data)
     if x.shape[1:] != (n_variables,) or not len(x) or not np.isfinite(x).all():
         raise InputError(
             f"data has shape {x.shape} and {np.count_nonzero(~np.isfinite(x))} missing values. "

@@ -22,7 +22,8 @@ from polytangle.models.saved import Saved
 from polytangle.models.settings import Settings
 from polytangle.networks.network import Network
 from polytangle.search import update
-from polytangle.solvers.workers import Progress, one_blas_thread
+from polytangle.solvers.blas import one_blas_thread
+from polytangle.solvers.workers import Progress
 
 
 @dataclass(eq=False)

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from polytangle.base import Array
+from polytangle.base import Array, InputError
 from polytangle.data.records import Channels, read_table
 from polytangle.data.series import Series
 from polytangle.entropy.marginals import Marginals
@@ -65,6 +65,7 @@ class PolynomialRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def plain_polynomial(self) -> tuple[Network, Marginals, tuple[str, ...]]:
         """Return the map from standardised features to the outputs, for `entanglement`."""
-        check_is_fitted(self)
+        if not hasattr(self, "fitted_"):
+            raise InputError("This PolynomialRegressor has not been fitted. Call fit first.")
         network, marginals, _ = self.fitted_.plain_polynomial()
         return network, marginals, self.summary_.inputs

@@ -18,7 +18,8 @@ def exported(
     start: Array,
 ) -> bytes:  # fmt: skip
     """Return the contents of the file, whose stem also names what it defines."""
-    suffix, stem = Path(path).suffix.lower(), Path(path).stem
+    file = Path(path if isinstance(path, str | PathLike) else "")
+    suffix, stem = file.suffix.lower(), file.stem
     if suffix not in WRITERS:
         raise InputError(f"Cannot export to {path}. End the name with {', '.join(WRITERS)}.")
     name = re.sub(r"^(?![A-Za-z])", "model_", re.sub(r"\W", "_", stem, flags=re.ASCII))

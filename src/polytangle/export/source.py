@@ -29,13 +29,13 @@ SHARED = {
     op.COPY: "{a}",
 }
 C = SHARED | {
-    op.MINIMUM: "{a} < {b} ? {a} : {b}",
-    op.MAXIMUM: "{a} > {b} ? {a} : {b}",
+    op.MINIMUM: "{a} < {b} || (missing && isnan({a})) ? {a} : {b}",
+    op.MAXIMUM: "{a} > {b} || (missing && isnan({a})) ? {a} : {b}",
     op.SQRT: "sqrt({a})",
 }
 PYTHON = SHARED | {
-    op.MINIMUM: "np.minimum({a}, {b})",
-    op.MAXIMUM: "np.maximum({a}, {b})",
+    op.MINIMUM: "minimum({a}, {b})",
+    op.MAXIMUM: "maximum({a}, {b})",
     op.SQRT: "np.sqrt({a})",
     op.MATMUL: "({a} @ {b}).ravel()",
 }
@@ -79,7 +79,11 @@ void {name}_step(double *state, const double *u, double *y)
 {constants}
     }};
     double v[{variables}];
-    (void)state, (void)u;
+    /* A clamp stops an overflow, but lets NaN through if a given number is not finite. */
+    int missing = 0;
+    for (int i = 0; i < {s.n_state}; i++) missing |= !isfinite(state[i]);
+    for (int i = 0; i < {s.n_inputs}; i++) missing |= !isfinite(u[i]);
+    (void)missing;
 {body}
 }}
 """
@@ -103,6 +107,9 @@ def step(state, u=()):
     """Return the next state and the outputs, for one row of inputs."""
     state, u = np.reshape(state, {s.n_state}), np.reshape(u, {s.n_inputs})
     v = np.concatenate([CONSTANTS, state, u, np.empty({scratch})])
+    # A clamp stops an overflow, but lets NaN through if a given number is not finite.
+    finite = np.isfinite(state).all() and np.isfinite(u).all()
+    minimum, maximum = (np.fmin, np.fmax) if finite else (np.minimum, np.maximum)
 {body}
 
 

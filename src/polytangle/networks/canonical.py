@@ -7,13 +7,13 @@ a logarithm, since that of a long chain can lie outside the range of a float.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
-from numpy.typing import NDArray
 
-from polytangle.base import Array, InputError
+from polytangle.base import Array, InputError, real_number, whole_number
+from polytangle.networks.sites import OverSites
 from polytangle.networks.tree import Tree
 
 ROUNDING = 1e-14  # singular values below this share of the norm are rounding error
@@ -39,7 +39,7 @@ def svd(matrix: Array) -> tuple[Array, Array, Array]:
         return scipy.linalg.svd(matrix, full_matrices=False, lapack_driver="gesvd")
 
 
-def unfold(core: NDArray[Any], leg: int) -> NDArray[Any]:
+def unfold(core: np.ndarray, leg: int) -> np.ndarray:
     """View a core as a (the other legs, leg) matrix."""
     return np.moveaxis(core, leg, -1).reshape(-1, core.shape[leg])
 
@@ -89,18 +89,21 @@ def schmidt_values(tree: Tree) -> list[Array]:
 
 
 def truncate(
-    tree: Tree, tolerance: float | None = None, bond_dim: int | None = None
+    tree: OverSites, tolerance: float | None = None, bond_dim: int | None = None
 ) -> tuple[Tree, float]:
     """Shrink the bonds as far as a relative error of `tolerance` allows, and to `bond_dim` at most.
 
     Returns the new tree and the weight dropped, which is the square of the relative error.
     """
-    if not (tolerance is None or tolerance >= 0) or not (bond_dim is None or bond_dim >= 1):
+    if not isinstance(tree, OverSites):
         raise InputError(
-            f"Cannot truncate to tolerance={tolerance} and bond_dim={bond_dim}. "
-            "Give a tolerance of at least 0 and a bond_dim of at least 1."
+            f"truncate takes a tensor network, not a {type(tree).__name__}. "
+            "Apply to_network to a Polynomial first, or shrink a fitted model with compress."
         )
-    allowance = max((tolerance or 0) ** 2 / max(len(tree.weights) - 1, 1), ROUNDING**2)
+    tree = tree.to_tree()
+    error = 0 if tolerance is None else real_number("tolerance", tolerance)
+    bond_dim = None if bond_dim is None else whole_number("bond_dim", bond_dim, 1)
+    allowance = max(error**2 / max(len(tree.weights) - 1, 1), ROUNDING**2)
     dropped = 0.0
 
     def rank(values: Array) -> int:

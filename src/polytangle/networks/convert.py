@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 import numpy as np
 
-from polytangle.base import Array, Indices, InputError
+from polytangle.base import Array, Indices, InputError, one_of
 from polytangle.networks import chains
 from polytangle.networks.bounded import Bounded, Linear
 from polytangle.networks.canonical import truncate
@@ -30,11 +30,9 @@ def to_network(f: Polynomial | Network, network: str = "mps", representation: st
     each term lists its factors in increasing order, which is often far smaller than the symmetric
     W. The cost is polynomial in the number of terms and the bonds.
     """
-    if network not in SHAPES or representation not in ("dual", "original"):
-        raise InputError(
-            f"Cannot convert to network={network!r} with representation={representation!r}. "
-            'Use "mps" or "tree", and "dual" or "original".'
-        )
+    require_polynomial(f, "to_network")
+    one_of("network", network, SHAPES)
+    one_of("representation", representation, ("dual", "original"))
     if representation == "dual":
         sites = Sites("dual", f.n_variables, degree(f))
         cores = expand(f, multiplication("legendre", f.n_variables, sites.order))
@@ -55,8 +53,17 @@ def to_polynomial(f: Polynomial | Network, output: int | None = None) -> Polynom
 
     Terms below 1e-13 of its norm on [-1, 1] are taken for rounding error and left out.
     """
+    require_polynomial(f, "to_polynomial")
     powers, values, order = _monomials(f, choose_output(f, output))
     return Polynomial.from_arrays(powers, values[:, 0], order)
+
+
+def require_polynomial(f: object, caller: str) -> None:
+    if isinstance(f, type) or not isinstance(f, Network):
+        raise InputError(
+            f"{caller} takes a Polynomial or a network, not a {type(f).__name__}. See "
+            "Polynomial.from_sympy, a layer's to_network, or a fitted model's equations."
+        )
 
 
 def to_dense(network: Network) -> Array:
@@ -88,7 +95,7 @@ def expand(f: Polynomial | Network, operators: Array, outputs: slice = ALL) -> c
     return [change @ core for change, core in zip(changes, chains.flatten(tree), strict=True)]
 
 
-def degree(f: Any) -> int:
+def degree(f: Polynomial | Network) -> int:
     """The size of the local bases that `f` needs: no variable has a higher power."""
     if isinstance(f, Bounded):
         return degree(f.network)
@@ -101,7 +108,13 @@ def degree(f: Any) -> int:
             "This model is a sum of powers divided by |[1, x]|^order, so it is no polynomial. Fit "
             'a plain one with network="terms" or network="mps", or give the data to diagnose.'
         )
-    return 1 if isinstance(f, Linear) else getattr(f, "sites", f).order
+    if isinstance(f, OverSites):
+        return f.sites.order
+    if isinstance(f, Linear):
+        return 1
+    if not hasattr(f, "order"):
+        raise InputError(f"A {type(f).__name__} is no single polynomial. Give one that is.")
+    return f.order
 
 
 def variable_order(f: Polynomial | Network) -> Indices:
@@ -119,7 +132,8 @@ def choose_output(f: Polynomial | Network, output: int | None) -> slice:
     """Check the choice of one output. None will do where there is only one."""
     with np.errstate(over="ignore", invalid="ignore"):  # only the shape is wanted
         count = np.size(f(np.zeros((1, f.n_variables))))
-    if output not in range(count) and (output is not None or count > 1):
+    chosen = isinstance(output, int | np.integer) and 0 <= output < count
+    if not chosen and (output is not None or count > 1):
         raise InputError(
             f"output={output!r} does not pick one of the {count} outputs, and each is its own "
             f"polynomial. Give output a number from 0 to {count - 1}."

@@ -1,6 +1,6 @@
 """What every network provides."""
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from polytangle.base import Array
 
@@ -16,6 +16,7 @@ NETWORKS = {
 }
 
 
+@runtime_checkable
 class Network(Protocol):
     """A polynomial from (rows, variables) to (rows, outputs), best conditioned on [-1, 1].
 

@@ -11,7 +11,7 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
-from numba import njit
+from numba import config, njit
 
 from polytangle.base import Array, Indices
 
@@ -26,8 +26,11 @@ index = np.uint64  # unsigned subscripts need no test for wrap-around, so the lo
 def compiled(function: Any) -> Any:
     """Compile on first use, and keep the result on disk if there is a place to write it.
 
-    No loop allocates, so none counts references to its arrays, which costs more than the sums.
+    No loop allocates, so none counts references to its arrays, which would more than double the
+    time of a small step. `_nrt` is private to Numba, so pyproject.toml bounds its version.
     """
+    if config.DISABLE_JIT:
+        return np.errstate(all="ignore")(function)
     # Numba sees a change only in a function's own file, but others build on the code in this one.
     function.__qualname__ += f"_{crc32(Path(__file__).read_bytes()):x}"
     loop = njit(

@@ -25,8 +25,9 @@ from polytangle.program.weights import weights_of, with_weights
 from polytangle.search.fitting import fit_series
 from polytangle.search.runs import mean_squares, proposals, run_error, steady_steps, tiles
 from polytangle.search.sampling import spread
+from polytangle.solvers.blas import one_blas_thread
 from polytangle.solvers.lapack import update_triangle
-from polytangle.solvers.workers import Progress, one_blas_thread
+from polytangle.solvers.workers import Progress
 
 SAMPLE = 16_000  # rows that choose the form; a quarter as many again judge the weights
 SAMPLED = 8  # partitions that they come from

@@ -1,5 +1,6 @@
 """Run NumPy code on PyTorch tensors, so that the solvers' work on rows can go to a GPU."""
 
+from threading import Lock
 from types import ModuleType
 from typing import Any
 
@@ -8,6 +9,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from polytangle.base import Array, InputError
 
+_FIRST_USE = Lock()
 RENAMED = {"repeat": "repeat_interleave", "power": "pow"}
 
 
@@ -24,8 +26,13 @@ def room(device: str | None) -> int:
 
 
 def check_device(device: Any) -> None:
+    """Try the device out. Do so before any pool starts.
+
+    PyTorch loads its CUDA linear algebra on first use, which is not safe in threads.
+    """
     try:
-        np.asarray(put(np.zeros(1), device) + 1)
+        with _FIRST_USE:
+            np.asarray(np.linalg.qr(put(np.eye(2), device) + 1, "r"))
     except (RuntimeError, AssertionError, TypeError, ModuleNotFoundError) as error:
         raise InputError(
             f"device={device!r} cannot compute in float64 here: {str(error).splitlines()[0]} "

@@ -9,9 +9,17 @@ from polytangle.base import Array, Indices
 
 
 def _call(name: str, *arguments: np.ndarray | int) -> None:
-    arrays = [np.array(a, np.intc) if isinstance(a, int) else a for a in arguments]
+    """Call a routine, with INFO added as its last argument. A negative INFO is a fault.
+
+    A positive one is left to the caller: of these routines only dpstrf gives one, for a low rank.
+    """
+    info = np.array(0, np.intc)
+    arrays = [np.array(a, np.intc) if isinstance(a, int | np.integer) else a for a in arguments]
+    pointers = [array.ctypes.data for array in (*arrays, info)]
     address = get_cython_function_address("scipy.linalg.cython_lapack", name)
-    CFUNCTYPE(None, *[c_void_p] * len(arrays))(address)(*(a.ctypes.data for a in arrays))
+    CFUNCTYPE(None, *[c_void_p] * len(pointers))(address)(*pointers)
+    if info < 0:
+        raise ValueError(f"LAPACK's {name} refused its argument {-info}.")
 
 
 def update_triangle(triangle: Array | None, rows: Array, trapezoidal: bool = False) -> Array:
@@ -21,14 +29,16 @@ def update_triangle(triangle: Array | None, rows: Array, trapezoidal: bool = Fal
         return np.linalg.qr(
             np.vstack([np.zeros((n, n)) if triangle is None else triangle, rows]), "r"
         )
+    if n == 0:
+        return np.zeros((0, 0))
     rows, block = np.require(rows, float, ["F", "W"]), min(n, 32 if n < 1000 else 64)
     reflectors, work = np.empty((2, block * n))
     if triangle is None and m >= n:
-        _call("dgeqrt", m, n, block, rows, m, reflectors, block, work, 0)
+        _call("dgeqrt", m, n, block, rows, m, reflectors, block, work)
         return np.tril(rows[:n].T).T
     triangle = np.zeros((n, n)).T if triangle is None else np.require(triangle, float, ["F", "W"])
     triangle, zeros = triangle.reshape(n, n, order="F"), min(m, n) if trapezoidal else 0
-    _call("dtpqrt", m, n, zeros, block, triangle, n, rows, m, reflectors, block, work, 0)
+    _call("dtpqrt", m, n, zeros, block, triangle, n, rows, max(m, 1), reflectors, block, work)
     return triangle
 
 
@@ -37,6 +47,6 @@ def pivoted_cholesky(gram: Array, tolerance: float, most: int) -> tuple[Indices,
     n = len(gram)
     factor = np.require(gram.T, float, ["F", "W"]).reshape(n, n, order="F")
     pivots, rank, upper = np.empty(n, np.intc), np.array(0, np.intc), np.array(b"U")
-    _call("dpstrf", upper, n, factor, n, pivots, rank, np.array(tolerance), np.empty(2 * n), 0)
+    _call("dpstrf", upper, n, factor, max(n, 1), pivots, rank, np.array(tolerance), np.empty(2 * n))
     most = min(most, int(rank))
     return pivots[:most] - 1, np.tril(factor.T[:most, :most]).T

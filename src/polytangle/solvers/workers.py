@@ -6,19 +6,15 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
-from threading import Lock
 from typing import Any, TypeVar
 
 from joblib import cpu_count
-from threadpoolctl import ThreadpoolController
+
+from polytangle.solvers.blas import one_blas_thread
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]  # (what is being done, how many are done, of how many)
-
-_LOCK = Lock()
-_LIMITS: list[Any] = []  # one for each fit under way; the first knows what to restore
 
 
 @dataclass(frozen=True)
@@ -28,9 +24,10 @@ class Workers:
     client: Any = None
 
     def map(self, what: str, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        futures = (
-            self._send(task, items) if self.client else [self.pool.submit(task, x) for x in items]
-        )
+        if self.client:
+            futures = self._send(task, items)
+        else:
+            futures = [self.pool.submit(one_blas_thread()(task), item) for item in items]
         results = []
         for done, future in enumerate(futures):
             self.progress(what, done, len(futures))
@@ -61,25 +58,6 @@ def start_workers(
             yield Workers(pool, progress or (lambda what, done, total: None), client)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Keep results from depending on the cores. The limit is global, so the last fit lifts it."""
-    with _LOCK:
-        _LIMITS.append(_libraries().limit(limits=1, user_api="blas"))
-    try:
-        yield
-    finally:
-        with _LOCK:
-            _LIMITS.pop().restore_original_limits()
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (it loads a BLAS of its own)
-
-    return ThreadpoolController()
 
 
 def _call(task: Callable[[Any], Result], item: bytes) -> Result:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polytangle.base import Array, Indices, InputError
+from polytangle.base import Array, Indices, InputError, real_array, whole_number
 
 
 def distinct_rows(rows: Indices) -> tuple[Indices, Indices]:
@@ -33,6 +33,8 @@ class Polynomial:
         cls, terms: Mapping[tuple[int, ...], float], order: int | None = None
     ) -> "Polynomial":
         """Build from {exponents: coefficient}: 1 - 1.4 x1^2 is {(0, 0): 1, (2, 0): -1.4}."""
+        if not isinstance(terms, Mapping):
+            raise InputError(f"terms is a {type(terms).__name__}. Give it as {{(2, 0): -1.4}}.")
         shapes = {np.shape(key) for key in terms}
         if [len(shape) for shape in shapes] != [1] or shapes == {(0,)}:
             raise InputError(
@@ -46,16 +48,21 @@ class Polynomial:
         cls, exponents: ArrayLike, coefficients: ArrayLike, order: int | None = None
     ) -> "Polynomial":
         """Build from (terms, variables) exponents and their coefficients. Like terms are added."""
-        powers, values = np.asarray(exponents), np.asarray(coefficients)
+        powers, values = np.asarray(exponents), real_array("Coefficients", coefficients)
+        if powers.ndim != 2 or not powers.shape[1] or values.shape != powers.shape[:1]:
+            raise InputError(
+                f"The exponents have shape {powers.shape} and the coefficients {values.shape}. "
+                "Give (terms, variables) and (terms,)."
+            )
         if powers.dtype.kind not in "iu" or (powers < 0).any():
             raise InputError(f"Exponents must be integers from 0 up, but they are {powers}.")
-        if values.dtype.kind == "c" or not np.isfinite(values := values.astype(float)).all():
+        if not np.isfinite(values).all():
             raise InputError(f"Coefficients must be real and finite, but they are {values}.")
         first, which = distinct_rows(powers)
         sums = np.bincount(which, values)
         powers = powers[first[sums != 0]].astype(np.int64)
         degree = int(powers.sum(axis=1).max(initial=1))
-        if order is not None and order < degree:
+        if order is not None and whole_number("order", order, 0) < degree:
             raise InputError(f"order={order} is too low for these terms. Use {degree} or more.")
         return cls(powers, sums[sums != 0], order or degree)
 
@@ -66,6 +73,8 @@ class Polynomial:
         """Build from a SymPy expression. The variables are `symbols`, or in SymPy's own order."""
         import sympy
 
+        if not isinstance(expression, sympy.Basic):
+            raise InputError(f"{expression!r:.60} is no SymPy expression. See sympy.sympify.")
         try:
             terms = {key: float(c) for key, c in sympy.Poly(expression, *symbols).terms()}
             if not expression.is_polynomial(*symbols):
@@ -82,6 +91,8 @@ class Polynomial:
         import sympy
 
         symbols = symbols or sympy.symbols(f"x1:{self.n_variables + 1}")
+        if len(symbols) != self.n_variables:
+            raise InputError(f"symbols={symbols} must name {self.n_variables} variables.")
         return sympy.Poly.from_dict(self.terms, *symbols).as_expr()
 
     @property
@@ -100,7 +111,7 @@ class Polynomial:
 
     def __call__(self, x: ArrayLike) -> Array:
         """Evaluate at (..., variables) points."""
-        x = np.asarray(x, dtype=float)
+        x = real_array("x", x)
         if x.shape[-1:] != (self.n_variables,):
             raise InputError(f"x has shape {x.shape}; it must be (rows, {self.n_variables}).")
         monomials = np.ones((*x.shape[:-1], len(self.exponents)))
