@@ -13,7 +13,7 @@ plugins:
       handlers:
         python:
           options:
-            docstring_style: null
+            docstring_style: google
             inherited_members: true
             show_bases: false
             show_root_full_path: false

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from polytangle.base import InputError
 from polytangle.networks import draw
-from polytangle.networks.bounded import Bounded, Frame, Linear
+from polytangle.networks.bounded import AffineMap, Bounded, Linear
 from polytangle.networks.convert import to_dense, to_network, to_polynomial
 from polytangle.networks.sites import Sites
 from polytangle.networks.symmetric import Powers, Terms
@@ -90,10 +90,10 @@ def test_what_cannot_be_converted_is_refused():
 def test_reordered_dual_sites_keep_their_high_total_degree():
     rng = np.random.default_rng(0)
     network = draw.mps(Sites("dual", 4, 2), 2, 1, rng)
-    frame = Frame(rng.normal(size=4), rng.uniform(1, 2, 4), np.full(4, 99.0))
+    input_map = AffineMap(rng.normal(size=4), rng.uniform(1, 2, 4), np.full(4, 99.0))
     linear = Linear((rng.normal(size=(1, 4)), np.ones(1)))
     f = Bounded(
-        linear, frame.reordered(np.array([2, 0, 3, 1])), network, np.ones(1), np.full(1, 1e9)
+        linear, input_map.reordered(np.array([2, 0, 3, 1])), network, np.ones(1), np.full(1, 1e9)
     )
     x = rng.uniform(-1, 1, (20, 4))
     assert_allclose(to_polynomial(f)(x).ravel(), f(x).ravel(), rtol=1e-9)

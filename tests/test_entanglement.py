@@ -17,7 +17,7 @@ from polytangle.base import InputError, PolytangleWarning
 from polytangle.entropy.marginals import Marginals
 from polytangle.entropy.measure import density_matrix, entanglement
 from polytangle.networks import draw
-from polytangle.networks.bounded import Bounded, Frame, Linear
+from polytangle.networks.bounded import AffineMap, Bounded, Linear
 from polytangle.networks.convert import to_network
 from polytangle.networks.sites import Sites
 from polytangle.networks.symmetric import Powers, Terms
@@ -209,12 +209,12 @@ def test_fitted_models_match_the_sum_over_all_combinations_of_samples(kind, leve
     }.get(kind, Terms(powers, (decaying,)))
     centre = x.mean(axis=0) + 0.1
     matrix = np.ones(3) if kind in ("terms", "dual") else rng.normal(size=(3, 3))
-    matrix = matrix / np.abs(Frame(centre, matrix, np.inf)(x)).max(axis=0)
+    matrix = matrix / np.abs(AffineMap(centre, matrix, np.inf)(x)).max(axis=0)
     linear = Linear((rng.normal(size=(2, 3)), rng.normal(size=2)))
     free, clamped = (
         linear
         if kind == "linear"
-        else Bounded(linear, Frame(centre, matrix, limit), network, np.array([2, 3.0]), limit)
+        else Bounded(linear, AffineMap(centre, matrix, limit), network, np.array([2, 3.0]), limit)
         for limit in (np.inf, 0.1)
     )
     values = on_grid(lambda rows: free(rows)[:, 1], x.T)
@@ -234,9 +234,11 @@ def test_fitted_models_match_the_sum_over_all_combinations_of_samples(kind, leve
 def test_reordered_dual_sites_are_cut_in_their_own_order():
     rng, order = np.random.default_rng(0), np.array([2, 0, 1])
     x, network = rng.normal(size=(12, 3)) * [1, 2, 3], draw.mps(Sites("dual", 3, 3), 2, 1, rng)
-    frame = Frame(rng.normal(size=3), np.array([0.3, 0.2, 0.1]), np.full(3, 9.0)).reordered(order)
+    input_map = AffineMap(rng.normal(size=3), np.array([0.3, 0.2, 0.1]), np.full(3, 9.0)).reordered(
+        order
+    )
     linear = Linear((rng.normal(size=(1, 3)), np.ones(1)))
-    f = Bounded(linear, frame, network, np.ones(1), np.full(1, 1e9))
+    f = Bounded(linear, input_map, network, np.ones(1), np.full(1, 1e9))
     e, values = entanglement(Model(f, x, 3)), on_grid(f, x.T)
     values -= values.mean()
     assert e.sites == ("c", "a", "b")
@@ -247,10 +249,13 @@ def test_a_model_that_explodes_away_from_its_data_warns():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(500, 1)) + 1e-3 * rng.normal(size=(500, 3))
     whitening = np.linalg.inv(np.linalg.cholesky(np.cov(x.T))).T / 4
-    frame, linear = Frame(np.zeros(3), whitening, np.ones(3)), Linear((np.ones((1, 3)), np.ones(1)))
+    input_map, linear = (
+        AffineMap(np.zeros(3), whitening, np.ones(3)),
+        Linear((np.ones((1, 3)), np.ones(1))),
+    )
     network = Terms(exponents(3, 3), (np.ones((1, 20)),))
     with pytest.warns(PolytangleWarning, match="extrapolates"):
-        entanglement(Model(Bounded(linear, frame, network, np.ones(1), np.full(1, 9.0)), x, 3))
+        entanglement(Model(Bounded(linear, input_map, network, np.ones(1), np.full(1, 9.0)), x, 3))
 
 
 TWO_OUTPUTS = Linear((np.ones((2, 3)), np.ones(2)))

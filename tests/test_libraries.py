@@ -58,7 +58,7 @@ def test_a_refusal_from_lapack_is_raised():
 @pytest.mark.parametrize("shape", [(0, 3), (2, 3), (5, 3), (4, 0)])
 def test_the_r_factor_of_any_shape(shape):
     rows = np.random.default_rng(0).normal(size=shape)
-    factor = lapack.update_triangle(None, rows.copy())
+    factor = lapack.update_r_factor(None, rows.copy())
     assert_allclose(factor.T @ factor, rows.T @ rows, atol=1e-12)
 
 

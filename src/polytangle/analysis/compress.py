@@ -14,7 +14,7 @@ from polytangle.models.dynamics import Dynamics, Ensemble
 from polytangle.models.saved import AnyEstimator, polynomial_model
 from polytangle.models.state_space import StateSpace
 from polytangle.models.summary import Choice
-from polytangle.networks.bounded import Vote
+from polytangle.networks.bounded import MedianEnsemble
 from polytangle.networks.sites import OverSites
 from polytangle.networks.symmetric import Terms
 from polytangle.program.weights import parts_of, weights_of
@@ -86,7 +86,7 @@ def _described(choice: Choice, dynamics: Dynamics) -> Choice:
     bond_dim = leading(OverSites, lambda network: network.bond_dim)
     tree = choice.network in ("tree", "tied")
     members = leading(Ensemble, lambda m: len(m.members)) or leading(
-        Vote, lambda v: len(v.functions)
+        MedianEnsemble, lambda v: len(v.functions)
     )
     return replace(
         choice, bond_dim=bond_dim, members=None if members == 1 else members,

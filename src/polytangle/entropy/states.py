@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from polytangle.base import Array, InputError, PolytangleWarning, one_of, real_array
 from polytangle.entropy.marginals import Marginals
-from polytangle.networks.bounded import Bounded, Frame, Linear
+from polytangle.networks.bounded import AffineMap, Bounded, Linear
 from polytangle.networks.chains import Cores
 from polytangle.networks.convert import choose_output, degree, expand, to_polynomial, variable_order
 from polytangle.networks.network import Network
@@ -76,11 +76,13 @@ class State:
         f, order, known = self.f, variable_order(self.f), self.marginals
         if not isinstance(f, Bounded) or (np.diff(order) == 1).all():
             return self
-        slopes, offset = f.linear.weights
-        frame = Frame(f.frame.centre[order], f.frame.matrix.sum(axis=0), f.frame.limit)
+        coefficients, offset = f.linear.weights
+        input_map = AffineMap(
+            f.input_map.centre[order], f.input_map.matrix.sum(axis=0), f.input_map.limit
+        )
         return replace(
             self,
-            f=replace(f, linear=Linear((slopes[:, order], offset)), frame=frame),
+            f=replace(f, linear=Linear((coefficients[:, order], offset)), input_map=input_map),
             marginals=known and Marginals(known.diagonal[order], known.off_diagonal[order]),
             variables=tuple(self.variables[k] for k in order),
         )

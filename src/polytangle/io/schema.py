@@ -22,7 +22,7 @@ from polytangle.models.starting import Estimated
 from polytangle.models.state_space import Recurrent, StateSpace
 from polytangle.models.summary import Choice, Summary
 from polytangle.models.support import Support
-from polytangle.networks.bounded import Bounded, Frame, Linear, Vote
+from polytangle.networks.bounded import AffineMap, Bounded, Linear, MedianEnsemble
 from polytangle.networks.graded import Graded
 from polytangle.networks.mera import Mera
 from polytangle.networks.ring import Ring
@@ -89,9 +89,9 @@ KINDS = {
     "terms": _kind(Terms, "exponents weights basis"),
     "powers": _kind(Powers, "centres order normalised weights"),
     "sparse": _kind(Sparse, "exponents counts weights patched patches", bounds="box"),
-    "bounded": _kind(Bounded, "linear network gain limit", input_map="frame"),
-    "affine_map": _kind(Frame, "centre matrix limit"),
-    "median": _kind(Vote, "functions columns"),
+    "bounded": _kind(Bounded, "linear input_map network gain limit"),
+    "affine_map": _kind(AffineMap, "centre matrix limit"),
+    "median": _kind(MedianEnsemble, "functions columns"),
     "sites": _kind(Sites, "representation n_variables order"),
     "tree": _kind(Tree, "sites children weights"),
     "graded": _kind(Graded, "sites charges weights"),

@@ -7,7 +7,7 @@ import numpy as np
 
 from polytangle.base import Array, Indices
 from polytangle.data.series import Series
-from polytangle.networks.bounded import Vote
+from polytangle.networks.bounded import MedianEnsemble
 from polytangle.networks.network import Network
 
 
@@ -91,4 +91,6 @@ def voting(models: Sequence[Narx]) -> Narx:
     split = channels[: first.bounds.shape[1]], channels[first.bounds.shape[1] :]
     place = {name: k for k, name in enumerate(window.names(*split))}
     columns = tuple(np.array([place[name] for name in own.names(*split)]) for own in windows)
-    return replace(first, window=window, function=Vote(tuple(m.function for m in models), columns))
+    return replace(
+        first, window=window, function=MedianEnsemble(tuple(m.function for m in models), columns)
+    )

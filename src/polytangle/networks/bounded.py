@@ -9,7 +9,7 @@ from polytangle.networks.network import Network
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class AffineMap:
     """An affine change of variables, and the box that the result is clamped to."""
 
     centre: Array
@@ -21,16 +21,16 @@ class Frame:
         z = x * self.matrix if self.matrix.ndim == 1 else x @ self.matrix
         return z.clip(-self.limit, self.limit)
 
-    def reordered(self, order: Indices) -> "Frame":
-        """Return a diagonal frame with its coordinates in the given order."""
+    def reordered(self, order: Indices) -> "AffineMap":
+        """Return a diagonal map with its coordinates in the given order."""
         if (np.diff(order) == 1).all():
             return self
-        return Frame(self.centre, np.diag(self.matrix)[:, order], self.limit[order])
+        return AffineMap(self.centre, np.diag(self.matrix)[:, order], self.limit[order])
 
 
 @dataclass(frozen=True, eq=False)
 class Linear:
-    """The polynomials of order 1. The weights are (outputs, variables) slopes and an offset."""
+    """The polynomials of order 1. The weights are an (outputs, variables) matrix and an offset."""
 
     weights: tuple[Array, ...]
 
@@ -39,20 +39,20 @@ class Linear:
         return self.weights[0].shape[1]
 
     def __call__(self, x: Array) -> Array:
-        slopes, offset = self.weights
-        return x @ slopes.T + offset
+        coefficients, offset = self.weights
+        return x @ coefficients.T + offset
 
 
 @dataclass(frozen=True, eq=False)
 class Bounded:
-    """linear(x) + gain * network(frame(x)), with the network's inputs and outputs clamped.
+    """linear(x) + gain * network(input_map(x)), with the network's inputs and outputs clamped.
 
     The clamps lie outside the range seen in training. Inside them this is exactly a polynomial;
     far outside it grows no faster than its linear part, so trends still extrapolate.
     """
 
     linear: Linear
-    frame: Frame
+    input_map: AffineMap
     network: Network
     gain: Array  # (outputs,)
     limit: Array  # (outputs,), on the network's value
@@ -62,13 +62,13 @@ class Bounded:
         return self.linear.n_variables
 
     def __call__(self, x: Array) -> Array:
-        value = self.network(self.frame(x)).clip(-self.limit, self.limit)
+        value = self.network(self.input_map(x)).clip(-self.limit, self.limit)
         return self.linear(x) + self.gain * value
 
 
 @dataclass(frozen=True, eq=False)
-class Vote:
-    """The median of several functions, each of some columns. One that goes astray is outvoted."""
+class MedianEnsemble:
+    """The median of several functions, each of some columns. One outlier cannot move it far."""
 
     functions: tuple[Network, ...]
     columns: tuple[Indices, ...]

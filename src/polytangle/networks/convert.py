@@ -86,7 +86,7 @@ def expand(f: Polynomial | Network, operators: Array, outputs: slice = ALL) -> c
         values = np.column_stack(f.weights[::-1])[outputs].T
         return _from_terms("monomial", exponents(f.n_variables, 1), values, operators)
     if isinstance(f, Bounded):
-        *cores, last = _framed(f, operators, outputs)
+        *cores, last = _composed(f, operators, outputs)
         return chains.add(expand(f.linear, operators, outputs), [*cores, last * f.gain[outputs]])
     if not is_dual(f):
         return _sampled(f, operators, outputs)
@@ -118,9 +118,9 @@ def degree(f: Polynomial | Network) -> int:
 
 
 def variable_order(f: Polynomial | Network) -> Indices:
-    """The variable at each site. A fit over dual sites may have reordered them, in its frame."""
-    if isinstance(f, Bounded) and is_dual(f.network) and f.frame.matrix.ndim == 2:
-        return np.abs(f.frame.matrix).argmax(axis=0)
+    """The variable at each site. The input map of a fit over dual sites may reorder them."""
+    if isinstance(f, Bounded) and is_dual(f.network) and f.input_map.matrix.ndim == 2:
+        return np.abs(f.input_map.matrix).argmax(axis=0)
     return np.arange(f.n_variables)
 
 
@@ -145,9 +145,9 @@ def _from_terms(basis: str, powers: Indices, values: Array, operators: Array) ->
     return chains.from_entries(powers, values, basis_change(basis, operators))
 
 
-def _framed(f: Bounded, operators: Array, outputs: slice) -> chains.Cores:
-    """Expand network(frame(x)). A diagonal frame only changes each variable's operator."""
-    centre, matrix, eye = f.frame.centre, f.frame.matrix, np.eye(operators.shape[-1])
+def _composed(f: Bounded, operators: Array, outputs: slice) -> chains.Cores:
+    """Expand network(input_map(x)). A diagonal map only changes each variable's operator."""
+    centre, matrix, eye = f.input_map.centre, f.input_map.matrix, np.eye(operators.shape[-1])
     shifted = operators - centre[:, None, None] * eye
     if matrix.ndim == 1:
         return expand(f.network, shifted * matrix[:, None, None], outputs)

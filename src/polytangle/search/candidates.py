@@ -11,7 +11,7 @@ import numpy as np
 from polytangle.base import FAR, Array, Indices, Lazy, Rows, row_blocks
 from polytangle.data.series import Series
 from polytangle.models.narx import Narx, Window
-from polytangle.networks.bounded import Bounded, Frame, Linear
+from polytangle.networks.bounded import AffineMap, Bounded, Linear
 from polytangle.networks.network import Network
 from polytangle.networks.symmetric import Powers, Terms
 from polytangle.search.recipes import Recipe, Space
@@ -122,7 +122,9 @@ def _linear(data: Examples, device: str | None, persistent: bool = False) -> Fam
     return Family(network)
 
 
-def _terms(recipe: Recipe, x: Rows, y: Rows, size: int, device: str | None) -> tuple[Frame, Family]:
+def _terms(
+    recipe: Recipe, x: Rows, y: Rows, size: int, device: str | None
+) -> tuple[AffineMap, Family]:
     frame = frame_of(x, 1.0)
     n = len(frame.limit)
     higher = [p for p in range(3, HIGHEST_ORDER + 1) if comb(n + p, p) <= min(size, len(x))]
@@ -138,12 +140,12 @@ def _terms(recipe: Recipe, x: Rows, y: Rows, size: int, device: str | None) -> t
 
 def _powers(
     recipe: Recipe, x: Rows, y: Rows, size: int, normalised: bool, device: str | None
-) -> tuple[Frame, Family]:
+) -> tuple[AffineMap, Family]:
     """Kernel ridge regression on the centres that pivoted Cholesky picks from a sample of rows."""
     order, frame = recipe.order or 1, frame_of(x, recipe.whitening)
     z = frame(x[positions(len(x), max(2 * size, 1000))])
     scale = np.sqrt(recipe.sharpness / order / (z.var(axis=0).sum() + 1e-100))
-    frame = Frame(frame.centre, scale * frame.matrix, scale * frame.limit)
+    frame = AffineMap(frame.centre, scale * frame.matrix, scale * frame.limit)
     z = scale * z
     powers = Powers(np.empty((1 + z.shape[1], 0)), order, True)
     powers = replace(powers, centres=np.ascontiguousarray(powers.lift(z).T))
@@ -161,7 +163,7 @@ def _powers(
     return frame, Family(network, (*(n for n in (16, 40, 100, 250, 600) if 2 * n <= most), most))
 
 
-def frame_of(x: Rows, whitening: float | None) -> Frame:
+def frame_of(x: Rows, whitening: float | None) -> AffineMap:
     """Map the rows into [-1, 1], on their principal axes unless `whitening` is None.
 
     Below a whitening of 1, minor axes stay narrower. The clamp lies a quarter further out, and
@@ -177,10 +179,10 @@ def frame_of(x: Rows, whitening: float | None) -> Frame:
     low, high = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
     radius = np.where(high - low > 1e-12, (high - low) / 2, 1.0)
     if whitening is None:
-        return Frame(mean + (low + high) / 2, 1 / radius, np.full(n, 1 + slack))
+        return AffineMap(mean + (low + high) / 2, 1 / radius, np.full(n, 1 + slack))
     middle = (low + high) / 2 * (whitening == 1)
     scale = radius**-whitening
-    return Frame(
+    return AffineMap(
         mean + axes @ middle,
         axes * scale,
         scale * (np.abs(ends - middle).max(axis=(0, 1)) + radius * slack),

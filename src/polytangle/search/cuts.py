@@ -13,7 +13,7 @@ from polytangle.networks.canonical import truncate
 from polytangle.networks.sites import OverSites
 from polytangle.networks.symmetric import Powers, Terms
 from polytangle.program.weights import map_parts, parts_of, weights_of, with_weights
-from polytangle.solvers.lapack import update_triangle
+from polytangle.solvers.lapack import update_r_factor
 from polytangle.solvers.run_error import RunError
 
 
@@ -28,7 +28,7 @@ def thinned(model: Any, runs: RunError, share: float, stiffness: float) -> Any:
     groups = [own for p in parts if isinstance(p, Terms | Powers) for own in p.weights[0].T]
     if len(groups) > 1:
         prior = stiffness * np.eye(len(weights), len(weights) + 1)
-        triangle = update_triangle(runs.triangle(weights), prior)[:-1, :-1]
+        triangle = update_r_factor(runs.triangle(weights), prior)[:-1, :-1]
         weights = _surgery(triangle, weights, np.array(groups, int), int(share * len(groups)))
     return map_parts(with_weights(model, weights), lambda part: _cut(part, share))
 

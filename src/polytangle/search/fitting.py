@@ -17,7 +17,7 @@ from polytangle.models.narx import Narx
 from polytangle.models.settings import Settings
 from polytangle.models.summary import Summary
 from polytangle.models.support import Support
-from polytangle.networks.bounded import Vote
+from polytangle.networks.bounded import MedianEnsemble
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of
 from polytangle.search.contest import contest
@@ -152,7 +152,7 @@ def _with_baselines(errors: Array, linear: Contender, holdout: Holdout, space: S
 
 
 def _marginals(model: Dynamics, series: Series, order: int) -> Marginals | None:
-    if not isinstance(model, Narx) or isinstance(model.function, Vote):
+    if not isinstance(model, Narx) or isinstance(model.function, MedianEnsemble):
         return None
     times = spread(np.flatnonzero(series.age >= model.warmup), 2**22 // model.function.n_variables)
     return Marginals.of(model.window.variables(series, times), min(order, 64))

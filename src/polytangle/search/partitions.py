@@ -26,7 +26,7 @@ from polytangle.search.fitting import fit_series
 from polytangle.search.runs import mean_squares, proposals, run_error, steady_steps, tiles
 from polytangle.search.sampling import spread
 from polytangle.solvers.blas import one_blas_thread
-from polytangle.solvers.lapack import update_triangle
+from polytangle.solvers.lapack import update_r_factor
 from polytangle.solvers.workers import Progress
 
 SAMPLE = 16_000  # rows that choose the form; a quarter as many again judge the weights
@@ -139,7 +139,7 @@ def _parts(y: Any, u: Any) -> list[tuple[Any, Any]]:
 
 @one_blas_thread()
 def _merged(*triangles: Array) -> Array:
-    return update_triangle(None, np.vstack(triangles))
+    return update_r_factor(None, np.vstack(triangles))
 
 
 def _corrected(fitted: Fitted, check: Series, triangle: Callable[[Scaled, int], Array]) -> Fitted:

@@ -11,7 +11,7 @@ from polytangle.base import Array, Indices
 from polytangle.data.series import Series
 from polytangle.models.dynamics import Delayed, Dynamics, Ensemble, each_member
 from polytangle.models.narx import Narx
-from polytangle.networks.bounded import Vote
+from polytangle.networks.bounded import MedianEnsemble
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of, with_weights
 from polytangle.search.cuts import thinned, without_a_state
@@ -109,9 +109,9 @@ def _fewer(model: Dynamics, series: Series, lesson: Lesson) -> Iterator[Dynamics
     members: list[Any] = []
     if isinstance(model, Ensemble):
         members = [own for m in model.members for own in getattr(m, "members", [m])]
-    elif isinstance(model, Narx) and isinstance(vote := model.function, Vote):
+    elif isinstance(model, Narx) and isinstance(vote := model.function, MedianEnsemble):
         voters = zip(vote.functions, vote.columns, strict=True)
-        members = [replace(model, function=Vote((f,), (own,))) for f, own in voters]
+        members = [replace(model, function=MedianEnsemble((f,), (own,))) for f, own in voters]
     if len(members) < 2:
         return
     runs = np.array([lesson.problem(own, series)(weights_of(own)) for own in members])

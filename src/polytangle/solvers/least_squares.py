@@ -8,7 +8,7 @@ from scipy.linalg.lapack import dtrtrs
 
 from polytangle.base import Array, Rows, require_memory, row_blocks
 from polytangle.solvers.device import put, room
-from polytangle.solvers.lapack import update_triangle
+from polytangle.solvers.lapack import update_r_factor
 
 
 class RidgePath:
@@ -24,11 +24,11 @@ class RidgePath:
     ) -> None:  # fmt: skip
         terms, size = len(penalty), len(penalty) + y.shape[1]
         require_memory(4 * size**2, f"Least squares on {size:,} terms", "Lower the order or lags.")
-        triangle: Any = None
+        r_factor: Any = None
         for rows in row_blocks(len(x), max(size, 256) // room(device), least=2 * size):
             block = np.vstack([features(put(x[rows], device)).T, y[rows].T]).T
-            triangle = update_triangle(triangle, block)
-        self.triangle, self.penalty = np.asarray(triangle), np.zeros((terms, size), order="F")
+            r_factor = update_r_factor(r_factor, block)
+        self.r_factor, self.penalty = np.asarray(r_factor), np.zeros((terms, size), order="F")
         self.penalty[:, :terms] = penalty * np.sqrt(len(x))
         self._penalised: dict[float, Array] = {}
 
@@ -36,7 +36,7 @@ class RidgePath:
         """Return the (outputs, prefix) weights."""
         terms = len(self.penalty)
         if ridge not in self._penalised:
-            triangle = self.triangle.copy("F")
-            self._penalised[ridge] = update_triangle(triangle, ridge * self.penalty, True)
+            r_factor = self.r_factor.copy("F")
+            self._penalised[ridge] = update_r_factor(r_factor, ridge * self.penalty, True)
         both, kept = self._penalised[ridge], min(prefix or terms, terms)
         return dtrtrs(both[:, :kept], both[:kept, terms:])[0].T  # these columns need no copy

@@ -10,7 +10,7 @@ import numpy as np
 from polytangle.base import Array, Indices, require_memory, row_blocks
 from polytangle.program.program import Program
 from polytangle.solvers.gauss_newton import Gram, Linearised
-from polytangle.solvers.lapack import update_triangle
+from polytangle.solvers.lapack import update_r_factor
 
 KEPT = 2**23  # a Jacobian of up to this many numbers is kept for a step; a larger one is recomputed
 
@@ -91,7 +91,7 @@ class RunError:
         """Return R from the QR of [Jacobian by the weights, residuals]. Those of parts merge."""
         p = self.program.n_weights
         blocks = (block.joint(p).reshape(-1, p + 1) for block in self._blocks(parameters))
-        return reduce(update_triangle, blocks, update_triangle(None, next(blocks)))
+        return reduce(update_r_factor, blocks, update_r_factor(None, next(blocks)))
 
     def held_out_errors(self, parameters: Array, ridge: Array, parts: int = 12) -> Array:
         """Estimate the RMS error on each of `parts` stretches, had the fit left it out.
