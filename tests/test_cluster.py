@@ -12,6 +12,9 @@ from plants import drive, logistic, quick, respond, tank
 from test_cli import MAIN
 
 import polytangle as pt
+from polytangle.cli.cluster import partitioned
+from polytangle.cli.options import Roles
+from polytangle.io.layout import Layout
 from polytangle.search import partitions
 
 distributed = pytest.importorskip("distributed")
@@ -89,6 +92,18 @@ def test_the_command_line_leaves_a_folder_to_the_workers(client, folder, tmp_pat
     frame = dd.read_parquet(folder)
     expected = quick(**FORM).fit(frame["level"], frame[["a", "b"]]).forecast(30, u=U)
     assert_allclose(np.ravel(pt.load(tmp_path / "m.ptm").forecast(30, u=U)), expected, atol=1e-9)
+
+
+def test_an_id_may_be_in_the_names_of_the_folders(tmp_path):
+    sites = {"a": tank(60, 0), "b c/d": tank(70, 1)}
+    table = pd.concat(part.assign(site=site) for site, part in sites.items())
+    table.to_parquet(tmp_path, partition_cols=["site"], index=False)
+    y, u = partitioned(tmp_path, Roles(input=["a", "b"]), Layout(id="Site"))
+    assert list(y.compute()["unique_id"]) == list(table["site"])
+    assert_allclose(u.compute()[["a", "b"]], table[["a", "b"]])
+    sites["a"].to_parquet(tmp_path / "stray.parquet")
+    with pytest.raises(pt.InputError, match=r"stray\.parquet is in no folder named site="):
+        partitioned(tmp_path, Roles(), Layout(id="site"))
 
 
 def test_a_killed_worker_costs_only_time(client, folder):

@@ -2,60 +2,109 @@
 
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from polytangle.base import ID, Array, Indices, InputError, whole_number
 from polytangle.data import records
+from polytangle.data.frames import Data, collected
+from polytangle.data.groups import Key
+from polytangle.data.records import Channels
 from polytangle.data.series import Scaling, Series
 from polytangle.data.times import read_timed
 from polytangle.models.fitted import Fitted
+from polytangle.models.saved import Estimator
 from polytangle.models.settings import Settings
 from polytangle.solvers.workers import Progress
-
-if TYPE_CHECKING:
-    from polytangle.estimators.estimator import Estimator
 
 CONTENDERS = ["model", "linear", "last value"]
 
 
 @dataclass(frozen=True, eq=False)
 class Backtest:
-    """`forecasts` has a row for each time and output: the truth, the model and the baselines."""
+    """The forecasts of a backtest, and their errors. Tables are in the library of the data."""
 
-    forecasts: pd.DataFrame
+    _table: pd.DataFrame
+    _outputs: Channels
 
-    def rmse(self, by: str | list[str] = "output") -> pd.DataFrame:
-        """The RMS errors in the data's units, grouped by columns such as "step" or "fold"."""
-        table = self.forecasts
+    @property
+    def forecasts(self) -> Data:
+        """A row for each time and output: its fold, its step, the truth and each contender."""
+        return self._outputs.in_library(self._table, None)
+
+    def rmse(self, by: str | list[str] = "output") -> Data:
+        """Return the RMS errors, in the data's units.
+
+        Args:
+            by: The columns of `forecasts` to group by, such as "step" or "fold".
+
+        Returns:
+            A row for each group, and a column for the model and for each baseline.
+
+        Example:
+            >>> model = pt.Forecaster("lags", order=1, lags=2, n_jobs=1)
+            >>> pt.backtest(model, np.sin(np.arange(60)), horizon=4, folds=1).rmse("step").shape
+            (4, 3)
+        """
+        return self._outputs.in_library(self._errors(by), None)
+
+    def _errors(self, by: str | list[str]) -> pd.DataFrame:
+        table = self._table
         squares = table.assign(**table[CONTENDERS].sub(table["truth"], axis=0) ** 2)
         return squares.groupby(by, sort=False)[CONTENDERS].mean() ** 0.5
 
     def __repr__(self) -> str:
-        table = self.forecasts
+        table, errors = self._table, self._errors("output").rename_axis(None)
         runs = (table["step"] == 1).sum() // table["output"].nunique()
         return (
             f"RMSE of {runs:,} runs of up to {table['step'].max():,} steps, from "
             f"{table['fold'].nunique()} fits to earlier rows\n"
-            + self.rmse().rename_axis(None).to_string(float_format="{:.3g}".format, col_space=11)
+            + errors.to_string(float_format="{:.3g}".format, col_space=11)
         )
 
 
 def backtest(
-    model: "Estimator", y: Any, u: Any = None, *, t: Any = None, horizon: int | None = None,
-    folds: int = 3, test: float = 0.3, progress: Progress | None = None, client: Any = None,
-) -> Backtest:  # fmt: skip
-    """Forecast the last `test` share of the time stamps, in runs of `horizon` steps.
+    model: Estimator,
+    y: Data,
+    u: Data = None,
+    *,
+    t: ArrayLike | None = None,
+    horizon: int | None = None,
+    folds: int = 3,
+    test: float = 0.3,
+    progress: Progress | None = None,
+    client: object = None,
+) -> Backtest:
+    """Forecast the last time stamps, each from a fit to the rows before it.
 
-    That stretch is cut into `folds` parts. For each, the settings of `model` and a linear baseline
-    are fitted afresh, scaling included, to the rows before it. `model` itself does not change.
-    With uneven times `t`, the model runs through them; the linear baseline takes rows as even.
+    Args:
+        model: A forecaster, which does not change. For each fold its settings and a linear
+            baseline are fitted afresh, scaling included.
+        y: The outputs, as in `Forecaster.fit`. A Dask frame is brought into memory.
+        u: The inputs, in the same form.
+        t: Uneven times. The model runs through them; the linear baseline takes rows as even.
+        horizon: The steps of each run. By default, those that the model was chosen for.
+        folds: The number of parts that the held-out stretch is cut into.
+        test: The share of the time stamps to hold out.
+        progress: Called with the stage, the work done, and its total.
+        client: A Dask client, whose workers then do the searches.
+
+    Returns:
+        The `forecasts` and their `rmse`, beside those of a linear model and of the last value.
+
+    Example:
+        >>> model = pt.Forecaster("lags", order=1, lags=2, n_jobs=1)
+        >>> result = pt.backtest(model, np.sin(np.arange(60)), horizon=4, folds=1)
+        >>> result.rmse()["model"].round(6).tolist()
+        [0.0]
     """
     from polytangle.search.fitting import fit_series
 
-    settings, (outputs, inputs) = model.checked(), map(records.Channels.of, "yu", (y, u))
+    settings, y, u = model.checked(), collected(y), collected(u)
+    outputs, inputs = Channels.of("y", y), Channels.of("u", u)
     linear = Settings("lags", order=1, warmup=settings.warmup, horizon=settings.horizon)
     linear.effort, linear.n_jobs = settings.effort, settings.n_jobs
     horizon = settings.horizon if horizon is None else whole_number("horizon", horizon, 1)
@@ -71,16 +120,17 @@ def backtest(
         horizon = horizon or fit.summary.horizon
         warmup = max(1, fit.model.warmup, baseline.model.warmup)
         rows, step = tiled(series, (fold == k) & (series.age >= warmup), horizon)
-        entrants = (
-            (fit, series) if gaps is None else with_gaps(fit, series, gaps),
-            (baseline, series),
-        )
-        values = [series.y[rows], *(runs(*entrant, rows, step) for entrant in entrants)]
-        columns = zip(["truth", *CONTENDERS], [*values, series.y[rows - step]], strict=True)
+        timed = (fit, series) if gaps is None else with_gaps(fit, series, gaps)
+        columns = {
+            "truth": series.y[rows],
+            "model": runs(*timed, rows, step),
+            "linear": runs(baseline, series, rows, step),
+            "last value": series.y[rows - step],
+        }
         table = labels.iloc[rows.repeat(outputs.count)]
         table = table.assign(fold=k, step=step.repeat(outputs.count), output=names[0] * len(rows))
-        tables.append(table.assign(**{name: x.ravel() for name, x in columns}))
-    return Backtest(pd.concat(tables, ignore_index=True))
+        tables.append(table.assign(**{name: x.ravel() for name, x in columns.items()}))
+    return Backtest(pd.concat(tables, ignore_index=True), outputs)
 
 
 def tiled(series: Series, chosen: np.ndarray, horizon: int) -> tuple[Indices, Indices]:
@@ -103,13 +153,14 @@ def with_gaps(fitted: Fitted, series: Series, gaps: Array) -> tuple[Fitted, Seri
     started: Any = fitted.model.dynamics
     scaling = fitted.model.u_scaling
     model = replace(
-        fitted.model, dynamics=replace(started, stepper=replace(started.stepper, timed=True)),
+        fitted.model,
+        dynamics=replace(started, stepper=replace(started.stepper, timed=True)),
         u_scaling=Scaling(np.append(scaling.mean, 0), np.append(scaling.deviation, 1)),
-    )  # fmt: skip
+    )
     return replace(fitted, model=model), replace(series, u=np.column_stack([series.u, gaps]))
 
 
-def _labels(read: dict[Any, records.Record]) -> pd.DataFrame:
+def _labels(read: dict[Key, records.Record]) -> pd.DataFrame:
     if len({isinstance(record.stamps[0], Real) for record in read.values()}) > 1:
         raise InputError("Only some records are dated. Give dates to all of them, or to none.")
     labels = pd.concat(pd.DataFrame({ID: key, "time": r.stamps}) for key, r in read.items())

@@ -1,54 +1,86 @@
 """One model for each of many series."""
 
+import warnings
+from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from joblib import Parallel, delayed
 
-from polytangle.base import InputError
-from polytangle.data.groups import about, paired
-from polytangle.estimators.estimator import warn
-from polytangle.estimators.forecaster import Forecaster
+from polytangle.base import InputError, PolytangleWarning
+from polytangle.data.frames import Data
+from polytangle.data.groups import Key, about, paired
+from polytangle.data.records import form_of
+from polytangle.models.saved import AnyEstimator, Estimator, Saved
 from polytangle.solvers.workers import Progress, start_workers
 
 WHAT = "a model for each record"
 
 
 def fit_each(
-    model: Forecaster, y: Any, u: Any = None, *, progress: Progress | None = None,
-    client: Any = None,
-) -> dict[Any, Forecaster]:  # fmt: skip
+    model: AnyEstimator,
+    y: Data,
+    u: Data = None,
+    *,
+    progress: Progress | None = None,
+    client: object = None,
+) -> dict[Key, AnyEstimator]:
     """Fit the settings of `model` to each record of a list or a long table.
 
-    The work goes to `n_jobs` processes, or to the workers of a Dask `client`. Returns the models by
-    id. A record that cannot be fitted is left out, and a warning names it.
+    Args:
+        model: A forecaster, which does not change. Its `n_jobs` processes share the records.
+        y: The outputs. A Dask frame is brought into memory.
+        u: The inputs, in the same form.
+        progress: Called with the stage, the number of records done, and their total.
+        client: A Dask client, whose workers then do the fits.
+
+    Returns:
+        The models by id. A record that cannot be fitted is left out, and a warning names it.
+
+    Example:
+        >>> waves = [np.sin(pace * np.arange(40)) for pace in (0.3, 0.7)]
+        >>> models = pt.fit_each(pt.Forecaster("lags", order=1, lags=2, n_jobs=1), waves)
+        >>> models[1].forecast(1).round(3)
+        array([0.271])
     """
     pairs, cores = paired(y, u), model.checked().n_jobs
-    task = partial(_fit, replace(model, n_jobs=1))
+    task = partial(_fit, _unfitted(model))
     with start_workers(1, progress, client) as workers:
         if client:
             results = workers.map(WHAT, task, pairs.values())
         else:
             results = []
-            for result in Parallel(cores or -1, return_as="generator")(
-                map(delayed(task), pairs.values())
-            ):
+            parallel = Parallel(cores or -1, return_as="generator")
+            for result in parallel(map(delayed(task), pairs.values())):
                 results.append(result)
                 workers.progress(WHAT, len(results), len(pairs))
-    by_id = dict(zip(pairs, results, strict=True))
-    notes = [about(key, note) for key, (_, note) in by_id.items() if note]
-    models = {key: fitted for key, (fitted, _) in by_id.items() if fitted}
+    models, notes = {}, []
+    library, resolution = form_of(y)
+    for key, (saved, note) in zip(pairs, results, strict=True):
+        if note:
+            notes.append(about(key, note))
+        if saved:
+            outputs = replace(saved.outputs, library=library, resolution=resolution)
+            models[key] = _unfitted(model)
+            models[key].saved_ = replace(saved, outputs=outputs)
     if not models:
         raise InputError(f"No record could be fitted. {notes[0]}")
-    warn("\n".join(notes))
+    if notes:
+        warnings.warn("\n".join(notes), PolytangleWarning, stacklevel=2)
     return models
 
 
-def _fit(settings: Forecaster, record: tuple[Any, Any]) -> tuple[Forecaster | None, str]:
-    model = replace(settings)
+def _unfitted(model: AnyEstimator) -> AnyEstimator:
+    """Copy the settings, for one core."""
+    fresh = copy(model)
+    vars(fresh).pop("saved_", None)
+    vars(fresh).update(n_jobs=1)
+    return fresh
+
+
+def _fit(model: Estimator, record: tuple[Data, ...]) -> tuple[Saved | None, str]:
+    y, u = record
     try:
-        model.saved_, note = model.fit_quietly(*record, None, None, None)
+        return model.fit_quietly(y, u, None, None, None)
     except (ValueError, MemoryError) as error:  # bad input, or linear algebra that failed on it
         return None, f"left out. {error}"
-    return model, note

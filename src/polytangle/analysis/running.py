@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from polytangle.base import Array, InputError, require_memory, whole_number
-from polytangle.data.clock import require_consecutive, require_future
+from polytangle.data.frames import is_foreign, stamps_of
 from polytangle.data.groups import about, naming, paired, split
 from polytangle.data.records import Record, ending, read_inputs, read_record, read_table
 from polytangle.data.series import Series
+from polytangle.data.stamps import follows, future, require_consecutive
 from polytangle.models.fitted import Fitted
 from polytangle.models.saved import Saved
 
@@ -47,9 +48,7 @@ def _forecast(saved: Saved, steps: int, history: Any, u_history: Any, u: Any) ->
     width = 4 * (saved.outputs.count + saved.inputs.count)
     require_memory(steps * width, f"A run of {steps:,} steps", "Forecast in shorter pieces.")
     drive = read_inputs(saved.inputs, u, steps, "u", "one for each future step")
-    index = clock.after(steps) if clock else None
-    if isinstance(u, pd.Series | pd.DataFrame):
-        require_future(u.index, index, clock)
+    index = future(clock, steps, stamps_of(u))
     y, note = _run(saved, past, drive, 0)
     return saved.outputs.wrap(y, index, flat), note
 
@@ -57,10 +56,10 @@ def _forecast(saved: Saved, steps: int, history: Any, u_history: Any, u: Any) ->
 def simulate(saved: Saved, u: Any, y0: Any) -> tuple[Any, str]:
     if u is None:
         raise InputError("simulate needs inputs. For a model without any, use forecast.")
-    u, (y, _, stamps, flat) = _single(u), saved.outputs.read(_single(y0), "y0")
-    index = u.index if isinstance(u, pd.Series | pd.DataFrame) else None
-    rows = len(read_table(u, "u").values if index is None else index)
-    drive = read_inputs(saved.inputs, u, rows, "u", "one for each step")
+    given, (y, _, stamps, flat) = _single(u), saved.outputs.read(_single(y0), "y0")
+    index = stamps_of(given)
+    rows = len(given if index is not None or is_foreign(given) else read_table(given, "u").values)
+    drive = read_inputs(saved.inputs, given, rows, "u", "one for each step")
     if len(drive) < len(y):
         raise InputError(f"u has {len(drive)} rows, but must include the {len(y)} rows of y0.")
     if index is not None:
@@ -69,7 +68,8 @@ def simulate(saved: Saved, u: Any, y0: Any) -> tuple[Any, str]:
             raise InputError("y0 and u start with different indexes. Include the rows of y0 in u.")
     past = _warmup(saved, Series.of(y, drive[: len(y)]), "y0")
     run, note = _run(saved, past, drive[len(y) :], len(y))
-    return saved.outputs.wrap(np.concatenate([y, run]), index, flat), note
+    result = saved.outputs.wrap(np.concatenate([y, run]), index, flat)
+    return saved.outputs.in_library(result, u), note
 
 
 def continued(saved: Saved, record: Record) -> Record:
@@ -80,7 +80,7 @@ def continued(saved: Saved, record: Record) -> Record:
         last = clock.after(len(new))[-1]
         last = last.item() if clock.kind == "number" else str(last)
         record = record._replace(clock=replace(clock, last=last))
-    elif clock and not clock.goes_on_at(record.stamps[0]):
+    elif clock and not follows(clock, record.stamps):
         return record
     age = new.age + len(old) * (new.age == np.arange(len(new)))
     rows = np.vstack([old.y, new.y]), np.vstack([old.u, new.u]), np.append(old.age, age)

@@ -13,6 +13,7 @@ from polytangle.cli.console import say, working
 from polytangle.cli.data import Data
 from polytangle.cli.options import Roles
 from polytangle.cli.output import check_no_measurements, check_target, show, write_records
+from polytangle.data.frames import indexed, to_pandas
 from polytangle.data.groups import about, naming
 from polytangle.estimators.estimator import Estimator
 from polytangle.estimators.forecaster import load
@@ -55,7 +56,8 @@ def forecast(
                 with warnings.catch_warnings(action="ignore"):  # the forecast has said it all
                     parts["_lower"], parts["_upper"] = model.interval(count, level, *given)
         names = [name + suffix for suffix in parts for name in summary.outputs]
-        runs[key] = pd.concat(map(pd.DataFrame, parts.values()), axis=1).set_axis(names, axis=1)
+        tables = [pd.DataFrame(to_pandas(indexed(part))) for part in parts.values()]
+        runs[key] = pd.concat(tables, axis=1).set_axis(names, axis=1)
     write_records(runs, to, layout)
 
 

@@ -1,46 +1,49 @@
 """Several records at once: a list, or a long table with a column of ids."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TypeAlias
 
 import pandas as pd
 
 from polytangle.base import ID, InputError
+from polytangle.data.frames import TIME, Data, collected, columns_of, indexed, is_foreign, to_pandas
+from polytangle.data.stamps import is_sorted
 
-TIME = "ds"
-
-
-def is_long(data: Any) -> bool:
-    return isinstance(data, pd.DataFrame) and ID in data
+Key: TypeAlias = Hashable  # an id, a place in a list, or None for a lone record
 
 
-def split(data: Any) -> dict[Any, Any]:
+def is_long(data: Data) -> bool:
+    return ID in columns_of(data)
+
+
+def is_list(data: Data) -> bool:
+    """Whether this is a list of records, rather than of rows."""
+    if not isinstance(data, list | tuple):
+        return False
+    return any(getattr(part, "ndim", 0) or is_foreign(part) for part in data[:1])
+
+
+def split(data: Data) -> dict[Key, Data]:
     """Return the records by id. Those of a list are numbered, and a lone one has the id None."""
-    if isinstance(data, list | tuple) and any(getattr(part, "ndim", 0) for part in data[:1]):
-        return dict(enumerate(map(_timed, data)))
-    if not is_long(data):
-        return {None: _timed(data)}
+    if is_list(data):
+        return dict(enumerate(map(indexed, data)))
+    if not is_long(data := collected(data)):
+        return {None: indexed(data)}
+    data = to_pandas(data)
     if data[ID].isna().any() or data.empty:
         raise InputError(f"A long table needs rows, each with its {ID}. Fill in or drop the rest.")
-    data = _timed(data)
-    timed = data.index.name is not None or data.index.dtype.kind not in "iu"
-    return {
-        key: part.drop(columns=ID).sort_index()
-        if timed
-        else part.drop(columns=ID).reset_index(drop=True)
-        for key, part in data.groupby(ID, sort=False, observed=True)
-    }
+    groups = indexed(data).groupby(ID, sort=False, observed=True)
+    return {key: _in_order(part.drop(columns=ID)) for key, part in groups}
 
 
-def paired(y: Any, *others: Any) -> dict[Any, Any]:
+def paired(y: Data, *others: Data) -> dict[Key, tuple[Data, ...]]:
     """Give each record of `y` the matching record of each of the `others`, or None."""
     parts = [split(y)]
     parts += [dict.fromkeys(parts[0]) if other is None else split(other) for other in others]
     for part in parts:
-        if (absent := [key for key in parts[0] if key not in part]) or (
-            len(part) > len(parts[0]) and not is_long(y)
-        ):
+        absent = [key for key in parts[0] if key not in part]
+        if absent or (len(part) > len(parts[0]) and not is_long(y)):
             which = f", and lack {absent[0]!r}" if absent and absent[0] is not None else ""
             raise InputError(
                 f"The outputs have {len(parts[0])} records; the inputs have {len(part)}{which}. "
@@ -49,7 +52,7 @@ def paired(y: Any, *others: Any) -> dict[Any, Any]:
     return {key: tuple(part[key] for part in parts) for key in parts[0]}
 
 
-def gathered(results: dict[Any, Any], long: bool) -> Any:
+def gathered(results: Mapping[Key, Data], long: bool) -> Data:
     """Undo `split`."""
     if not long:
         return results[None] if None in results else list(results.values())
@@ -59,7 +62,7 @@ def gathered(results: dict[Any, Any], long: bool) -> Any:
 
 
 @contextmanager
-def naming(key: Any) -> Iterator[None]:
+def naming(key: Key) -> Iterator[None]:
     """Say which record an error concerns."""
     try:
         yield
@@ -67,21 +70,12 @@ def naming(key: Any) -> Iterator[None]:
         raise InputError(about(key, error)) from None
 
 
-def about(key: Any, message: object) -> str:
+def about(key: Key, message: object) -> str:
     return str(message) if key is None else f"Record {key!r}: {message}"
 
 
-def _timed(data: Any) -> Any:
-    """Index a table by its column of dates or times, and read dates that are text."""
-    if not isinstance(data, pd.Series | pd.DataFrame) or isinstance(data.index, pd.DatetimeIndex):
-        return data
-    kinds = data.dtypes.items() if data.ndim == 2 else ()
-    times = [name for name, kind in kinds if name == TIME or kind.kind == "M"]
-    data = data.set_index(times[0]) if times else data
-    if data.index.inferred_type not in ("string", "date"):
-        return data
-    with suppress(ValueError):
-        return data.set_axis(pd.to_datetime(data.index, format="ISO8601"))
-    if times:
-        raise InputError(f"{TIME} holds text that is not YYYY-MM-DD. Convert it to dates.")
-    return data
+def _in_order(record: pd.DataFrame) -> pd.DataFrame:
+    """Sort one record of a long table by its times, or else number its rows."""
+    if record.index.name is None and record.index.dtype.kind in "iu":
+        return record.reset_index(drop=True)
+    return record if is_sorted(record.index) else record.sort_index(kind="stable")

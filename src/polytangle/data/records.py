@@ -1,16 +1,19 @@
-"""From the caller's arrays and pandas objects to a `Series`, and back."""
+"""From the caller's arrays and frames to a `Series`, and back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from polytangle.base import Array, InputError, require_memory
-from polytangle.data.clock import Clock, read_index
-from polytangle.data.groups import is_long, naming, paired, split
+from polytangle.data import frames
+from polytangle.data.clock import Clock
+from polytangle.data.frames import Data, Pandas
+from polytangle.data.groups import Key, gathered, is_list, is_long, naming, paired, split
 from polytangle.data.series import Series, ages
+from polytangle.data.stamps import read_index
 
 LARGEST = 1e100
 ENDS = np.fmin, np.fmax  # they pass over NaN, and need no copy
@@ -18,18 +21,19 @@ ENDS = np.fmin, np.fmax  # they pass over NaN, and need no copy
 
 class Sheet(NamedTuple):
     values: Array  # (rows, columns)
-    labels: tuple[str | int, ...] | None  # of a pandas object that has them
+    labels: tuple[str | int, ...] | None  # of a frame, or of a series that has a name
     stamps: pd.Index | None
     flat: bool
 
 
-def read_table(data: Any, what: str) -> Sheet:
+def read_table(data: Data, what: str) -> Sheet:
     """Read one record. Missing values stay NaN; whatever else is no finite number is refused.
 
     The values may be a view of the caller's array.
     """
+    data, stamps = _with_stamps(data)
     try:
-        flat, pandas = np.ndim(data) == 1, isinstance(data, pd.Series | pd.DataFrame)
+        flat = np.ndim(data) == 1
     except ValueError:
         raise InputError(
             f"The rows of {what} differ in length. For records, pass arrays."
@@ -40,7 +44,7 @@ def read_table(data: Any, what: str) -> Sheet:
             "such arrays for separate records."
         )
     require_memory(int(np.size(data)), what, "Pass fewer rows, or fit a Dask frame.")
-    frame = pd.DataFrame(data, copy=False)
+    require_real(frame := pd.DataFrame(data, copy=False), what)
     numeric = all(dtype.kind in "biuf" for dtype in frame.dtypes)
     values = (frame if numeric else frame.map(_number)).astype(float).to_numpy()
     labels = tuple(c if isinstance(c, int) else str(c) for c in frame.columns.tolist())
@@ -51,13 +55,28 @@ def read_table(data: Any, what: str) -> Sheet:
             f"{what} has '{frame.iat[row, k]}' in row {row + 1}, column {labels[k]!r}. Values "
             f"must be real numbers within ±{LARGEST:g}. Correct it, or leave the column out."
         )
-    named = pandas and not (flat and data.name is None)
+    named = isinstance(data, Pandas) and not (flat and data.name is None)
     if len(set(labels)) < len(labels):
         raise InputError(f"{what} repeats a column name: {list(labels)}. Rename the columns.")
-    return Sheet(values, labels if named else None, frame.index if pandas else None, flat)
+    return Sheet(values, labels if named else None, stamps, flat)
 
 
-def _number(cell: Any) -> float:
+def require_real(data: Data, what: str) -> None:
+    dtypes = data.dtypes if isinstance(data, pd.DataFrame) else [getattr(data, "dtype", None)]
+    if any(getattr(dtype, "kind", None) == "c" for dtype in dtypes):
+        raise InputError(
+            f"Complex data not supported: split {what} into its real and imaginary parts, as "
+            "separate columns. For an array z, pass np.column_stack([z.real, z.imag])."
+        )
+
+
+def _with_stamps(data: Data) -> tuple[Data, pd.Index | None]:
+    """Convert a frame of another library. It has stamps only if it has a column of them."""
+    data = frames.indexed(data) if frames.is_foreign(data) else data
+    return frames.to_pandas(data), frames.stamps_of(data)
+
+
+def _number(cell: Data) -> float:
     try:
         return float(cell)
     except (TypeError, ValueError, OverflowError):
@@ -73,12 +92,14 @@ class Channels:
     labels: tuple[str | int, ...] | None
     flat: bool
     long: bool = False  # whether they came as a long table of several series
+    library: str = "pandas"  # of their frame or series
+    resolution: str | None = None  # of the dates of another library, such as "ms", or "D" for days
 
     @classmethod
-    def of(cls, letter: str, data: Any) -> Self:
-        parts = split(data)
+    def of(cls, letter: str, data: Data) -> Self:
         if data is None:
             return cls(letter, 0, None, False)
+        parts = split(data := frames.collected(data))
         table = max((read_table(x, letter) for x in parts.values()), key=lambda t: len(t.values))
         rows, count = table.values.shape
         if count > rows > 0:
@@ -86,7 +107,8 @@ class Channels:
                 f"{letter} has {rows} rows and {count} channels. Time must run down the rows: "
                 "transpose it, or pass separate records as a list of arrays."
             )
-        return cls(letter, count, table.labels, table.flat, is_long(data) and len(parts) > 1)
+        long = is_long(data) and len(parts) > 1
+        return cls(letter, count, table.labels, table.flat, long, *form_of(data))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -94,8 +116,9 @@ class Channels:
             return tuple(map(str, self.labels))
         return tuple(self.letter + (str(k) if self.count > 1 else "") for k in range(self.count))
 
-    def read(self, data: Any, what: str) -> Sheet:
+    def read(self, data: Data, what: str) -> Sheet:
         """Read these channels, matched by name where both sides have names."""
+        data, stamps = _with_stamps(data)
         flat = isinstance(data, pd.Series)
         named = isinstance(data, pd.DataFrame) or (flat and data.name is not None)
         if self.labels is not None and named:
@@ -104,8 +127,8 @@ class Channels:
                 raise InputError(
                     f"{what} lacks the columns {missing}; it has {list(frame)}. Add or rename them."
                 )
-            return read_table(frame[list(self.names)], what)._replace(flat=flat)
-        table = read_table(data, what)
+            return read_table(frame[list(self.names)], what)._replace(flat=flat, stamps=stamps)
+        table = read_table(data, what)._replace(stamps=stamps)
         if not len(table.values):
             return table._replace(values=np.empty((0, self.count)))
         if table.values.shape[1] != self.count:
@@ -115,13 +138,31 @@ class Channels:
             )
         return table
 
-    def wrap(self, values: Array, index: pd.Index | None, flat: bool) -> Any:
-        """Return values in the caller's form: pandas if there is an index."""
+    def wrap(self, values: Array, index: pd.Index | None, flat: bool) -> Array | Pandas:
+        """Return values as a pandas object if there is an index, or else as an array."""
         if index is None:
             return values[:, 0] if flat else values
         if flat:
             return pd.Series(values[:, 0], index, name=self.labels[0] if self.labels else None)
         return pd.DataFrame(values, index, list(self.labels or self.names))
+
+    def returned(self, results: Mapping[Key, Array | Pandas], like: Data) -> Data:
+        """Return each record's result in the form and library of `like`, or else of the fit."""
+        if is_long(like):
+            return self.in_library(gathered(results, long=True), like)
+        return gathered({key: self.in_library(x, like) for key, x in results.items()}, long=False)
+
+    def in_library(self, result: Array | Pandas, like: Data) -> Data:
+        library, resolution = (self.library, self.resolution) if like is None else form_of(like)
+        if library != "pandas" and isinstance(result, np.ndarray):
+            result = self.wrap(np.c_[result], pd.RangeIndex(len(result)), result.ndim == 1)
+        return frames.from_pandas(result, library, resolution)
+
+
+def form_of(data: Data) -> tuple[str, str | None]:
+    """Return the library of the caller's data, and the resolution of its dates."""
+    first = data[0] if is_list(data) else data
+    return frames.library_of(first), frames.resolution_of(first)
 
 
 class Record(NamedTuple):
@@ -129,21 +170,28 @@ class Record(NamedTuple):
 
     series: Series
     stamps: pd.Index
-    clock: Clock | None  # of a pandas object
+    clock: Clock | None  # if the rows came with an index or with stamps
     flat: bool
 
 
 def read_record(
-    outputs: Channels, inputs: Channels, y: Any, u: Any, names: tuple[str, str],
+    outputs: Channels,
+    inputs: Channels,
+    y: Data,
+    u: Data,
+    names: tuple[str, str],
     usual: Clock | None,
-) -> Record:  # fmt: skip
+) -> Record:
     values, _, index, flat = outputs.read(y, names[0])
     if not len(values):
         raise InputError(f"{names[0]} has no rows. Give the measurements.")
     drive = read_inputs(inputs, u, len(values), names[1], f"one for each row of {names[0]}")
+    given = frames.stamps_of(u)
+    if index is None and frames.is_foreign(y):  # which has no index, so that u may hold the stamps
+        index = given
     if index is None:
         return Record(Series.of(values, drive), pd.RangeIndex(len(values)), None, flat)
-    if isinstance(u, pd.Series | pd.DataFrame) and not index.equals(u.index):
+    if given is not None and not index.equals(given):
         raise InputError(f"{names[0]} and {names[1]} have different indexes. Align them first.")
     gaps, clock = read_index(index, usual)
     first = np.zeros(len(values), bool)
@@ -153,8 +201,8 @@ def read_record(
 
 
 def read_records(
-    outputs: Channels, inputs: Channels, y: Any, u: Any, usual: Clock | None = None
-) -> dict[Any, Record]:
+    outputs: Channels, inputs: Channels, y: Data, u: Data, usual: Clock | None = None
+) -> dict[Key, Record]:
     """Read every record, by id. All keep the pace of the `usual` clock, or of the longest."""
     pairs, read = paired(y, u), {}
     for key in sorted(pairs, key=lambda key: -np.size(pairs[key][0]) if len(pairs) > 1 else 0):
@@ -166,18 +214,18 @@ def read_records(
 
 
 def read_series(
-    outputs: Channels, inputs: Channels, y: Any, u: Any, usual: Clock | None = None
+    outputs: Channels, inputs: Channels, y: Data, u: Data, usual: Clock | None = None
 ) -> Series:
     """Read every record, and join their complete rows."""
     return join(record.series for record in read_records(outputs, inputs, y, u, usual).values())[0]
 
 
-def read_inputs(inputs: Channels, u: Any, rows: int, what: str, which: str) -> Array:
+def read_inputs(inputs: Channels, u: Data, rows: int, what: str, which: str) -> Array:
     if u is None and inputs.count:
         raise InputError(
             f"The model has inputs {list(inputs.names)}, so {what} needs {rows} rows, {which}."
         )
-    if u is not None and np.size(u) and not inputs.count:
+    if u is not None and not inputs.count and np.size(frames.to_pandas(u)):
         raise InputError(f"The model was fitted without inputs. Drop {what}, or fit with u.")
     values = np.empty((rows, 0)) if u is None else inputs.read(u, what).values
     if len(values) != rows:
@@ -188,11 +236,11 @@ def read_inputs(inputs: Channels, u: Any, rows: int, what: str, which: str) -> A
 def join(parts: Iterable[Series]) -> tuple[Series, np.ndarray]:
     """Lay records end to end, split wherever a value is missing. Also say which rows are kept."""
     y, u, age = map(_joined, zip(*((part.y, part.u, part.age) for part in parts), strict=True))
-    complete: Any = ~(np.isnan(y).any(axis=1) | np.isnan(u).any(axis=1))
+    complete = ~(np.isnan(y).any(axis=1) | np.isnan(u).any(axis=1))
     return Series(y, u, age).select(complete), complete
 
 
-def _joined(parts: tuple[Any, ...]) -> Any:
+def _joined(parts: tuple[np.ndarray, ...]) -> np.ndarray:
     return np.ascontiguousarray(np.concatenate(parts) if parts[1:] else parts[0])
 
 

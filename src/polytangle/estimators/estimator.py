@@ -10,7 +10,7 @@ import numpy as np
 
 from polytangle.analysis import backtests, running
 from polytangle.base import Array, InputError, PolytangleWarning, whole_number
-from polytangle.data import groups, records
+from polytangle.data import records
 from polytangle.data.records import Channels, Record
 from polytangle.data.series import Series
 from polytangle.data.times import read_timed
@@ -42,8 +42,8 @@ class Estimator(ABC):
     ) -> Self:  # fmt: skip
         """Fit outputs `y` and inputs `u`, of which row t of one pairs with row t of the other.
 
-        Each is a (rows,) or (rows, channels) array or a pandas object. Separate records come as a
-        list of them, or as a long table. A missing value or a gap in time splits a record.
+        Each is a (rows,) or (rows, channels) array, or a frame or series. Separate records come as
+        a list of them, or as a long table. A missing value or a gap in time splits a record.
         `t` gives the rows' times as numbers. If they are uneven, the model is a flow, and it
         forecasts at their median step. With dynamics="flow", an index of numbers can be uneven too.
         With a Dask `client` its workers do the search. Dask frames may be larger than memory.
@@ -77,7 +77,7 @@ class Estimator(ABC):
         """
         runs, note = running.forecasts(self._saved, steps, history, u_history, u)
         warn(note)
-        return groups.gathered(runs, groups.is_long(history))
+        return self._saved.outputs.returned(runs, history)
 
     def interval(
         self, steps: int, level: float = 0.9, history: Any = None, u: Any = None,
@@ -91,9 +91,8 @@ class Estimator(ABC):
         runs, note = running.forecasts(self._saved, steps, history, u_history, u)
         warn(note)
         lower, upper = (
-            groups.gathered(
-                {key: run + side.reshape(run.shape) for key, run in runs.items()},
-                groups.is_long(history),
+            self._saved.outputs.returned(
+                {key: run + side.reshape(run.shape) for key, run in runs.items()}, history
             )
             for side in (-widths, widths)
         )

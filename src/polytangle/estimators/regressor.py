@@ -8,7 +8,8 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from polytangle.base import Array, InputError
-from polytangle.data.records import Channels, read_table
+from polytangle.data.frames import to_pandas
+from polytangle.data.records import Channels, read_table, require_real
 from polytangle.data.series import Series
 from polytangle.entropy.marginals import Marginals
 from polytangle.models.settings import Settings
@@ -45,6 +46,8 @@ class PolynomialRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Fit (rows, features) `X` to (rows,) or (rows, outputs) `y`."""
         settings = Settings("lags", lags=(), input_lags=0, warmup=0, **self.get_params()).checked()
+        require_real(X := to_pandas(X), "X")
+        require_real(y := to_pandas(y), "y")
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, ensure_min_samples=2)
         x, outputs = read_table(X, "X").values, read_table(y, "y")
         rows = np.random.default_rng(settings.random_state).permutation(len(x))
@@ -60,6 +63,7 @@ class PolynomialRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Array:
         check_is_fitted(self)
+        require_real(X := to_pandas(X), "X")
         y = self.fitted_.program(read_table(validate_data(self, X, reset=False), "X").values)
         return y[:, 0] if self._flat else y
 

@@ -54,9 +54,9 @@ KINDS = {
     "neural_settings": _kind(
         NeuralSettings, f"{_SETTINGS} cell hidden_size updates batch_size learning_rate"
     ),
-    "channels": _kind(Channels, "letter count labels flat long"),
+    "channels": _kind(Channels, "letter count labels flat long library resolution"),
     "series": _kind(Series, "y u age"),
-    "clock": _kind(Clock, "last step zone name", stamps="kind"),
+    "clock": _kind(Clock, "last step zone name day weekdays holidays", stamps="kind"),
     "fit": _kind(Fitted, _FIT),
     "neural_fit": _kind(NeuralFitted, _FIT),
     "summary": _kind(

@@ -1,20 +1,21 @@
 """Fit one lag model to more rows than memory holds, on Dask.
 
 The form is chosen on a sample. Gauss-Newton then moves the weights to fit every row: each partition
-is reduced, where it lies, to the triangle of a QR, and only those triangles travel.
+is reduced, where it lies, to the R factor of a QR, and only those factors travel.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from polytangle.base import Array, InputError
 from polytangle.data import records
 from polytangle.data.clock import Clock
-from polytangle.data.groups import naming
+from polytangle.data.frames import Data
+from polytangle.data.groups import Key, naming
 from polytangle.data.records import Channels
 from polytangle.data.series import Series
 from polytangle.models.dynamics import Scaled
@@ -34,9 +35,10 @@ SAMPLED = 8  # partitions that they come from
 ROUNDS = 4
 
 
-class Glimpse(NamedTuple):
-    """What is brought back from a partition."""
+class PartitionSample(NamedTuple):
+    """The rows that are brought back from a partition, and its counts."""
 
+    ids: set[Key]
     rows: int
     incomplete: int
     check: Series  # its first rows, which no weight is fitted to
@@ -52,30 +54,37 @@ class Reader:
     clock: Clock | None
 
     @classmethod
-    def of(cls, y: Any, u: Any) -> "Reader | None":
+    def of(cls, y: Data, u: Data) -> "Reader | None":
         if not len(y):
             return None
         channels = Channels.of("y", y), Channels.of("u", u)
         return cls(*channels, [*records.read_records(*channels, y, u).values()][-1].clock)
 
-    def read(self, number: int, y: Any, u: Any) -> list[records.Record]:
+    def read(self, number: int, y: Data, u: Data) -> dict[Key, records.Record]:
         with naming(f"partition {number + 1}"):
-            return [*records.read_records(self.outputs, self.inputs, y, u, self.clock).values()]
+            return records.read_records(self.outputs, self.inputs, y, u, self.clock)
 
-    def glimpse(self, number: int, y: Any, u: Any, quota: int) -> Glimpse | None:
+    def sample(self, number: int, y: Data, u: Data, quota: int) -> PartitionSample | None:
         if not len(y):
             return None
         read = self.read(number, y, u)
-        series, complete = records.join(record.series for record in read)
+        series, complete = records.join(record.series for record in read.values())
         rows, quota = np.arange(len(series)), min(quota, 4 * len(series) // 5)
-        return Glimpse(
-            len(series), int((~complete).sum()), series.select(rows < quota // 4),
-            series.select(rows >= len(rows) - quota), records.ending(read[-1].series, quota),
-            read[-1].clock,
-        )  # fmt: skip
+        *_, last = read.values()
+        return PartitionSample(
+            ids=set(read),
+            rows=len(series),
+            incomplete=int((~complete).sum()),
+            check=series.select(rows < quota // 4),
+            sample=series.select(rows >= len(rows) - quota),
+            ending=records.ending(last.series, quota),
+            clock=last.clock,
+        )
 
-    def triangle(self, number: int, y: Any, u: Any, skip: int, model: Scaled, steps: int) -> Array:
-        series, _ = records.join(record.series for record in self.read(number, y, u))
+    def r_factor(
+        self, number: int, y: Data, u: Data, skip: int, model: Scaled, steps: int
+    ) -> Array:
+        series, _ = records.join(record.series for record in self.read(number, y, u).values())
         series = model.standardised(series.select(np.arange(len(series)) >= skip))
         starts, weights = tiles(series, model.warmup, steps), weights_of(model)
         if not len(starts):
@@ -85,7 +94,7 @@ class Reader:
 
 
 def fit_partitions(
-    settings: Settings, y: Any, u: Any, progress: Progress | None, client: Any
+    settings: Settings, y: Data, u: Data, progress: Progress | None, client: object
 ) -> tuple[Saved, str]:
     """Fit Dask frames or series, of which each partition is a record. Also return any losses."""
     import dask
@@ -101,35 +110,37 @@ def fit_partitions(
     sampled = {*spread(np.arange(len(parts)), SAMPLED - 1).tolist(), len(parts) - 1}
     report("a sample", 0, 1)
     quotas = [SAMPLE // len(sampled) * (k in sampled) for k in range(len(parts))]
-    glimpse = dask.delayed(reader.glimpse)
-    glimpses = compute(*(glimpse(k, *parts[k], quota) for k, quota in enumerate(quotas)))
-    found = {k: own for k, own in enumerate(glimpses) if own}
+    take = dask.delayed(reader.sample)
+    samples = compute(*(take(k, *parts[k], quota) for k, quota in enumerate(quotas)))
+    found = {k: own for k, own in enumerate(samples) if own}
     sample, check = (
         records.join(getattr(s, name) for s in found.values())[0] for name in ("sample", "check")
     )
     names = reader.outputs.names, reader.inputs.names
     fitted = fit_series(replace(settings, dynamics="lags"), sample, names, progress, None, client)
 
-    def triangle(model: Scaled, steps: int) -> Array:
+    def r_factor(model: Scaled, steps: int) -> Array:
         report(f"all {len(parts):,} partitions", 0, 1)
-        task = dask.delayed(partial(reader.triangle, model=model, steps=steps))
-        level = [task(k, *parts[k], len(glimpse.check)) for k, glimpse in found.items()]
+        task = dask.delayed(partial(reader.r_factor, model=model, steps=steps))
+        level = [task(k, *parts[k], len(own.check)) for k, own in found.items()]
         while len(level) > 1:
             level = [dask.delayed(_merged)(*level[k : k + 4]) for k in range(0, len(level), 4)]
         return compute(*level)[0]
 
-    fitted = _corrected(fitted, check, triangle)
+    fitted = _corrected(fitted, check, r_factor)
     *_, last = found.values()
     windows = sum(max(s.rows - len(s.check) - fitted.model.warmup, 0) for s in found.values())
     fitted = replace(fitted, summary=replace(fitted.summary, windows=windows))
     ending = records.ending(last.ending, fitted.model.warmup) if len(last.ending) else last.ending
     span = last.clock.span if last.clock else 1.0
-    lost = sum(glimpse.incomplete for glimpse in found.values())
-    note = f"Rows with missing values, which split the data: {lost:,}." * bool(lost)
-    return Saved(settings, fitted, reader.outputs, reader.inputs, ending, last.clock, span), note
+    lost = sum(own.incomplete for own in found.values())
+    note = f"Rows with missing values, which split the data: {lost:,}." if lost else ""
+    ids = {key for own in found.values() for key in own.ids}
+    outputs = replace(reader.outputs, long=len(ids) > 1)
+    return Saved(settings, fitted, outputs, reader.inputs, ending, last.clock, span), note
 
 
-def _parts(y: Any, u: Any) -> list[tuple[Any, Any]]:
+def _parts(y: Data, u: Data) -> list[tuple[Data, Data]]:
     if u is not None and getattr(u, "npartitions", None) != y.npartitions:
         raise InputError("y and u are partitioned differently. Take both from one Dask frame.")
     # Optimising would fuse partitions, and differently for y and for u.
@@ -138,8 +149,8 @@ def _parts(y: Any, u: Any) -> list[tuple[Any, Any]]:
 
 
 @one_blas_thread()
-def _merged(*triangles: Array) -> Array:
-    return update_r_factor(None, np.vstack(triangles))
+def _merged(*factors: Array) -> Array:
+    return update_r_factor(None, np.vstack(factors))
 
 
 def _corrected(fitted: Fitted, check: Series, triangle: Callable[[Scaled, int], Array]) -> Fitted:
