@@ -55,6 +55,7 @@ CALENDARS = {
     "last working day": dates("2020", "BME"),
     "third Friday": dates("2020", "WOM-3FRI"),
     "fortnights": dates("2020", "2W"),
+    "years long ago": pd.date_range("0900", periods=63, freq="YS", unit="s"),
     "30 days": dates("2020", "30D"),
     "25 hours": dates("2020", "25h"),
     "working hours": dates("2024", "bh"),
@@ -123,6 +124,9 @@ def test_rounded_numbers_are_regular(rate, digits):
     assert clock.step == pytest.approx(1 / rate, rel=1e-4)
     assert_allclose(clock.after(3), exact[300:], atol=0.5 / 10**digits)
     assert list(read(stamps.delete(range(50, 53)))[0]) == [50]
+    for start in range(6):
+        gaps, short = read(stamps[start : start + 5], clock)
+        assert (len(gaps), short.step) == (0, clock.step)
 
 
 @pytest.mark.parametrize(
@@ -150,6 +154,11 @@ def test_a_duplicate_is_told_from_disorder(index):
         read(index.insert(4, index[3]))
     with pytest.raises(pt.InputError, match=r"row 3 does not come after .* Sort"):
         read(index[[0, 2, 1, 3]])
+
+
+def test_a_frequency_may_be_a_plain_offset():
+    index = dates("2024-01-15", pd.DateOffset(months=1))
+    assert list(read_index(index[:60])[1].after(3)) == list(index[60:])
 
 
 def test_declared_holidays_are_skipped():

@@ -247,7 +247,7 @@ STAMPS = np.arange(120.0)
         (lambda: quick().fit([Y, Y], [U, U[1:]]), "Record 1: u has 119 rows"),
         (lambda: quick().fit([Y, Y], U), "2 records; the inputs have 1"),
         (lambda: quick().fit(pd.Series(Y, DAYS), pd.Series(U)), "different indexes"),
-        (lambda: quick().fit(pd.Series(Y, STAMPS.clip(1))), "row 2 does not come after"),
+        (lambda: quick().fit(pd.Series(Y, STAMPS.clip(1))), "row 2 repeats that of row 1"),
         (lambda: quick().fit(pd.Series(Y, STAMPS + 0.5 * (STAMPS > 8))), "row 10 is off"),
         (lambda: quick().fit([pd.Series(Y, STAMPS / k) for k in (2, 4)]), "steps of 0.25, not"),
         (lambda: quick(lags=30, order=8, network="terms").fit(drive(900)), "memory.*Lower"),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -58,15 +59,20 @@ def on_calendar(index: pd.DatetimeIndex, blank: Clock, usual: Clock | None) -> P
     if found is None:
         return None
     # Moving the last stamp, rather than localising a date, keeps clear of ambiguous times.
-    due = pd.Timestamp(found.clock.last) + (time or pd.Timedelta(0))
+    due = pd.Timestamp(found.clock.last) + (time or timedelta(0))
     last = index[-1] + (due - local[-1])
     last += due - last.tz_localize(None)
     holidays = tuple(day for day in found.clock.holidays if day > str(due))
     return found._replace(clock=replace(found.clock, last=str(last), holidays=holidays))
 
 
+def name_of(step: pd.DateOffset | None) -> str | None:
+    """Return the text of a frequency. A plain `DateOffset` has none that pandas can read."""
+    return None if step is None or type(step) is pd.DateOffset else step.freqstr
+
+
 def _seconds(index: pd.DatetimeIndex | pd.TimedeltaIndex) -> Array:
-    return np.asarray((index[1:] - index[:-1]) / pd.Timedelta(seconds=1))
+    return np.asarray((index[1:] - index[:-1]) / timedelta(seconds=1))
 
 
 def _in_zones(local: pd.DatetimeIndex, jumps: Indices) -> Iterator[pd.DatetimeIndex]:
@@ -91,7 +97,7 @@ def _dates(
     if drifts or np.ptp(offsets) > TOLERANCE * DAY:
         return local, None
     if abs(late := lateness(offsets)) != HOUR:  # which is a clock change, and so lasts
-        time = (time - pd.Timedelta(seconds=late).round("us")) % pd.Timedelta(days=1)
+        time = (time - timedelta(seconds=late)) % timedelta(days=1)
     return (local - time).round("D"), time
 
 
@@ -100,11 +106,11 @@ def _candidates(
 ) -> Iterator[Clock]:
     """Yield the calendars that the dates suggest. Of two that fit as well, the first is taken."""
     if isinstance(declared, pd.offsets.CDay) and declared.n == 1:
-        days = " ".join(np.compress(declared.calendar.weekmask, WEEK))
-        yield replace(blank, step="C", weekdays=days, holidays=tuple(map(str, declared.holidays)))
+        week = " ".join(np.compress(declared.calendar.weekmask, WEEK))
+        yield replace(blank, step="C", weekdays=week, holidays=tuple(map(str, declared.holidays)))
     parts = [part for part in (dates, dates[:12], dates[-12:], dates[:3]) if len(part) > 2]
     steps = [declared, *(pd.DatetimeIndex(part, freq="infer").freq for part in parts)]
-    named = (replace(blank, step=step.freqstr) for step in steps if step)
+    named = (replace(blank, step=step) for step in map(name_of, steps) if step)
     yield from (clock for clock in named if clock.keeps_calendar)
     if not daily:
         return
@@ -127,7 +133,7 @@ def _candidates(
 def _place(dates: pd.DatetimeIndex, clock: Clock) -> Placed | None:
     """Give each date its own place on a calendar, if most are exact and the rest are near."""
     with suppress(OverflowError, ValueError):  # a step far too long leaves the possible dates
-        slack = pd.Timedelta(seconds=TOLERANCE * _seconds(dates).min()).floor("D")
+        slack = timedelta(days=TOLERANCE * _seconds(dates).min() // DAY)
         grid = clock.dates(dates[0], dates[-1] + slack)
         if not len(grid) or grid[0] > dates[0] + slack:
             grid = clock.dates(dates[0] - slack, dates[-1] + slack)

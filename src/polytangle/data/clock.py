@@ -33,7 +33,7 @@ class Clock:
             if self.kind in ranges:
                 stamps = ranges[self.kind](self.last, periods=steps + 1, freq=self.step)
             elif self.keeps_calendar:
-                stamps = self.dates(self.stamp.tz_localize(None), periods=steps + 1)
+                stamps = self.dates(pd.Timestamp(self.stamp).tz_localize(None), periods=steps + 1)
                 stamps = _localized(stamps, self.zone) if self.zone else stamps
             else:
                 stamps = pd.date_range(self.stamp, periods=steps + 1, freq=self.step)

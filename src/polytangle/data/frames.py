@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from contextlib import suppress
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, TypeAlias
 
@@ -96,7 +97,7 @@ def from_pandas(result: Pandas, library: str, resolution: str | None = None) -> 
     """Convert a result, with a frame's stamps as a column, if that library is installed."""
     if library == "pandas" or library not in LIBRARIES or not find_spec(library):
         return result
-    backend = nw.Implementation(library)
+    backend = import_module(library)
     if isinstance(result, pd.Series):
         return nw.new_series(str(result.name or ""), result.to_numpy(), backend=backend).to_native()
     if any(result.index.names) or result.index.dtype.kind in "mM":

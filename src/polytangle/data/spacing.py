@@ -29,8 +29,9 @@ def spacing(intervals: Array, usual: float | None = None, units: Sequence[float]
         return Spacing(intervals, usual or 1, 0)
     median = np.quantile(intervals, 0.5, method="lower")
     ratio, tolerance = intervals / median, TOLERANCE
-    run = _longest_run(intervals, (ratio > 0.45) & (ratio < 1.55))
-    if _is_rounded(run):
+    typical = usual or median
+    run = _longest_run(intervals, np.abs(intervals - typical) < 0.55 * typical)
+    if _is_rounded(run, usual):
         ratio = intervals / run.mean()
         tolerance = max(1.05 * np.ptp(run) / run.mean(), TOLERANCE)
     counts = np.maximum(ratio.round(), 1)
@@ -61,15 +62,19 @@ def _longest_run(intervals: Array, chosen: np.ndarray) -> Array:
     return intervals[breaks[k] + 1 : breaks[k + 1]][-LONGEST:]
 
 
-def _is_rounded(intervals: Array) -> bool:
-    """Whether the stamps are a straight line, rounded to a unit of at most half the usual step."""
-    unit = np.ptp(intervals)
-    if len(intervals) < 3 or not 1e-6 < unit / np.median(intervals) < 0.51:
+def _is_rounded(intervals: Array, usual: float | None) -> bool:
+    """Whether the stamps are a straight line, rounded to a unit that is shorter than its step."""
+    if not len(intervals) or (unit := np.ptp(intervals)) < 1e-6 * intervals[0]:
         return False
     multiples = intervals / unit
+    if np.abs(multiples - multiples.round()).max() > 0.05:
+        return False
+    longer = multiples > multiples.min() + 0.5
+    recurs = min(longer.sum(), (~longer).sum()) > 2 and np.median(multiples) > 1.9
+    expected = usual and np.abs(multiples - usual / unit).max() < 0.99
     stamps, rows = np.append(0, np.cumsum(multiples)), np.arange(len(multiples) + 1)
     errors = stamps - np.polyval(np.polyfit(rows, stamps, 1), rows)
-    return bool(np.abs(multiples - multiples.round()).max() < 0.05 and np.ptp(errors) < 1.3)
+    return bool((recurs or expected) and np.ptp(errors) < 1.3)
 
 
 def _simple(step: float, units: Sequence[float]) -> Iterator[float]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pandas.tseries.frequencies import to_offset
 
 from polytangle.base import Array, Indices, InputError
-from polytangle.data.calendars import DAY, HOUR, elapsed, on_calendar
+from polytangle.data.calendars import DAY, HOUR, elapsed, name_of, on_calendar
 from polytangle.data.clock import Clock
 from polytangle.data.spacing import LONGEST, TOLERANCE, spacing
 
@@ -154,7 +154,7 @@ def _times(
     if not len(intervals) and usual:
         return intervals, replace(usual, last=blank.last, zone=blank.zone, name=blank.name)
     if not len(intervals):
-        return intervals, replace(blank, step=index.freqstr or "D")
+        return intervals, replace(blank, step=name_of(index.freq) or "D")
     timed = usual and not usual.keeps_calendar and np.isclose(np.median(intervals), usual.span)
     if blank.kind == "datetime" and not timed and (placed := on_calendar(index, blank, usual)):
         return placed.counts, placed.clock
