@@ -63,7 +63,7 @@ def test_the_recommendation_works_when_pasted():
     y, u, d = shuffled_chain()
     assert d.settings["representation"] == "dual" and d.reached <= d.target
     model = eval(d.code).fit(y, u)
-    order = np.abs(model.plain_polynomial()[0].frame.matrix).argmax(axis=0)
+    order = np.abs(model.plain_polynomial()[0].input_map.matrix).argmax(axis=0)
     assert tuple(u.columns[order] + "[t]") == d.sites
     fresh = uniform(500, 12, seed=2)
     errors = model.simulate(shuffled(fresh), chain(fresh)[:1]) - chain(fresh)

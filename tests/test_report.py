@@ -16,13 +16,13 @@ from plants import drive, quick, respond
 
 import polytangle as pt
 from polytangle.diagnosis.diagnose import diagnose
-from polytangle.models.dynamics import Median
+from polytangle.models.dynamics import Ensemble
 from polytangle.models.fitted import HeldOut
 from polytangle.networks import draw
 from polytangle.networks.sites import Sites
 from polytangle.networks.sparse import Sparse
 from polytangle.reporting import diagrams, structure
-from polytangle.reporting.evidence import gather
+from polytangle.reporting.evaluation import evaluate
 from polytangle.reporting.page import report
 from polytangle.reporting.verdict import judge
 
@@ -84,12 +84,12 @@ def test_the_verdict_follows_the_errors(model, linear, headline):
     errors = np.array([np.broadcast_to(error, 20) for error in (model, linear, 2)])
     held = HeldOut(scaling.undo(np.ones((1, 20, 1))), scaling.undo(1 + errors[:, None, :, None]))
     stand_in.saved_ = replace(saved, fitted=replace(saved.fitted, held_out=held))
-    assert judge(gather(stand_in, None, None)).headline == f"The model {headline}"
+    assert judge(evaluate(stand_in, None, None)).headline == f"The model {headline}"
 
 
 def test_noise_and_constants_are_not_praised():
     noise = quick(order=1, lags=2).fit(np.random.default_rng(0).normal(size=400))
-    assert judge(gather(noise, None, None)).headline == "The model does no better than the mean."
+    assert judge(evaluate(noise, None, None)).headline == "The model does no better than the mean."
     assert report(quick().fit(np.ones(20))).verdict.startswith("There is nothing to predict.")
 
 
@@ -101,7 +101,7 @@ def test_a_loaded_model_is_judged_on_new_rows(tmp_path):
     np.testing.assert_array_equal(measured, y[1:])
     np.testing.assert_allclose(run, model.simulate(u, y[:1])[1:])
     assert page.verdict.startswith("The model beats the simple baselines. On new rows")
-    assert judge(gather(model, -y, u)).tone == "poor"
+    assert judge(evaluate(model, -y, u)).tone == "poor"
     for arguments, message in [
         ((model,), "loaded from a file"),
         ((model, None, u), "without y"),
@@ -144,11 +144,11 @@ def altered(dynamics, **facts):
 def test_a_compressed_median_says_so():
     lags, choice = fitted().saved_.fitted.model.dynamics, fitted().summary_.choice
     choice = replace(choice, dynamics="the median of state and lags")
-    model, _ = altered(Median((lags, lags)), choice=choice, compressed=(1234, 1.07))
+    model, _ = altered(Ensemble((lags, lags)), choice=choice, compressed=(1234, 1.07))
     page = report(model)
     assert "before the model was compressed, for 7% more error" in page.verdict
     assert "from 1,234 weights" in page.html and "their median is the forecast" in page.html
-    assert "compressed" not in judge(gather(model, *plant(40, 1))).reasons
+    assert "compressed" not in judge(evaluate(model, *plant(40, 1))).reasons
 
 
 def test_a_patched_field_is_drawn_by_its_patch():
@@ -163,7 +163,7 @@ def test_a_regressor_is_judged_row_by_row():
     x = drive(200, inputs=2)
     model = pt.PolynomialRegressor(network="terms", order=2, effort="quick", n_jobs=1)
     model.fit(x, x.prod(axis=1))
-    assert judge(gather(model, None, None)).tone == "good"
+    assert judge(evaluate(model, None, None)).tone == "good"
     points = report(model, x[:9, 0], x[:9]).figures["predictions"].axes[0].lines[0].get_xydata()
     np.testing.assert_allclose(points.T, [x[:9, 0], model.predict(x[:9])])
     with pytest.raises(pt.InputError, match="a row for each row of X"):

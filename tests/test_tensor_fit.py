@@ -12,8 +12,8 @@ from polytangle.networks.sites import Sites
 from polytangle.networks.tree import chain
 from polytangle.program.weights import weights_of, with_weights
 from polytangle.solvers import core_fit, environments
-from polytangle.solvers.split import Split, polish
-from polytangle.solvers.sweeps import Rule, Swept, sweep
+from polytangle.solvers.split import Split, refine_early_stopped
+from polytangle.solvers.sweeps import SweepSettings, SweepState, sweep
 from polytangle.solvers.tensor import NETWORKS, fit_tensor_network, largest_affordable_bond
 
 FORMS = [(name, representation) for name in NETWORKS for representation in NETWORKS[name]]
@@ -58,7 +58,7 @@ def test_converges_from_near_the_truth(name):
     rng, x = np.random.default_rng(0), uniform(300, 2)
     truth = getattr(draw, name)(Sites("original", 2, 4), 2, 1, rng)
     start = with_weights(truth, weights_of(truth) * rng.normal(1, 0.05, truth.n_weights))
-    assert polish(start, Split.of(x, truth(x), rng), 100, 1e-3).error < 1e-16
+    assert refine_early_stopped(start, Split.of(x, truth(x), rng), 100, 1e-3).error < 1e-16
 
 
 def test_ranks_are_found_on_a_long_chain():
@@ -114,9 +114,9 @@ def test_degenerate_data_give_a_tame_fit(name, representation, case):
 def swept(sweeps=2):
     x, rng = uniform(600, 12), np.random.default_rng(0)
     data = Split.of(x, x[:, :2] * x[:, 1:3] + x[:, 10:], rng)
-    state = Swept.zero(Sites("dual", 12, 2), chain(12), data, graded=False)
+    state = SweepState.zero(Sites("dual", 12, 2), chain(12), data, graded=False)
     for _ in range(sweeps):
-        state = sweep(state, data, Rule(4, probes=rng))
+        state = sweep(state, data, SweepSettings(4, probes=rng))
     return state
 
 
@@ -147,9 +147,9 @@ def test_a_mera_of_16_sites_at_bond_4_is_within_the_limit():
 @pytest.mark.parametrize(
     ("name", "variables", "settings", "message"),
     [
-        ("peps", 3, {}, "no tensor network 'peps'"),
-        ("graded", 3, {"representation": "original"}, "no meaning.*Use 'dual'"),
-        ("tied", 3, {}, "no meaning.*Use 'original'"),
+        ("peps", 3, {}, "network='peps' is not available"),
+        ("graded", 3, {"representation": "original"}, "Choose from: dual"),
+        ("tied", 3, {}, "Choose from: original"),
         ("mps", 3, {"order": 0}, "order=0"),
         ("mps", 3, {"bond_dim": 0}, "bond_dim=0"),
         ("mera", 200, {}, "200 sites.*too large"),

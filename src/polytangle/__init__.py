@@ -1,7 +1,7 @@
 """Learn nonlinear dynamics as high-order polynomials in tensor-network form."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from polytangle.analysis.backtests import backtest as backtest
@@ -55,7 +55,7 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'polytangle' has no attribute {name!r}")
     return getattr(import_module(f"polytangle.{_HOMES[name]}"), name)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from math import inf, log10
 from numbers import Real
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -27,7 +26,7 @@ class PolytangleWarning(UserWarning):
     """The result is sound, but rests on something that the caller should know."""
 
 
-def whole_number(name: str, value: Any, least: int, most: int = 2**31) -> int:
+def whole_number(name: str, value: object, least: int, most: int = 2**31) -> int:
     """Return `value` as an int, if it is one and lies in range."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise InputError(f"{name}={value!r} is not allowed. Give a whole number, {least} or more.")
@@ -36,7 +35,7 @@ def whole_number(name: str, value: Any, least: int, most: int = 2**31) -> int:
     return int(value)
 
 
-def one_of(name: str, value: Any, allowed: Collection[str]) -> str:
+def one_of(name: str, value: object, allowed: Collection[str]) -> str:
     if not isinstance(value, str) or value not in allowed:
         raise InputError(f"{name}={value!r} is not available. Choose from: {', '.join(allowed)}.")
     return value
@@ -79,7 +78,7 @@ class Lazy:
     """Stands in for a tall array, and builds only the rows that are asked for."""
 
     count: int
-    build: Callable[[Any], Any]  # takes a slice, or row numbers
+    build: Callable[[slice | Indices], np.ndarray]
 
     @property
     def shape(self) -> tuple[int, ...]:

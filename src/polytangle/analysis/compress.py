@@ -15,8 +15,8 @@ from polytangle.models.saved import AnyEstimator, polynomial_model
 from polytangle.models.state_space import StateSpace
 from polytangle.models.summary import Choice
 from polytangle.networks.bounded import MedianEnsemble
-from polytangle.networks.sites import OverSites
 from polytangle.networks.symmetric import Terms
+from polytangle.networks.tree import OverSites
 from polytangle.program.weights import parts_of, weights_of
 from polytangle.search.holdout import Holdout
 from polytangle.search.shrinking import shrunk

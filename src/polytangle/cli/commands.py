@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from polytangle.base import InputError
-from polytangle.cli.options import Choices, Roles, grouped
+from polytangle.cli.options import Choices, Limits, Roles, grouped
 from polytangle.io.layout import Layout
 
 app = typer.Typer(
@@ -78,18 +78,14 @@ def fit(
 def diagnose(
     files: Files,
     report: Report = None,
-    error: Annotated[float, Option(help="Error to allow, as a share of a linear one.")] = 0.01,
-    lags: Annotated[int | None, Option(help="The most lags of the outputs to consider.")] = None,
-    input_lags: Annotated[int | None, Option(help="The same for the inputs.")] = None,
-    order: Annotated[int | None, Option(help="The highest degree to consider.")] = None,
     *,
+    limits: Limits,
     roles: Roles,
     layout: Layout,
 ) -> None:
     """Find the lags, order and network that a series needs, from its entanglement."""
     from polytangle.cli import fitting
 
-    limits = {"error": error, "lags": lags, "input_lags": input_lags, "order": order}
     fitting.diagnose(files, report, limits, roles, layout)
 
 

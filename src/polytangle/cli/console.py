@@ -27,10 +27,15 @@ def working() -> Iterator[Callable[[str, int, int], None]]:
             pass
 
     bar = progress.Progress(
-        "{task.description}", progress.BarColumn(), progress.MofNCompleteColumn(),
-        progress.TimeElapsedColumn(), console=Console(stderr=True), transient=True,
-        disable=not sys.stderr.isatty(), redirect_stdout=False,
-    )  # fmt: skip
+        "{task.description}",
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        disable=not sys.stderr.isatty(),
+        redirect_stdout=False,
+    )
     task = bar.add_task("", visible=False)
     with bar, event.install_listener("numba:compile", Compiling()):
         yield lambda what, done, total: bar.update(

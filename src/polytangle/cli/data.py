@@ -27,9 +27,13 @@ class Data:
 
     @classmethod
     def read(
-        cls, paths: Sequence[Path], roles: Roles, layout: Layout, model: Summary | None = None,
+        cls,
+        paths: Sequence[Path],
+        roles: Roles,
+        layout: Layout,
+        model: Summary | None = None,
         outputs: bool = True,
-    ) -> Self:  # fmt: skip
+    ) -> Self:
         """Read the columns that `roles` names. For a `model`, they stand in for its channels."""
         tables = [Table.open(path, layout) for path in paths]
         if len(tables) == 2 and (joined := tables[0].beside(tables[1])):
@@ -73,7 +77,7 @@ def _columns(
                 f"The model has outputs {[*model.outputs]} and inputs {[*model.inputs]}. "
                 "Give --output and --input a column for each, in that order."
             )
-    y, u = ([table.find(name) for name in names] for names in (y * outputs, u))
+    y, u = ([table.find(name) for name in names] for names in (y if outputs else [], u))
     if outputs and not (y := y or [name for name in table.keeping(u).channels if name not in u]):
         raise InputError(f"{table.source} has no column left to predict. Name one with --output.")
     if twice := [name for name in y + u if (y + u).count(name) > 1]:

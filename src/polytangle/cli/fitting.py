@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import cast
 from urllib.parse import quote
 
 import polytangle as pt
@@ -14,7 +14,7 @@ from polytangle.base import InputError
 from polytangle.cli.cluster import connected, partitioned
 from polytangle.cli.console import say, working
 from polytangle.cli.data import Data
-from polytangle.cli.options import Choices, Roles, as_flags
+from polytangle.cli.options import Choices, Limits, Roles, as_flags
 from polytangle.cli.output import check_no_measurements, check_target, show, write_csv
 from polytangle.estimators.forecaster import Forecaster
 from polytangle.estimators.neural import NeuralForecaster
@@ -23,9 +23,15 @@ from polytangle.io.layout import Layout
 
 
 def fit(
-    paths: list[Path], to: Path, page: Path | None, tolerance: float | None, address: str | None,
-    roles: Roles, choices: Choices, layout: Layout,
-) -> None:  # fmt: skip
+    paths: list[Path],
+    to: Path,
+    page: Path | None,
+    tolerance: float | None,
+    address: str | None,
+    roles: Roles,
+    choices: Choices,
+    layout: Layout,
+) -> None:
     check_target(to, Kind.MODEL, *paths)
     check_target(page, Kind.REPORT, to, *paths)
     model, remote = _forecaster(choices), address and len(paths) == 1 and paths[0].is_dir()
@@ -41,7 +47,7 @@ def fit(
         )
         with working() as progress:
             model.fit(y, u, progress=progress, client=client)
-            if tolerance is not None:
+            if tolerance is not None and isinstance(model, Forecaster):
                 model = compress(model, tolerance, y, u, progress=progress)
     model.save(to)
     show(model.summary_, to, page)
@@ -50,12 +56,12 @@ def fit(
 
 
 def diagnose(
-    paths: list[Path], page: Path | None, limits: dict[str, Any], roles: Roles, layout: Layout
+    paths: list[Path], page: Path | None, limits: Limits, roles: Roles, layout: Layout
 ) -> None:
     check_target(page, Kind.REPORT, *paths)
     y, u = Data.read(paths, roles, layout).whole()
     with working() as progress:
-        found = pt.diagnose(y, u, **limits, progress=progress)
+        found = pt.diagnose(y, u, **vars(limits), progress=progress)
     same = [*as_flags(roles), *as_flags(layout), "--model", "model.ptm"]
     show(f"{found}\n\n{found.command(*paths, *same)}", page)
     _report(found, page)
@@ -68,7 +74,7 @@ def fit_folder(
     if os.path.lexists(to) or not to.parent.is_dir():
         raise InputError(f"Cannot make the folder {to}. Give a new name in a folder that exists.")
     check_target(to, Kind.MODEL)
-    model, data = _forecaster(choices), Data.read(paths, roles, layout)
+    model, data = cast(Forecaster, _forecaster(choices)), Data.read(paths, roles, layout)
     if None in data.records:
         raise InputError("--each needs several files, or a column of ids. Name that with --id.")
     with connected(address) as client, working() as progress:
@@ -84,9 +90,15 @@ def fit_folder(
 
 
 def backtest(
-    paths: list[Path], folds: int, test: float, to: Path | None, address: str | None, roles: Roles,
-    choices: Choices, layout: Layout,
-) -> None:  # fmt: skip
+    paths: list[Path],
+    folds: int,
+    test: float,
+    to: Path | None,
+    address: str | None,
+    roles: Roles,
+    choices: Choices,
+    layout: Layout,
+) -> None:
     check_target(to, Kind.TABLE, *paths)
     model, data = _forecaster(choices), Data.read(paths, roles, layout)
     check_no_measurements(to, data.inputs)
@@ -100,14 +112,15 @@ def backtest(
         write_csv(result.forecasts, to, layout)
 
 
-def _report(subject: Any, page: Path | None) -> None:
+def _report(subject: object, page: Path | None) -> None:
     if page:
         pt.report(subject).save(page)
         say(f"Saved {page}")
 
 
-def _forecaster(choices: Choices) -> Any:
-    model, usual = (NeuralForecaster if choices.cell else Forecaster)(), vars(Choices())
+def _forecaster(choices: Choices) -> Forecaster | NeuralForecaster:
+    model = NeuralForecaster() if choices.cell else Forecaster()
+    usual = vars(Choices())
     for option, value in vars(choices).items():
         name = {"jobs": "n_jobs", "seed": "random_state"}.get(option, option)
         if value == usual[option]:

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
-from typing import Annotated, Any, get_args
+from typing import Annotated, get_args
 
 from typer import Option
 
@@ -44,21 +44,34 @@ class Choices:
     seed: Annotated[int, "The random seed."] = 0
 
 
+@dataclass(frozen=True)
+class Limits:
+    """How far `diagnose` searches."""
+
+    error: Annotated[float, "Error to allow, as a share of a linear one."] = 0.01
+    lags: Annotated[int | None, "The most lags of the outputs to consider."] = None
+    input_lags: Annotated[int | None, "The same for the inputs."] = None
+    order: Annotated[int | None, "The highest degree to consider."] = None
+
+
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
     """Offer the fields of each dataclass that a command takes as options, after its own."""
     own = list(inspect.signature(command).parameters.values())
-    groups: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
+    types: dict[str, type] = {p.name: p.annotation for p in own}
+    groups = {name: kind for name, kind in types.items() if is_dataclass(kind)}
     options = [
         inspect.Parameter(
-            field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default,
+            field.name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=field.default,
             annotation=Annotated[get_args(field.type)[0], Option(help=get_args(field.type)[1])],
         )
         for group in groups.values()
         for field in fields(group)
-    ]  # fmt: skip
+    ]
 
     @wraps(command, assigned=("__name__", "__doc__"))
-    def run(**given: Any) -> None:
+    def run(**given: object) -> None:
         for name, group in groups.items():
             given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
         command(**given)
@@ -71,5 +84,6 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 def as_flags(group: object) -> Iterator[str]:
     """Write the options that were given back as words of a command line."""
     for name, given in vars(group).items():
-        for value in given if isinstance(given, list) else [given] * (given is not None):
-            yield from (f"--{name.replace('_', '-')}", str(value))
+        for value in given if isinstance(given, list) else [given]:
+            if value is not None:
+                yield from (f"--{name.replace('_', '-')}", str(value))

@@ -3,7 +3,6 @@
 import warnings
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
 import pandas as pd
@@ -24,9 +23,15 @@ KEPT = "The new rows show no clear gain, so the weights stay. Forecasts now foll
 
 
 def forecast(
-    path: Path, steps: int | None, history: list[Path], future: Path | None, level: float | None,
-    to: Path | None, roles: Roles, layout: Layout,
-) -> None:  # fmt: skip
+    path: Path,
+    steps: int | None,
+    history: list[Path],
+    future: Path | None,
+    level: float | None,
+    to: Path | None,
+    roles: Roles,
+    layout: Layout,
+) -> None:
     check_target(to, Kind.TABLE, path, *history, future)
     models = _models(path)
     summary = next(iter(models.values())).summary_
@@ -47,14 +52,17 @@ def forecast(
         if not (model := models.get(None) or models.get(key)):
             raise InputError(f"{path} has no model for the record {key!r}. Fit one, or drop it.")
         y, u_history = past.pair(key) if past else (None, None)
-        u: Any = coming.pair(key)[1] if coming else None
-        count = len(u) if steps is None else steps
-        given = y, u.iloc[:count] if coming else None, u_history
+        u = coming.pair(key)[1] if coming else None
+        count = steps or 0
+        if u is not None:
+            count = len(u) if steps is None else steps
+            u = u.iloc[:count]
         with working(), naming(key):
-            parts = {"": model.forecast(count, *given)}
+            parts = {"": model.forecast(count, y, u, u_history)}
             if level is not None:
                 with warnings.catch_warnings(action="ignore"):  # the forecast has said it all
-                    parts["_lower"], parts["_upper"] = model.interval(count, level, *given)
+                    bounds = model.interval(count, level, y, u, u_history)
+                parts["_lower"], parts["_upper"] = bounds
         names = [name + suffix for suffix in parts for name in summary.outputs]
         tables = [pd.DataFrame(to_pandas(indexed(part))) for part in parts.values()]
         runs[key] = pd.concat(tables, axis=1).set_axis(names, axis=1)

@@ -3,42 +3,41 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from math import comb
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
 from polytangle.base import Array, Indices
+from polytangle.diagnosis.lag_search import SparseFit, rms
+from polytangle.diagnosis.result import Arguments
 from polytangle.diagnosis.structure import amplitudes
-from polytangle.diagnosis.survey import PlainFit, rms
 from polytangle.entropy.measure import entanglement
 from polytangle.estimators.forecaster import Forecaster
 from polytangle.networks import chains
 from polytangle.networks.canonical import truncate
-from polytangle.networks.convert import SHAPES
+from polytangle.networks.convert import SHAPES, shaped
 from polytangle.solvers.selection import summed
 from polytangle.spaces.bases import exponents
 from polytangle.spaces.polynomial import Polynomial
 
 MAX_TERMS = 6000  # that least squares is asked to fit
 MAX_OUTPUTS = 4  # of a tensor network: the cost of a sweep grows with their number
-WORTH = 1.5  # how many times smaller a tensor network must be, since its fit is less sure
+MIN_SAVING = 1.5  # how many times smaller a tensor network must be, since its fit is less sure
 
 
 class Option(NamedTuple):
     name: str
     size: int
-    settings: dict[str, Any]
+    settings: Arguments
 
 
 class Attempt(NamedTuple):
     error: float
-    settings: dict[str, Any]
+    settings: Arguments
     model: Forecaster
 
     @classmethod
-    def of(
-        cls, settings: dict[str, Any], model: Forecaster, x: Array, y: Array, unit: Array
-    ) -> Self:
+    def of(cls, settings: Arguments, model: Forecaster, x: Array, y: Array, unit: Array) -> Self:
         """Judge on rows that the model has seen, and so scale the error up as Akaike's FPE does.
 
         A tensor network can overfit by more than that, which its own held-out runs then show.
@@ -51,10 +50,10 @@ class Attempt(NamedTuple):
         return cls(float(held if overfitted else error), settings, model)
 
 
-Fit = Callable[[dict[str, Any]], Attempt]
+Fit = Callable[[Arguments], Attempt]
 
 
-def options(trial: PlainFit, x: Array, sites: Indices, error: float, rows: int) -> list[Option]:
+def options(trial: SparseFit, x: Array, sites: Indices, error: float, rows: int) -> list[Option]:
     """List the networks that hold a nonlinear polynomial to an RMS `error`, smallest first."""
     f, n, outputs = trial.f, x.shape[1], len(trial.errors)
     if trial.order == 1:
@@ -70,10 +69,8 @@ def options(trial: PlainFit, x: Array, sites: Indices, error: float, rows: int) 
     f = summed([(f.exponents, f.weights[0]), (exponents(n, 1)[: base.shape[1]], -base)])
     cores = amplitudes(replace(f, exponents=f.exponents[:, sites]), x[:, sites])
     tolerance = error * np.sqrt(outputs) / np.exp(chains.normalised(cores)[1])
-    mps = chains.as_tree(cores)
-    for name, shape in SHAPES.items():
-        weights = mps.weights if name == "mps" else chains.regroup(cores, shape(n))
-        tree = truncate(replace(mps, children=shape(n), weights=weights), tolerance)[0]
+    for name in SHAPES:
+        tree = truncate(shaped(cores, name), tolerance)[0]
         found.append(_tensor(name, "dual", tree.sites.order, tree.bond_dim, tree.n_weights))
     if outputs == 1:
         polynomial = Polynomial.from_arrays(f.exponents, f.weights[0][0])
@@ -95,8 +92,8 @@ def recommend(options: list[Option], target: float, rows: int, fit: Fit) -> Atte
     tensors = [option for option in options if option != terms][:2]
     attempts: list[Attempt] = []
 
-    def plans() -> Iterator[dict[str, Any]]:
-        if first := terms.size <= WORTH * options[0].size + 10:
+    def plans() -> Iterator[Arguments]:
+        if first := terms.size <= MIN_SAVING * options[0].size + 10:
             yield terms.settings
             if terms.name == "terms":  # no network can hold more of the polynomial
                 return
@@ -104,7 +101,7 @@ def recommend(options: list[Option], target: float, rows: int, fit: Fit) -> Atte
         best = min(attempts, key=lambda attempt: attempt.error).settings
         if "bond_dim" in best and tensors[0].size <= rows / 2:
             form = {name: best[name] for name in tensors[0].settings}
-            yield form | {"bond_dim": best["bond_dim"] + 1}
+            yield form | {"bond_dim": cast(int, best["bond_dim"]) + 1}
         if not first:
             yield terms.settings
 
@@ -115,15 +112,15 @@ def recommend(options: list[Option], target: float, rows: int, fit: Fit) -> Atte
     return min(attempts, key=lambda attempt: attempt.error)
 
 
-def probed(best: Attempt, outputs: int, n_sites: int, fit: Fit) -> Attempt:
+def or_dual_mps(best: Attempt, outputs: int, n_sites: int, fit: Fit) -> Attempt:
     """Many weak terms look like noise to a sparse fit, but a dual MPS may find them."""
     if n_sites < 6 or outputs > MAX_OUTPUTS or best.settings.get("representation") == "dual":
         return best
-    probe = fit(_tensor("mps", "dual", 2, 4, 0).settings | {"effort": "quick"})
-    return probe if probe.error < 0.8 * best.error else best
+    attempt = fit(_tensor("mps", "dual", 2, 4, 0).settings | {"effort": "quick"})
+    return attempt if attempt.error < 0.8 * best.error else best
 
 
 def _tensor(network: str, representation: str, order: int, bond_dim: int, size: int) -> Option:
-    settings = {"network": network, "representation": representation}
+    settings: Arguments = {"network": network, "representation": representation}
     name = f"{network}, {representation} sites"
     return Option(name, size, settings | {"order": order, "bond_dim": bond_dim})

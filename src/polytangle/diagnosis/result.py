@@ -4,7 +4,6 @@ import shlex
 from dataclasses import dataclass
 from os import PathLike
 from textwrap import fill
-from typing import Any
 
 import numpy as np
 
@@ -12,32 +11,35 @@ from polytangle.base import Array
 from polytangle.entropy.measure import Entanglement
 from polytangle.estimators.forecaster import Forecaster
 
+Arguments = dict[str, object]  # of `Forecaster`
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnosis:
     """Print it. Errors are RMS errors of one step, in standard deviations of the outputs.
 
-    Attributes
-    ----------
-    verdict : the findings in a few plain sentences.
-    kind : "noise", "linear", "nonlinear", or "undetermined", for the `reason` given.
-    outputs, inputs : the names of the channels.
-    lags, input_lags, order : the fewest lags, and then the lowest total degree, that are adequate.
-    errors : the held-out error of each plain polynomial tried, by (longest lag, order).
-    error : that of the adequate one.
-    sites : its variables, such as "y[t-1]", in the order that a fit over dual sites gives them.
-    output : the least additive output, which `entanglement` and `law` describe.
-    entanglement : along `sites`. It is None for noise, for one site, and where the data leave the
-        polynomial open.
-    ceiling : at each cut, the largest rank that a polynomial of this order can have.
-    law, reason : "disentangled", "area", "log", "volume" or "undetermined", and why.
-    interactions : (sites, sites) shares of the variance: of the terms that hold both variables,
-        and on the diagonal of those that hold one alone. It is None for noise and for an open
-        polynomial.
-    sizes : about how many weights each network needs, by a name such as "mps, dual sites".
-    settings : the recommended arguments of `Forecaster`.
-    model : `Forecaster(**settings)`, fitted to the rows that the diagnosis used.
-    target, reached : the error that the recommendation aims for, and the estimate for `model`.
+    Attributes:
+        verdict: The findings in a few plain sentences.
+        kind: "noise", "linear", "nonlinear", or "undetermined", for the `reason` given.
+        outputs: The names of the outputs; `inputs` has those of the inputs.
+        lags: The fewest lags that are adequate; likewise `input_lags`.
+        order: The lowest total degree that is adequate with those lags.
+        errors: The held-out error of each sparse polynomial tried, by (longest lag, order).
+        error: That of the adequate one.
+        sites: Its variables, such as "y[t-1]", in the order that a fit over dual sites gives them.
+        output: The least additive output, which `entanglement` and `law` describe.
+        entanglement: Along `sites`. It is None for noise, for one site, and where the data leave
+            the polynomial undetermined.
+        ceiling: At each cut, the largest rank that a polynomial of this order can have.
+        law: "disentangled", "area", "log", "volume" or "undetermined"; `reason` says why.
+        interactions: (sites, sites) shares of the variance: of the terms that hold both variables,
+            and on the diagonal of those that hold one alone. It is None for noise and for an
+            undetermined polynomial.
+        sizes: About how many weights each network needs, by a name such as "mps, dual sites".
+        settings: The recommended arguments of `Forecaster`.
+        model: `Forecaster(**settings)`, fitted to the rows that the diagnosis used.
+        target: The error that the recommendation aims for.
+        reached: The estimated error of `model`.
     """
 
     verdict: str
@@ -57,7 +59,7 @@ class Diagnosis:
     reason: str
     interactions: Array | None
     sizes: dict[str, int]
-    settings: dict[str, Any]
+    settings: Arguments
     model: Forecaster
     target: float
     reached: float
@@ -87,7 +89,7 @@ class Diagnosis:
         words = ["polytangle", "fit", *map(str, arguments)]
         for name, value in self.settings.items():
             if isinstance(value, list):  # a comma tells a list from a count
-                value = ",".join(map(str, value)) + "," * (len(value) < 2)
+                value = ",".join(map(str, value)) + ("," if len(value) < 2 else "")
             words += ["--" + name.replace("random_state", "seed").replace("_", "-"), str(value)]
         return shlex.join(words)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polytangle.base import Array, Indices
-from polytangle.diagnosis.survey import EXACT, PlainFit, most_terms
+from polytangle.diagnosis.lag_search import EXACT, SparseFit, most_terms
 from polytangle.entropy.laws import Classification, classify, undetermined
 from polytangle.entropy.marginals import Marginals
 from polytangle.entropy.measure import Entanglement, entanglement
@@ -17,7 +17,7 @@ from polytangle.solvers.selection import monomials, select_terms
 AGREEMENT = 0.15  # the most that fits to two halves may differ from their mean, in its deviations
 
 
-class Halves(NamedTuple):
+class SplitHalves(NamedTuple):
     """Fits to the first and the second half of the rows, and how far they lie from their mean."""
 
     fits: list[Terms]
@@ -25,7 +25,7 @@ class Halves(NamedTuple):
     off_data: float  # with the variables independent, which is how entanglement sees them
 
     @classmethod
-    def of(cls, trial: PlainFit, x: Array, y: Array, seed: int | None) -> "Halves":
+    def of(cls, trial: SparseFit, x: Array, y: Array, seed: int | None) -> "SplitHalves":
         parts = zip(np.array_split(x, 2), np.array_split(y, 2), strict=True)
         fits = [select_terms(*part, trial.order, most_terms(y.shape[1]), trial.f) for part in parts]
 
@@ -44,20 +44,26 @@ class Findings(NamedTuple):
     interactions: Array | None = None
 
 
-def examine(trial: PlainFit, halves: Halves, x: Array, sites: Indices, outdone: bool) -> Findings:
+def examine(
+    trial: SparseFit, halves: SplitHalves, x: Array, sites: Indices, outperformed: bool
+) -> Findings:
     """Measure the least additive output along `sites`, unless there is a reason to doubt it."""
     f, kind = trial.f, ("noise", "linear", "nonlinear")[min(trial.f.order, 2)]
-    if outdone or halves.on_data > AGREEMENT:
-        return Findings("undetermined", undetermined(
-            "a network fits far better than any sparse polynomial" if outdone else
+    if outperformed:
+        reason = "a network fits far better than any sparse polynomial"
+        return Findings("undetermined", undetermined(reason))
+    if halves.on_data > AGREEMENT:
+        reason = (
             f"fits to the two halves of the data differ by {min(halves.on_data, 1):.0%}, so "
             "either the system changes or the rows are too few"
-        ))  # fmt: skip
+        )
+        return Findings("undetermined", undetermined(reason))
     if halves.off_data > AGREEMENT:
-        return Findings(kind, undetermined(
+        reason = (
             "fits to the two halves agree on the data but not away from them, because the "
             "variables move together and many polynomials fit equally well"
-        ))  # fmt: skip
+        )
+        return Findings(kind, undetermined(reason))
     if kind == "noise":
         return Findings(kind, undetermined("there is no polynomial to measure"))
     cutoff = max(1.5 * halves.off_data, EXACT)

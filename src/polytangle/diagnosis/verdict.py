@@ -35,14 +35,18 @@ def verdict(d: Diagnosis, sufficient: bool, full: bool) -> str:
     scope = "One step ahead" if longest else "Row by row"
     surplus = sufficient or depth > longest
     lags = f"No lag beyond {longest} is needed." if surplus else "Longer lags may help."
+    if full and not sufficient:
+        lags = FULL
+    elif not depth:
+        lags = ""
     additive = d.order > 1 and d.interactions is not None and len(d.sites) > 1 and not d.pairs
     sentences = [
         f"{scope}, {subject} {form} {variables}, to within {percent(d.error)} of its deviation.",
-        FULL if full and not sufficient else lags * (depth > 0),
-        "No two variables share even 0.1% of the variance." * additive,
+        lags,
+        "No two variables share even 0.1% of the variance." if additive else "",
         f"{LAWS[d.law]}: {d.reason}.",
         _advice(d),
-        PLANT * bool(d.inputs and longest),
+        PLANT if d.inputs and longest else "",
     ]
     return " ".join(filter(None, sentences))
 

@@ -25,6 +25,19 @@ def classify(result: Entanglement | Sequence[Entanglement]) -> Classification:
     Sizes L, 2L and 4L, with L a multiple of 4, are compared with each other. Otherwise the longest
     chain is judged by its own profile. A correlation length near the chain's own length looks
     critical to any such rule.
+
+    Args:
+        result: What `entanglement` returned, or a list of such results for one family.
+
+    Returns:
+        The `law`, one of "disentangled", "area", "log", "volume" and "undetermined", and its
+        `reason`.
+
+    Example:
+        >>> neighbours = np.eye(15, 16, dtype=int) + np.eye(15, 16, 1, dtype=int)
+        >>> f = pt.Polynomial.from_arrays(neighbours, np.ones(15))
+        >>> pt.classify(pt.entanglement(f))
+        Classification(law='area', reason='the rank levels off at 3')
     """
     family = list(result) if isinstance(result, Sequence) else [result]
     if not family or not all(isinstance(member, Entanglement) for member in family):

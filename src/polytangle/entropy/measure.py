@@ -75,19 +75,29 @@ def entanglement(
 ) -> Entanglement:
     """Return the Schmidt spectra, ranks and entropies of `f` at every cut.
 
-    partition: "mode" cuts between the variables; "particle" between the copies of [1, x].
-    inner_product: "data" (the default for a fitted model, or with `data`), "legendre" (the default
-        otherwise), "hermite", "monomial", "bargmann", "fock" (the only one for particles) or
-        "monomial_site0". A suffix "_centred" sets `center`.
-    center: measure f minus its mean. The default for a fitted model, or with `data`.
-    subset: cut these sites, by name or position, from all the others instead.
-    data: (rows, variables) samples, whose marginals give the "data" inner product.
-    output: which output to measure, where there are several.
-    cutoff: Schmidt values below this share of the largest count as zero.
-
     A fitted model is measured as the polynomial from its standardised variables to the next value,
     linear part included and clamps ignored. Its sites run in the order that the fit gave them.
     A dual MPS costs O(sites * order * bond^3).
+
+    Args:
+        f: A `Polynomial`, a network, or a fitted model that is a polynomial of its lags.
+        partition: "mode" cuts between the variables; "particle" between the copies of [1, x].
+        inner_product: "data" (the default for a fitted model, or with `data`), "legendre" (the
+            default otherwise), "hermite", "monomial", "bargmann", "fock" (the only one for
+            particles) or "monomial_site0". A suffix "_centred" sets `center`.
+        center: Measure f minus its mean. The default for a fitted model, or with `data`.
+        subset: Cut these sites, by name or position, from all the others instead.
+        data: (rows, variables) samples, whose marginals give the "data" inner product.
+        output: Which output to measure, where there are several.
+        cutoff: Schmidt values below this share of the largest count as zero.
+
+    Returns:
+        The `spectra`, `ranks` and `entropies` (in nats), with an entry for each cut.
+
+    Example:
+        >>> result = pt.entanglement(pt.Polynomial.from_terms({(1, 0): 1, (0, 1): 1}))
+        >>> result.ranks, result.entropies.round(4)  # x1 + x2 has ln 2
+        ([2], array([0.6931]))
     """
     cutoff = real_number("cutoff", cutoff, below=1)
     state = state_of(f, partition, inner_product, center, data, output)
@@ -108,8 +118,23 @@ def density_matrix(
 ) -> Array:
     """Return the reduced density matrix of the sites in `subset` (eq 21, 66). Its trace is 1.
 
-    Rows run over products of local states, the last site fastest. A mode's states are its
-    orthonormal polynomials by degree, and a particle's are [1, x]. See `entanglement` for the rest.
+    Args:
+        f: A `Polynomial`, a network or a fitted model.
+        subset: The sites to keep, by name or position. The others are traced out.
+        partition: As in `entanglement`.
+        inner_product: As in `entanglement`.
+        center: As in `entanglement`.
+        data: As in `entanglement`.
+        output: As in `entanglement`.
+
+    Returns:
+        A symmetric matrix whose rows run over products of local states, the last site fastest. A
+        mode's states are its orthonormal polynomials by degree, and a particle's are [1, x].
+
+    Example:
+        >>> f = pt.Polynomial.from_terms({(1, 0): 1, (0, 1): 1})
+        >>> pt.density_matrix(f, ["x1"]).diagonal().round(9)
+        array([0.5, 0.5])
     """
     state = state_of(f, partition, inner_product, center, data, output)
     if partition == "mode":

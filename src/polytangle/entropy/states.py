@@ -111,7 +111,8 @@ def state_of(
     output: int | None,
 ) -> State:
     """Check the arguments of `entanglement` and fill in their defaults."""
-    marginals, names = None, ()
+    marginals: Marginals | None = None
+    names: tuple[str, ...] = ()
     if isinstance(f, type) or not isinstance(f, Model | Network):
         raise InputError(
             f"A {type(f).__name__} has no entanglement. "
@@ -120,7 +121,7 @@ def state_of(
     if isinstance(f, Model):
         if data is not None:
             raise InputError("A fitted model brings the marginals of its own data. Leave out data.")
-        f, marginals, names = f.plain_polynomial()  # type: ignore[assignment]
+        f, marginals, names = f.plain_polynomial()
     if data is not None:
         marginals = Marginals.of(_samples(data, f.n_variables), degree(f))
     known = INNER_PRODUCTS[one_of("partition", partition, INNER_PRODUCTS)]

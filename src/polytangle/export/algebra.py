@@ -3,10 +3,10 @@
 import operator
 from collections.abc import Callable, Sequence
 from math import comb
-from typing import Any
 
 import numpy as np
 import sympy
+from sympy import Expr
 
 from polytangle.export.schedule import Schedule
 from polytangle.program import interpreter as op
@@ -39,12 +39,12 @@ def multiplications(s: Schedule) -> int:
     return sum(counts[code](a, b) for code, _, a, b in s.stages if code in counts)
 
 
-def expanded(s: Schedule, given: Sequence[Any]) -> tuple[list[Any], bool]:
+def expanded(s: Schedule, given: Sequence[Expr]) -> tuple[list[Expr], bool]:
     """Return the results of a step of finite degree, and whether clamps were left out of them."""
     ring, variables = sympy.sring(list(given), domain=sympy.RR)
     limits = [UNREACHED]
 
-    def apply(code: int, a: Any, b: Any) -> Any:
+    def apply(code: int, a: Expr, b: Expr) -> Expr:
         if isinstance(a, float) and isinstance(b, float):
             return float(_named(code, a, b, lambda value: value))
         if code in CLAMPS:
@@ -56,11 +56,11 @@ def expanded(s: Schedule, given: Sequence[Any]) -> tuple[list[Any], bool]:
     return [ring(result).as_expr() for result in results], min(limits) < UNREACHED
 
 
-def named_steps(s: Schedule, given: Sequence[Any]) -> tuple[list[Any], dict[Any, Any]]:
+def named_steps(s: Schedule, given: Sequence[Expr]) -> tuple[list[Expr], dict[Expr, Expr]]:
     """Return the results, and the definitions of the names in them, in order."""
-    names: dict[Any, Any] = {}
+    names: dict[Expr, Expr] = {}
 
-    def name(value: Any) -> Any:
+    def name(value: Expr) -> Expr:
         return (
             value if value.is_Atom else names.setdefault(value, sympy.Symbol(f"a{len(names) + 1}"))
         )
@@ -69,7 +69,7 @@ def named_steps(s: Schedule, given: Sequence[Any]) -> tuple[list[Any], dict[Any,
     return results, {symbol: value for value, symbol in names.items()}
 
 
-def _named(code: int, a: Any, b: Any, name: Callable[[Any], Any]) -> Any:
+def _named(code: int, a: Expr, b: Expr, name: Callable[[Expr], Expr]) -> Expr:
     """Apply an operation, naming whatever would otherwise be repeated or nested."""
     a, b = sympy.sympify(a), sympy.sympify(b)
     if code == op.SQRT:
@@ -84,7 +84,7 @@ def _named(code: int, a: Any, b: Any, name: Callable[[Any], Any]) -> Any:
     return ARITHMETIC[code](a, b)
 
 
-def _evaluate(s: Schedule, given: Sequence[Any], apply: Callable[..., Any]) -> list[Any]:
+def _evaluate(s: Schedule, given: Sequence[Expr], apply: Callable[..., Expr]) -> list[Expr]:
     values, each = np.empty(s.size, object), np.frompyfunc(apply, 3, 1)
     for address, value in enumerate([*s.constants.tolist(), *given]):
         values[address] = value

@@ -14,9 +14,12 @@ WRITERS = {".c": to_c, ".py": to_python, ".onnx": to_onnx}
 
 
 def exported(
-    path: str | PathLike[str], program: Program, outputs: tuple[str, ...], inputs: tuple[str, ...],
+    path: str | PathLike[str],
+    program: Program,
+    outputs: tuple[str, ...],
+    inputs: tuple[str, ...],
     start: Array,
-) -> bytes:  # fmt: skip
+) -> bytes:
     """Return the contents of the file, whose stem also names what it defines."""
     file = Path(path if isinstance(path, str | PathLike) else "")
     suffix, stem = file.suffix.lower(), file.stem

@@ -1,7 +1,6 @@
 """One step of a model as an ONNX graph."""
 
 import json
-from typing import Any
 
 import numpy as np
 
@@ -18,11 +17,11 @@ UNARY = {op.COPY: "Identity", op.SQRT: "Sqrt"}
 def to_onnx(s: Schedule, interface: Interface) -> bytes:
     """Map float64 vectors (state, u) to (next_state, y). An empty one is left out."""
     try:
-        from onnx import TensorProto, helper, numpy_helper
+        from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
     except ImportError:
         raise InputError('ONNX export needs an extra: pip install "polytangle[onnx]"') from None
-    nodes: list[Any] = []
-    tables: list[Any] = []
+    nodes: list[NodeProto] = []
+    tables: list[TensorProto] = []
     sizes = {"constants": len(s.constants), "state": s.n_state, "u": s.n_inputs}
     sizes |= {f"v{x.min()}": x.size for x in sorted((x.out for x in s.stages), key=np.min)}
     vectors, lengths = np.array(list(sizes)), np.array(list(sizes.values()))
@@ -41,7 +40,7 @@ def to_onnx(s: Schedule, interface: Interface) -> bytes:
         places = np.cumsum(np.isin(owner, used), dtype=np.int64)[addresses] - 1
         return node("Gather", node("Concat", *vectors[used], axis=0), table(places), name=name)
 
-    def ports(**named: int) -> list[Any]:
+    def ports(**named: int) -> list[ValueInfoProto]:
         double = TensorProto.DOUBLE
         return [helper.make_tensor_value_info(key, double, [n]) for key, n in named.items() if n]
 

@@ -135,10 +135,15 @@ def to_c(s: Schedule, interface: Interface) -> bytes:
     body += [line for stage in s.stages for line in _c_lines(stage, table, first, name)]
     body += [f"{to} = {cells[k]};" for to, k in zip(state + y, s.results, strict=True)]
     return C_FILE.format(
-        name=name, s=s, inputs=_comment(interface.inputs), outputs=_comment(interface.outputs),
-        start=_numbers(interface.start, 4) or "    0", constants=_numbers(s.constants, 8),
-        variables=s.size - first, body=_indented(body),
-    ).encode()  # fmt: skip
+        name=name,
+        s=s,
+        inputs=_comment(interface.inputs),
+        outputs=_comment(interface.outputs),
+        start=_numbers(interface.start, 4) or "    0",
+        constants=_numbers(s.constants, 8),
+        variables=s.size - first,
+        body=_indented(body),
+    ).encode()
 
 
 def to_python(s: Schedule, interface: Interface) -> bytes:
@@ -148,10 +153,14 @@ def to_python(s: Schedule, interface: Interface) -> bytes:
     ]
     body.append(f"return {_taken(s.results[: s.n_state])}, {_taken(s.results[s.n_state :])}")
     return PYTHON_FILE.format(
-        s=s, inputs=interface.inputs, outputs=interface.outputs, body=_indented(body),
-        start=_numbers(interface.start, 4), constants=_numbers(s.constants, 4),
+        s=s,
+        inputs=interface.inputs,
+        outputs=interface.outputs,
+        body=_indented(body),
+        start=_numbers(interface.start, 4),
+        constants=_numbers(s.constants, 4),
         scratch=s.size - len(s.constants) - s.n_state - s.n_inputs,
-    ).encode()  # fmt: skip
+    ).encode()
 
 
 def _c_lines(stage: Stage, cells: np.ndarray, first: int, name: str) -> Iterator[str]:

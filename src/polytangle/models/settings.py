@@ -9,7 +9,7 @@ import numpy as np
 
 from polytangle.base import InputError, one_of, require_memory, require_time, whole_number
 from polytangle.networks.network import NETWORKS
-from polytangle.solvers.device import room
+from polytangle.solvers.device import block_factor
 
 EFFORTS = {"quick": 0.2, "normal": 1.0, "thorough": 4.0}
 SYMMETRIC = ("symmetric", "terms", "powers")
@@ -106,7 +106,7 @@ class Settings:
 
     def rows_used(self, network: str, rows: int) -> int:
         """How many rows a lag model is fitted to. Sweeps hold them all at once, so take fewer."""
-        most = SWEPT_ROWS * round(max(self.work, 1)) * room(self.device)
+        most = SWEPT_ROWS * round(max(self.work, 1)) * block_factor(self.device)
         return min(rows, most) if network in NETWORKS else rows
 
     @property

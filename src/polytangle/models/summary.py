@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from polytangle.base import Array
-from polytangle.networks.sites import OverSites
+from polytangle.networks.tree import OverSites
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,7 @@ import numpy as np
 import scipy.linalg
 
 from polytangle.base import Array, InputError, real_number, whole_number
-from polytangle.networks.sites import OverSites
-from polytangle.networks.tree import Tree
+from polytangle.networks.tree import OverSites, Tree
 
 ROUNDING = 1e-14  # singular values below this share of the norm are rounding error
 
@@ -93,7 +92,20 @@ def truncate(
 ) -> tuple[Tree, float]:
     """Shrink the bonds as far as a relative error of `tolerance` allows, and to `bond_dim` at most.
 
-    Returns the new tree and the weight dropped, which is the square of the relative error.
+    Args:
+        tree: A tensor network, such as one from `to_network`.
+        tolerance: The error to allow, relative to the norm of the coefficient tensor. By default
+            only rounding error is dropped.
+        bond_dim: The largest bond to keep, whatever the error.
+
+    Returns:
+        The new tree, and the discarded weight, which is the square of the relative error.
+
+    Example:
+        >>> f = pt.Polynomial.from_terms({(0, 0): 1.0, (1, 1): 0.003})
+        >>> small, discarded = pt.truncate(pt.to_network(f), tolerance=0.01)
+        >>> small.bond_dim, round(discarded**0.5, 6)
+        (1, 0.001)
     """
     if not isinstance(tree, OverSites):
         raise InputError(

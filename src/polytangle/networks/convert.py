@@ -11,9 +11,9 @@ from polytangle.networks import chains
 from polytangle.networks.bounded import Bounded, Linear
 from polytangle.networks.canonical import truncate
 from polytangle.networks.network import Network
-from polytangle.networks.sites import OverSites, Sites
+from polytangle.networks.sites import Sites
 from polytangle.networks.symmetric import Powers, Terms
-from polytangle.networks.tree import Tree, balanced, chain
+from polytangle.networks.tree import OverSites, Tree, balanced, chain
 from polytangle.spaces.bases import basis_change, exponents, multiplication
 from polytangle.spaces.interpolation import interpolate
 from polytangle.spaces.polynomial import Polynomial
@@ -29,6 +29,20 @@ def to_network(f: Polynomial | Network, network: str = "mps", representation: st
     Dual bonds are the mode ranks. On original sites W is fixed only up to a gauge (eq 42); here
     each term lists its factors in increasing order, which is often far smaller than the symmetric
     W. The cost is polynomial in the number of terms and the bonds.
+
+    Args:
+        f: A `Polynomial`, or a network of any form.
+        network: "mps" for a chain, or "tree" for a balanced binary tree.
+        representation: "dual" has a site for each variable, and "original" one for each degree.
+
+    Returns:
+        A network that maps (rows, variables) to (rows, outputs), with its cores in `weights`.
+
+    Example:
+        >>> f = pt.Polynomial.from_terms({(1, 1, 0): 2.0, (0, 0, 2): 1.0})
+        >>> mps = pt.to_network(f)
+        >>> mps.bond_dim, mps(np.array([[1.0, 2.0, 3.0]])).round(9)
+        (2, array([[13.]]))
     """
     require_polynomial(f, "to_network")
     one_of("network", network, SHAPES)
@@ -42,16 +56,26 @@ def to_network(f: Polynomial | Network, network: str = "mps", representation: st
         ends = order - powers[:, ::-1].cumsum(axis=1)  # the copy at which each variable starts
         factors = (ends[:, None, :] <= np.arange(order)[:, None]).sum(axis=2)
         cores = chains.from_entries(factors, values, np.tile(np.eye(sites.dim), (order, 1, 1)))
-    children = SHAPES[network](len(sites))
-    mps = chains.as_tree(cores)
-    weights = mps.weights if network == "mps" else chains.regroup(cores, children)
-    return truncate(Tree(sites, children, weights))[0]
+    return truncate(replace(shaped(cores, network), sites=sites))[0]
 
 
 def to_polynomial(f: Polynomial | Network, output: int | None = None) -> Polynomial:
     """Return the terms of one output of a network. Clamps are ignored.
 
     Terms below 1e-13 of its norm on [-1, 1] are taken for rounding error and left out.
+
+    Args:
+        f: A network, or a `Polynomial`.
+        output: The number of the output, where there are several.
+
+    Returns:
+        The same function as a sum of monomials.
+
+    Example:
+        >>> mps = pt.to_network(pt.Polynomial.from_terms({(1, 2): 3.0}))
+        >>> f = pt.to_polynomial(mps)
+        >>> f.exponents, f.coefficients.round(9)
+        (array([[1, 2]]), array([3.]))
     """
     require_polynomial(f, "to_polynomial")
     powers, values, order = _monomials(f, choose_output(f, output))
@@ -64,6 +88,12 @@ def require_polynomial(f: object, caller: str) -> None:
             f"{caller} takes a Polynomial or a network, not a {type(f).__name__}. See "
             "Polynomial.from_sympy, a layer's to_network, or a fitted model's equations."
         )
+
+
+def shaped(cores: chains.Cores, network: str) -> Tree:
+    """Return an MPS as one of the `SHAPES`."""
+    mps, children = chains.as_tree(cores), SHAPES[network](len(cores))
+    return mps if network == "mps" else Tree(mps.sites, children, chains.regroup(cores, children))
 
 
 def to_dense(network: Network) -> Array:
@@ -112,9 +142,9 @@ def degree(f: Polynomial | Network) -> int:
         return f.sites.order
     if isinstance(f, Linear):
         return 1
-    if not hasattr(f, "order"):
+    if (order := getattr(f, "order", None)) is None:
         raise InputError(f"A {type(f).__name__} is no single polynomial. Give one that is.")
-    return f.order
+    return order
 
 
 def variable_order(f: Polynomial | Network) -> Indices:

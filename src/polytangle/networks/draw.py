@@ -10,7 +10,7 @@ from polytangle.networks.graded import Graded
 from polytangle.networks.mera import Mera
 from polytangle.networks.ring import Ring
 from polytangle.networks.sites import Sites
-from polytangle.networks.tied import Shared, Tied, spans
+from polytangle.networks.tied import Shared, Tied
 from polytangle.networks.tree import Tree, balanced, chain, random_tree
 
 
@@ -43,8 +43,7 @@ def shared(sites: Sites, bond_dim: int, n_outputs: int, rng: Generator) -> Share
 
 
 def tied(sites: Sites, bond_dim: int, n_outputs: int, rng: Generator) -> Tied:
-    cores = dict(zip(spans(len(sites)), tree(sites, bond_dim, n_outputs, rng).weights, strict=True))
-    return Tied(sites, tuple(cores.values()))
+    return Tied.from_tree(tree(sites, bond_dim, n_outputs, rng))
 
 
 def mera(sites: Sites, bond_dim: int, n_outputs: int, rng: Generator) -> Mera:

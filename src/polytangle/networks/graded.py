@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polytangle.base import Array, Indices
-from polytangle.networks.sites import OverSites, Sites
-from polytangle.networks.tree import Tree, chain
+from polytangle.networks.sites import Sites
+from polytangle.networks.tree import OverSites, Tree, chain
 
 
 def allowed(tree: Tree, charges: Sequence[Indices], node: int) -> NDArray[np.bool_]:

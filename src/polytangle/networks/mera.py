@@ -8,8 +8,8 @@ import numpy as np
 
 from polytangle.base import Array, InputError, row_blocks
 from polytangle.networks.canonical import ROUNDING, svd
-from polytangle.networks.sites import OverSites, Sites
-from polytangle.networks.tree import Tree, open_chain
+from polytangle.networks.sites import Sites
+from polytangle.networks.tree import OverSites, Tree, open_chain
 
 MAX_DENSE = 2**22  # the largest coefficient tensor that `to_tree` forms
 

@@ -7,8 +7,8 @@ from operator import add
 import numpy as np
 
 from polytangle.base import Array
-from polytangle.networks.sites import OverSites, Sites
-from polytangle.networks.tree import Tree, open_chain
+from polytangle.networks.sites import Sites
+from polytangle.networks.tree import OverSites, Tree, open_chain
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from polytangle.base import Array
-from polytangle.networks.sites import OverSites, Sites
-from polytangle.networks.tree import Tree, absorb, balanced, open_chain, same
+from polytangle.networks.sites import Sites
+from polytangle.networks.tree import OverSites, Tree, absorb, balanced, open_chain, same
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +65,15 @@ class Tied(OverSites):
     sites: Sites
     weights: tuple[Array, ...]
 
-    def contract(self, site_vectors: list[Array], at_nodes: Callable[[Any], Any] = same) -> Array:
+    @classmethod
+    def from_tree(cls, tree: Tree) -> "Tied":
+        """Keep one core of a `balanced` tree for each distinct span."""
+        cores = dict(zip(spans(len(tree.sites)), tree.weights, strict=True))
+        return cls(tree.sites, tuple(cores.values()))
+
+    def contract(
+        self, site_vectors: list[Array], at_nodes: Callable[[Array], Array] = same
+    ) -> Array:
         values = {1: site_vectors[0]}
         for span, core in self._cores().items():
             values[sum(span)] = at_nodes(absorb(core, [values[size] for size in span]))

@@ -1,16 +1,22 @@
-"""Networks without loops: trees (eq 81-83, 87-88) and the MPS (eq 15, 78-79), a tree in a line."""
+"""Networks without loops: trees (eq 81-83, 87-88) and the MPS (eq 15, 78-79), a tree in a line.
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+Every other tensor network converts to a tree, so their base class is here too.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
 
 import numpy as np
 
 from polytangle.base import Array
-from polytangle.networks.sites import OverSites, Sites
+from polytangle.networks.sites import Sites
+
+Value = TypeVar("Value")
 
 
-def same(x: Any) -> Any:
+def same(x: Value) -> Value:
     return x
 
 
@@ -21,6 +27,41 @@ def absorb(core: Array, vectors: list[Array]) -> Array:
     for vector in others:
         result = (vector[:, None, :] @ result.reshape(*vector.shape, -1))[:, 0]
     return result
+
+
+class OverSites(ABC):
+    """A network that is a contraction of its weights with one vector per site."""
+
+    sites: Sites
+    weights: tuple[Array, ...]
+
+    @property
+    def n_variables(self) -> int:
+        return self.sites.n_variables
+
+    @property
+    def n_weights(self) -> int:
+        return sum(array.size for array in self.weights)
+
+    @property
+    def bond_dim(self) -> int:
+        """The largest bond. Below the root, a core of up to three legs ends in one."""
+        return max((core.shape[-1] for core in self.weights[:-1] if core.ndim <= 3), default=1)
+
+    def __call__(self, x: Array) -> Array:
+        return self.contract(self.sites(x))
+
+    def with_cores(self, cores: Iterable[Array]) -> Self:
+        """Return the same wiring with other `weights`."""
+        return replace(self, weights=tuple(cores))  # type: ignore[type-var]
+
+    @abstractmethod
+    def contract(self, site_vectors: list[Array]) -> Array:
+        """Map a (rows, dim) vector for each site to (rows, outputs)."""
+
+    @abstractmethod
+    def to_tree(self) -> "Tree":
+        """Return the same polynomial as a tree."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +77,9 @@ class Tree(OverSites):
     children: tuple[tuple[int, ...], ...]
     weights: tuple[Array, ...]
 
-    def contract(self, site_vectors: list[Array], at_nodes: Callable[[Any], Any] = same) -> Array:
+    def contract(
+        self, site_vectors: list[Array], at_nodes: Callable[[Array], Array] = same
+    ) -> Array:
         """With a function `at_nodes` this is no polynomial, but the model of eq 84 and 89."""
         vectors = list(site_vectors)
         for core, children in zip(self.weights, self.children, strict=True):

@@ -12,9 +12,9 @@ from numpy.random import Generator
 from polytangle.base import require_memory
 from polytangle.networks import draw
 from polytangle.networks.mera import Mera
-from polytangle.networks.sites import OverSites, Sites
-from polytangle.networks.tied import Diagonal, Shared, Tied, spans
-from polytangle.networks.tree import Tree
+from polytangle.networks.sites import Sites
+from polytangle.networks.tied import Diagonal, Shared, Tied
+from polytangle.networks.tree import OverSites, Tree
 
 BOTH = ("original", "dual")
 FORMS = {  # and the representations in which each has a meaning
@@ -40,7 +40,7 @@ def initial(
     tree = (draw.mps if name == "mps" else draw.tree)(sites, bond_dim, n_outputs, rng)
     tree = _passing(tree, 1 / n if name == "tied" else n**-0.5, constant)
     if name == "tied":
-        return Tied(sites, tuple(dict(zip(spans(n), tree.weights, strict=True)).values()))
+        return Tied.from_tree(tree)
     if name == "mera" and n > 2:
         require_memory(n * sites.dim**4, f"A MERA on sites of dimension {sites.dim}", remedy)
         require_memory((mera := Mera.from_tree(tree)).width, f"A MERA of {n} sites", remedy)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from math import ceil
-from typing import Any, Self
+from typing import NotRequired, Self, TypedDict
 
 import numpy as np
 import torch
@@ -25,6 +25,14 @@ CELLS: dict[str, Callable[..., nn.Module]] = {
 CHECKS, PATIENCE = 20, 10  # on held-out runs: in all, and in a row without a gain
 
 
+class Form(TypedDict):
+    network: str
+    order: int
+    representation: NotRequired[str]
+    lags: NotRequired[tuple[int, ...]]
+    bond_dim: NotRequired[int]
+
+
 class EncoderDecoder(nn.Module):
     """y(t) = persistence * y(t-1) + readout(layer(y(t-1), u(t))), on standardised channels.
 
@@ -34,7 +42,13 @@ class EncoderDecoder(nn.Module):
     persistence: Tensor
 
     def __init__(
-        self, cell: str, n_outputs: int, n_inputs: int, size: int, seed: int | None, **options: Any
+        self,
+        cell: str,
+        n_outputs: int,
+        n_inputs: int,
+        size: int,
+        seed: int | None,
+        **options: object,
     ) -> None:
         super().__init__()
         one_of("cell", cell, CELLS)
@@ -69,13 +83,22 @@ class EncoderDecoder(nn.Module):
         return self(*(x.transpose(0, 1) for x in given)).transpose(0, 1).cpu().double().numpy()
 
     def learn(
-        self, rows: Array, starts: Indices, held: Indices, *, window: tuple[int, int], updates: int,
-        batch_size: int, learning_rate: float, threads: int | None, progress: Progress,
-    ) -> tuple[Array, ...]:  # fmt: skip
+        self,
+        rows: Array,
+        starts: Indices,
+        held: Indices,
+        *,
+        window: tuple[int, int],
+        updates: int,
+        batch_size: int,
+        learning_rate: float,
+        threads: int | None,
+        progress: Progress,
+    ) -> tuple[Array, ...]:
         """Train on runs from `starts`, and return the weights that did best on those from `held`.
 
         `rows` holds the outputs, then the inputs. `window` is the warm-up and the steps of a run.
-        The runs grow to that length, as long ones teach little to a model that soon strays.
+        The runs grow to that length, as long ones give poor gradients while errors are large.
         """
         data, (warmup, steps) = self.persistence.new_tensor(rows), window
         changes = (data[starts] - data[starts - 1])[:, : len(self.persistence)]
@@ -87,7 +110,7 @@ class EncoderDecoder(nn.Module):
                 progress("the layer", done, updates)
                 share, batch = (done + 0.5) / updates, self.rng.choice(starts, batch_size)
                 for group in adam.param_groups:
-                    group["lr"] = learning_rate * group["pace"] * min(20 * share, 1 - share)
+                    group["lr"] = learning_rate * group["lr_scale"] * min(20 * share, 1 - share)
                 adam.zero_grad()
                 self.loss(data, batch, warmup, ceil(steps**share)).backward()
                 if nn.utils.clip_grad_norm_(self.parameters(), 1.0).isfinite():
@@ -103,17 +126,20 @@ class EncoderDecoder(nn.Module):
             raise InputError("Training overflowed. Lower the order or the learning_rate.")
         return best
 
-    def groups(self) -> list[dict[str, Any]]:
+    def groups(self) -> list[dict[str, object]]:
         """The steps of a network's cores add up, so those of a long one are shortened."""
         networks = (part for part in self.modules() if isinstance(part, TensorNetwork))
-        paces = {core: min(1, 4 / len(n.form.sites)) for n in networks for core in n.cores}
+        scales = {core: min(1, 4 / len(n.form.sites)) for n in networks for core in n.cores}
         return [
-            {"params": [p for p in self.parameters() if paces.get(p, 1) == pace], "pace": pace}
-            for pace in {1, *paces.values()}
+            {
+                "params": [p for p in self.parameters() if scales.get(p, 1) == scale],
+                "lr_scale": scale,
+            }
+            for scale in {1, *scales.values()}
         ]
 
     def loss(self, data: Tensor, starts: Indices, warmup: int, steps: int) -> Tensor:
-        """The mean over runs of their RMS error. Unlike a mean square, no stray run rules it."""
+        """The mean over runs of their RMS error. Unlike a mean square, no one run dominates it."""
         past, future = data[np.arange(-warmup, steps)[:, None] + starts].split([warmup, steps])
         n = len(self.persistence)
         errors = self(past, future[..., n:]) - future[..., :n]
@@ -126,16 +152,19 @@ class EncoderDecoder(nn.Module):
         self.load_state_dict(dict(zip(self.state_dict(), map(torch.tensor, weights), strict=True)))
         return self
 
-    def form(self) -> dict[str, Any]:
+    def form(self) -> Form:
         """Describe the layer, in the fields of a summary's `Choice`."""
         for part in self.modules():
             if isinstance(part, TensorNetwork):
                 sites, lags = part.form.sites, vars(self.layer)["lags"]
                 order = len(sites) if isinstance(self.layer, TensorizedLSTM) else part.order
                 return {
-                    "network": part.network, "order": order, "representation": sites.representation,
-                    "lags": tuple(range(1, lags + 1)), "bond_dim": part.bond_dim,
-                }  # fmt: skip
+                    "network": part.network,
+                    "order": order,
+                    "representation": sites.representation,
+                    "lags": tuple(range(1, lags + 1)),
+                    "bond_dim": part.bond_dim,
+                }
         return {"network": "", "order": 0}
 
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from polytangle.base import Array
+from polytangle.base import Array, Indices
 from polytangle.program import interpreter as op
 from polytangle.program.program import Program
 
@@ -45,7 +45,7 @@ class Clamps:
         return y, int(changed[0]) if len(changed) else None
 
 
-def _watching(program: Program, clamps: Array) -> Program:
+def _watching(program: Program, clamps: Indices) -> Program:
     """Append the output that `Clamps.watched` has. A lower and an upper clamp share one term."""
     before = {out: a for _, out, a in clamps[:, :3].tolist()}
     inner = set(before.values())

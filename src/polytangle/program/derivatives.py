@@ -13,7 +13,7 @@ from polytangle.program import interpreter as op
 from polytangle.program.interpreter import advance, combine, compiled, copy, index, inlined
 
 LANES = 32
-ONE, MINUS_ONE, BY_A, BY_B = range(4)  # further rows of values, for slopes that have no address
+ONE, MINUS_ONE, BY_A, BY_B = range(4)  # further rows of values, for partials that have no address
 CONSTANT, UNREACHED, REACHED = range(3)  # the status of an address in a reverse pass
 
 
@@ -25,9 +25,10 @@ class Scratch(NamedTuple):
     moving: Indices  # the addresses whose values change from step to step
     fresh: Indices  # the status of each address before a pass
     status: Indices
-    slopes: Array  # (lanes, slopes): of each result, by the weights it reached and a span of states
-    columns: Indices  # (slopes,): the address that each is by
-    spans: Indices  # (results + 1, 2): where each result's slopes start, by weights and by states
+    # One step's sparse Jacobian: each result, by the weights it reached and by a span of states.
+    entries: Array  # (lanes, entries)
+    columns: Indices  # (entries,): the address that each is by
+    spans: Indices  # (results + 1, 2): where each result's entries start, by weights and by states
     rows: Array  # the derivatives of the results, over the whole run so far
 
     @classmethod
@@ -43,20 +44,27 @@ class Scratch(NamedTuple):
         fresh[: at + n] = UNREACHED
         values = np.append(memory, [1, -1, 0, 0]).repeat(lanes).reshape(-1, lanes)
         return cls(
-            values, np.empty((size, lanes)), moving, fresh, fresh.copy(), np.empty((lanes, most)),
-            np.zeros(most, np.uint32), np.zeros((results + 1, 2), np.int64), np.empty(most),
-        )  # fmt: skip
+            values=values,
+            adjoint=np.empty((size, lanes)),
+            moving=moving,
+            fresh=fresh,
+            status=fresh.copy(),
+            entries=np.empty((lanes, most)),
+            columns=np.zeros(most, np.uint32),
+            spans=np.zeros((results + 1, 2), np.int64),
+            rows=np.empty(most),
+        )
 
 
 @inlined
-def _times(derivative: float, slope: float) -> float:
-    return derivative * slope if derivative else 0.0  # a slope behind a clamp may be infinite
+def _times(adjoint: float, partial: float) -> float:
+    return adjoint * partial if adjoint else 0.0  # a partial behind a clamp may be infinite
 
 
 @inlined
-def _pull(s: Scratch, to: int, out: int, slope: int) -> None:
-    """Add the derivative by address `out`, times the row `slope` of values, to that by `to`."""
-    a, b, c = index(to), index(out), index(slope)
+def _accumulate(s: Scratch, to: int, out: int, partial: int) -> None:
+    """Add the derivative by address `out`, times the row `partial` of values, to that by `to`."""
+    a, b, c = index(to), index(out), index(partial)
     if s.status[a] == REACHED:
         for lane in range(s.values.shape[1]):
             s.adjoint[a, lane] += _times(s.adjoint[b, lane], s.values[c, lane])
@@ -68,7 +76,7 @@ def _pull(s: Scratch, to: int, out: int, slope: int) -> None:
 
 @compiled
 def _partials(kind: int, out: int, a: int, b: int, values: Array) -> tuple[int, int]:
-    """Return the rows of `values` that hold the slopes of a scalar operation, by a and by b."""
+    """Return the rows of `values` that hold the partials of a scalar operation, by a and by b."""
     end = len(values) - 4
     if kind <= op.SUBTRACT:
         return end + ONE, end + (ONE if kind == op.ADD else MINUS_ONE)
@@ -95,21 +103,23 @@ def _reverse(code: Indices, result: int, s: Scratch) -> None:
             continue
         if op.MULTIPLY < kind < op.MATMUL:
             by_a, by_b = _partials(kind, out, a, b, s.values)
-            _pull(s, a, out, by_a)
-            _pull(s, b, out, by_b)
+            _accumulate(s, a, out, by_a)
+            _accumulate(s, b, out, by_b)
             continue
         for i in range(m):
             for j in range(n):
-                for inner in range(k * (s.status[index(out + i * n + j)] == REACHED)):
+                if s.status[index(out + i * n + j)] != REACHED:
+                    continue
+                for inner in range(k):
                     left = a + i * k + inner
                     right = b + (i if kind == op.PRODUCT else inner * n + j)
-                    _pull(s, left, out + i * n + j, right)
-                    _pull(s, right, out + i * n + j, left)
+                    _accumulate(s, left, out + i * n + j, right)
+                    _accumulate(s, right, out + i * n + j, left)
 
 
 @compiled
-def _find_slopes(code: Indices, at: int, n: int, results: Indices, s: Scratch) -> None:
-    """Fill `slopes`, `columns` and `spans`."""
+def _step_jacobians(code: Indices, at: int, n: int, results: Indices, s: Scratch) -> None:
+    """Fill `entries`, `columns` and `spans`."""
     found = 0
     for i in range(len(results)):
         _reverse(code, results[i], s)
@@ -120,29 +130,37 @@ def _find_slopes(code: Indices, at: int, n: int, results: Indices, s: Scratch) -
         for address in range(at + n):
             reached = s.status[address] == REACHED
             if reached or low < address < high:
-                for lane in range(len(s.slopes)):
-                    s.slopes[lane, index(found)] = s.adjoint[address, lane] if reached else 0.0
+                for lane in range(len(s.entries)):
+                    s.entries[lane, index(found)] = s.adjoint[address, lane] if reached else 0.0
                 s.columns[index(found)] = address
                 found += 1
         s.spans[i, 1], s.spans[i + 1, 0] = found - max(high + 1 - low, 0), found
 
 
 @compiled
-def _chain(slopes: Array, tangent: Array, at: int, width: int, s: Scratch) -> None:
-    """Fill `rows` by the chain rule, from one step's slopes and the derivatives of its state."""
+def _chain(entries: Array, tangent: Array, at: int, width: int, s: Scratch) -> None:
+    """Fill `rows` by the chain rule, from one step's Jacobian and the derivatives of its state."""
     for i in range(len(s.spans) - 1):
         first, middle, last = s.spans[i, 0], s.spans[i, 1], s.spans[i + 1, 0]
         state = (np.int64(s.columns[middle]) - at) * width
-        combine(s.rows, i * width, slopes, middle, tangent, state, last - middle, width)
+        combine(s.rows, i * width, entries, middle, tangent, state, last - middle, width)
         for k in range(first, middle):
-            s.rows[index(i * width + s.columns[index(k)])] += slopes[index(k)]
+            s.rows[index(i * width + s.columns[index(k)])] += entries[index(k)]
 
 
 @compiled
 def sensitivities(
-    code: Indices, memory: Array, at: int, results: Indices,
-    states: Array, tangents: Array, u: Array, y: Array, jacobian: Array, s: Scratch,
-) -> None:  # fmt: skip
+    code: Indices,
+    memory: Array,
+    at: int,
+    results: Indices,
+    states: Array,
+    tangents: Array,
+    u: Array,
+    y: Array,
+    jacobian: Array,
+    s: Scratch,
+) -> None:
     """Fill y and its derivatives, and advance `states` and their `tangents` in place.
 
     The runs lie end to end in the rows of `u`, `y` and `jacobian`. A derivative is by the weights
@@ -156,8 +174,8 @@ def sensitivities(
             advance(code, memory, at, results, states[t // steps], u[t], y[t])
             for address in s.moving:
                 s.values[address, index(t - first)] = memory[address]
-        _find_slopes(code, at, n, results, s)
+        _step_jacobians(code, at, n, results, s)
         for t in times:
-            _chain(s.slopes[t - first], tangents[t // steps], at, width, s)
+            _chain(s.entries[t - first], tangents[t // steps], at, width, s)
             copy(tangents[t // steps], 0, s.rows, 0, n * width)
             copy(jacobian[t], 0, s.rows, n * width, jacobian.shape[1])

@@ -5,9 +5,10 @@ the state, the input, then constants and intermediate values. A row of `code` is
 (operation, out, a, b, m, k, n): three addresses, and three sizes for the vector operations.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TypeVar, cast
 from zlib import crc32
 
 import numpy as np
@@ -18,12 +19,14 @@ from polytangle.base import Array, Indices
 # Scalar: out = a op b. MATMUL: (m, n) = (m, k) @ (k, n). PRODUCT: m products at once.
 MULTIPLY, ADD, SUBTRACT, COPY, MINIMUM, MAXIMUM, DIVIDE, SQRT, MATMUL, PRODUCT = range(10)
 
+Loop = TypeVar("Loop", bound=Callable[..., object])
+
 inlined = njit(inline="always")
-whole: Any = np.int64
+whole = cast(Callable[[object], int], np.int64)
 index = np.uint64  # unsigned subscripts need no test for wrap-around, so the loops vectorise
 
 
-def compiled(function: Any) -> Any:
+def compiled(function: Loop) -> Loop:
     """Compile on first use, and keep the result on disk if there is a place to write it.
 
     No loop allocates, so none counts references to its arrays, which would more than double the
@@ -64,8 +67,10 @@ def combine(
         x[index(a + i)] = 0.0
     for j in range(0, count, 4):
         j1, j2, j3 = min(j + 1, count - 1), min(j + 2, count - 1), min(j + 3, count - 1)
-        f0, f1 = factors[index(f + j)], factors[index(f + j1)] * (j1 > j)
-        f2, f3 = factors[index(f + j2)] * (j2 > j1), factors[index(f + j3)] * (j3 > j2)
+        f0 = factors[index(f + j)]
+        f1 = factors[index(f + j1)] if j1 > j else 0.0
+        f2 = factors[index(f + j2)] if j2 > j1 else 0.0
+        f3 = factors[index(f + j3)] if j3 > j2 else 0.0
         b0, b1, b2, b3 = b + j * size, b + j1 * size, b + j2 * size, b + j3 * size
         for i in range(size):
             total = f0 * y[index(b0 + i)] + f1 * y[index(b1 + i)] + f2 * y[index(b2 + i)]
@@ -158,9 +163,15 @@ def advance(
 
 @compiled
 def run(
-    code: Indices, memory: Array, at: int, results: Indices,
-    states: Array, u: Array, starts: Indices, y: Array,
-) -> None:  # fmt: skip
+    code: Indices,
+    memory: Array,
+    at: int,
+    results: Indices,
+    states: Array,
+    u: Array,
+    starts: Indices,
+    y: Array,
+) -> None:
     """Fill y (runs, steps, outputs), reading `u` from each start, and advance `states` in place."""
     for r in range(len(y)):
         for t in range(y.shape[1]):

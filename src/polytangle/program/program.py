@@ -85,7 +85,7 @@ class Program:
         dy is (rows, outputs, weights + state): the last columns, if wanted, are by the first state.
         A first axis on both arguments makes a batch of runs, and is then on y and dy too.
         """
-        width, machine = self.n_weights + by_state * self.n_state, self._machine()
+        width, machine = self.n_weights + (self.n_state if by_state else 0), self._machine()
         states = np.array(state, dtype=float, order="C").reshape(prod(u.shape[:-2]), self.n_state)
         tangents = np.tile(np.eye(self.n_state, width, self.n_weights).ravel(), (len(states), 1))
         sizes = len(self.results), self.n_weights, self.n_state, self.n_inputs

@@ -6,9 +6,9 @@ arrays with one row it records itself. Such code may use `+ - * / @`, `**` with 
 """
 
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any, Protocol
+from typing import Protocol, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -17,9 +17,9 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from polytangle.base import Array, Indices
 from polytangle.program import interpreter as op
 from polytangle.program.program import Program
-from polytangle.program.weights import weights_of, with_weights
+from polytangle.program.weights import Model, weights_of, with_weights
 
-SCALAR_OPERATIONS = {
+SCALAR_OPERATIONS: dict[np.ufunc, int] = {
     np.multiply: op.MULTIPLY,
     np.add: op.ADD,
     np.subtract: op.SUBTRACT,
@@ -28,7 +28,8 @@ SCALAR_OPERATIONS = {
     np.divide: op.DIVIDE,
     np.sqrt: op.SQRT,
 }
-_TRACED: WeakKeyDictionary[Any, Program] = WeakKeyDictionary()  # models never change
+JOINS: set[object] = {np.concatenate, np.stack}
+_TRACED: WeakKeyDictionary[object, Program] = WeakKeyDictionary()  # models never change
 
 
 class Recorder:
@@ -39,7 +40,7 @@ class Recorder:
         self.code = array("q")  # seven numbers for each operation
         self.size = 0
 
-    def store(self, value: Any) -> Indices:
+    def store(self, value: object) -> Indices:
         """Find the addresses of a traced array, or give a constant some."""
         if isinstance(value, Traced):
             return value.address
@@ -108,29 +109,36 @@ class Traced(NDArrayOperatorsMixin):
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __pow__(self, exponent: Any) -> Any:
+    def __pow__(self, exponent: int) -> "Traced":
         if exponent == 0:
             return Traced(self.recorder, self.recorder.store(np.ones(self.shape)))
         return reduce(lambda product, factor: product * factor, [self] * exponent)
 
-    def clip(self, low: Any, high: Any) -> Any:
-        traced: Any = self  # NumPy's types know nothing of __array_ufunc__
-        return np.minimum(np.maximum(traced, low), high)
+    def clip(self, low: object, high: object) -> "Traced":
+        return self._apply(np.minimum, self._apply(np.maximum, self, low), high)
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
-        recorder = self.recorder
-        if method != "__call__" or options:
-            return NotImplemented
-        addresses = [recorder.store(operand) for operand in operands]
-        if ufunc is np.matmul:
-            return Traced(recorder, recorder.matmul(*addresses))
-        return Traced(recorder, recorder.scalar(SCALAR_OPERATIONS[ufunc], *addresses))
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *operands: object, **options: object
+    ) -> "Traced":
+        return NotImplemented if method != "__call__" or options else self._apply(ufunc, *operands)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        if function not in (np.concatenate, np.stack):
+    def __array_function__(
+        self,
+        function: Callable[..., Indices],
+        types: object,
+        args: tuple[Sequence[object], ...],
+        options: dict[str, object],
+    ) -> "Traced":
+        if function not in JOINS:
             return NotImplemented
         parts = [self.recorder.store(part) for part in args[0]]
         return Traced(self.recorder, function(parts, *args[1:], **options))
+
+    def _apply(self, ufunc: np.ufunc, *operands: object) -> "Traced":
+        addresses = [self.recorder.store(operand) for operand in operands]
+        if ufunc is np.matmul:
+            return Traced(self.recorder, self.recorder.matmul(*addresses))
+        return Traced(self.recorder, self.recorder.scalar(SCALAR_OPERATIONS[ufunc], *addresses))
 
 
 class Traceable(Protocol):
@@ -166,11 +174,15 @@ def trace_function(function: Callable[[Array], Array], n_variables: int) -> Prog
     return _record(function, lambda f, state, x: (state, f(x)), 0, n_variables)
 
 
-def _record(model: Any, step: Callable[..., Any], n_state: int, n_inputs: int) -> Program:
+def _record(
+    model: Model,
+    step: Callable[[Model, Array, Array], tuple[Array, Array]],
+    n_state: int,
+    n_inputs: int,
+) -> Program:
     recorder = Recorder()
     given = weights_of(model), np.zeros((1, n_state)), np.zeros((1, n_inputs))
-    weights: Any
-    weights, state, u = (Traced(recorder, recorder.store(part)) for part in given)
+    weights, state, u = (cast(Array, Traced(recorder, recorder.store(part))) for part in given)
     state, y = step(with_weights(model, weights), state, u)
     results = np.append(recorder.store(state).reshape(n_state), recorder.store(y))
     code, memory = np.reshape(recorder.code, (-1, 7)), np.concatenate(recorder.memory)

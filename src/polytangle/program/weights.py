@@ -4,30 +4,34 @@ A model is a frozen dataclass. Its trainable arrays are the tuple in its field `
 by those of the models in its other fields. Every other array is a constant.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass, replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
 
 from polytangle.base import Array
 
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance as Part
+
 Model = TypeVar("Model")
 
 
-def map_parts(model: Any, change: Callable[[Any], Any]) -> Any:
+def map_parts(model: Model, change: Callable[[Part], Part]) -> Model:
     """Rebuild a model, with `change` applied to it and then to each dataclass within it."""
     if isinstance(model, tuple):
-        return tuple(map_parts(part, change) for part in model)
+        return cast(Model, tuple(map_parts(part, change) for part in model))
     if not is_dataclass(model) or isinstance(model, type):
         return model
-    model = change(model)
-    return replace(
-        model, **{f.name: map_parts(getattr(model, f.name), change) for f in fields(model)}
-    )
+    new = change(model)
+    parts = {field.name: map_parts(getattr(new, field.name), change) for field in fields(new)}
+    return cast(Model, replace(new, **parts))
 
 
-def parts_of(model: object) -> Iterator[Any]:
+def parts_of(model: object) -> Iterator[object]:
     """Yield a model and each dataclass within it, in the order of `map_parts`."""
     if is_dataclass(model):
         yield model
@@ -51,11 +55,9 @@ def with_weights(model: Model, vector: Array) -> Model:
         used += array.size
         return vector[used - array.size : used].reshape(array.shape)
 
-    def filled(part: Any) -> Any:
-        return (
-            replace(part, weights=tuple(map(take, part.weights)))
-            if hasattr(part, "weights")
-            else part
-        )
+    def filled(part: Part) -> Part:
+        if not hasattr(part, "weights"):
+            return part
+        return replace(part, weights=tuple(map(take, part.weights)))
 
     return map_parts(model, filled)

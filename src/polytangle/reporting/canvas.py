@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from io import StringIO
-from typing import Any
 
 import matplotlib.style
 import numpy as np
@@ -53,10 +52,10 @@ class Plot(Figure):
     def svg(self, narrow: bool = False) -> str:
         """Render the figure. `narrow` lays it out afresh for a phone, so text keeps its size."""
         text, width = StringIO(), self.get_figwidth()
-        blank: dict[str, Any] = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
         self.set_figwidth(NARROW if narrow else width)
         with styled():
-            self.savefig(text, format="svg", dpi=200, metadata=blank)
+            self.savefig(text, format="svg", dpi=200, metadata=metadata)
         self.set_figwidth(width)
         svg = text.getvalue()
         svg = re.sub(r"(?m)^[ML] [-\d. ]+$", _rounded, svg[svg.index("<svg") :])
@@ -79,10 +78,13 @@ class Section:
     code: str = ""
 
 
-def plot(width: float = NARROW, height: float = 2.9, **grid: Any) -> tuple[Plot, Any]:
-    """Return a new figure and its axes. `grid` goes to `subplots`."""
-    figure = Plot((width, height), layout="constrained")
-    return figure, figure.subplots(**grid)
+def blank(width: float = NARROW, height: float = 2.9) -> Plot:
+    return Plot((width, height), layout="constrained")
+
+
+def plot(width: float = NARROW, height: float = 2.9) -> tuple[Plot, Axes]:
+    figure = blank(width, height)
+    return figure, figure.add_subplot()
 
 
 def legend(figure: Plot, columns: int = 4) -> Plot:
@@ -91,7 +93,7 @@ def legend(figure: Plot, columns: int = 4) -> Plot:
     return figure
 
 
-def shades(count: int) -> Any:
+def shades(count: int) -> np.ndarray:
     return matplotlib.colormaps["viridis"](np.linspace(0.2, 0.85, count))
 
 
@@ -111,7 +113,7 @@ def name_sites(axes: Axes, sites: Sequence[str]) -> None:
     every = -(-len(sites) // LABELS)
     names = [label(site, 16) for site in sites[::every]]
     crowded = len(names) * max(map(len, names)) > 40
-    axes.set_xticks(range(0, len(sites), every), names, rotation=90 * crowded)
+    axes.set_xticks(range(0, len(sites), every), names, rotation=90 if crowded else 0)
     axes.set_xlim(-0.5, len(sites) - 0.5)
 
 

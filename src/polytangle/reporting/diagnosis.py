@@ -39,7 +39,7 @@ def _recommendation(found: Diagnosis) -> Section:
 def _findings(found: Diagnosis) -> Section:
     facts = {
         "lags": listed(found.lags),
-        "input_lags": listed(found.input_lags) * bool(found.inputs),
+        "input_lags": listed(found.input_lags) if found.inputs else "",
         "order": str(found.order),
         "error": f"{found.error:.3g}",
         "target error": f"{found.target:.3g}",

@@ -8,8 +8,7 @@ from matplotlib.collections import LineCollection
 
 from polytangle.networks.mera import Mera
 from polytangle.networks.ring import Ring
-from polytangle.networks.sites import OverSites
-from polytangle.networks.tree import chain
+from polytangle.networks.tree import OverSites, chain
 from polytangle.reporting import canvas
 from polytangle.reporting.canvas import BLUE, GREY, INK, NARROW, ORANGE, WIDE, Plot
 
@@ -87,7 +86,7 @@ def draw(diagram: Diagram, sites: Sequence[str], output: str) -> Plot:
     box = {"facecolor": "white", "edgecolor": "none", "pad": 0.8}
     for (a, b), (_, _, bond) in zip(segments, diagram.bonds, strict=True):
         if bond and n_sites <= 24 and min(a[0], b[0]) >= 0:
-            height = (a[1] + b[1]) / 2 + 0.22 * (a[1] == b[1])  # above a level bond
+            height = a[1] + 0.22 if a[1] == b[1] else (a[1] + b[1]) / 2  # above a level bond
             axes.text((a[0] + b[0]) / 2, height, str(bond), ha="center", va="center", bbox=box)
     axes.text(x, y + 0.7, canvas.label(output), ha="center", color=INK)
     canvas.name_sites(axes, sites)

@@ -4,7 +4,6 @@ from base64 import b64encode
 from dataclasses import dataclass, field, replace
 from html import escape
 from os import PathLike
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
@@ -14,13 +13,16 @@ from polytangle.io.atomic import write_atomically
 from polytangle.models.summary import listed
 from polytangle.reporting import diagnosis, runs, structure
 from polytangle.reporting.canvas import Plot, Section, styled
-from polytangle.reporting.evidence import Evidence, gather
+from polytangle.reporting.evaluation import Evaluation, evaluate
 from polytangle.reporting.verdict import Verdict, judge
 
 TEMPLATES = Environment(
-    loader=PackageLoader("polytangle.reporting", ""), autoescape=True, undefined=StrictUndefined,
-    trim_blocks=True, lstrip_blocks=True,
-)  # fmt: skip
+    loader=PackageLoader("polytangle.reporting", ""),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,25 +38,40 @@ class Report:
         write_atomically(path, self.html.encode(errors="replace"))
 
     def _repr_html_(self) -> str:
-        """A frame keeps the page's styles and the notebook's apart."""
+        """An iframe keeps the page's styles and the notebook's apart."""
         style = "width: 100%; height: 720px; border: 1px solid #dde1e8; resize: vertical"
         return (
             f'<iframe sandbox title="Report" style="{style}" srcdoc="{escape(self.html)}"></iframe>'
         )
 
 
-def report(subject: Any, y: Any = None, u: Any = None) -> Report:
+def report(subject: object, y: object = None, u: object = None) -> Report:
     """Show a fitted model or a diagnosis on one page, which opens with a plain verdict.
 
-    A model is judged on the rows that its fit held out, or else on new rows `y` and `u`. A loaded
-    model needs new rows. For a `PolynomialRegressor`, `u` holds the features.
+    Args:
+        subject: A fitted forecaster or regressor, or the result of `diagnose`.
+        y: New outputs to judge the model on. By default it is judged on the rows that its fit held
+            out. A loaded model has none, and so needs new rows.
+        u: The inputs of those rows or, for a `PolynomialRegressor`, their features.
+
+    Returns:
+        The page, with its `verdict`, `html` and `figures`. A notebook shows it; `save` writes it.
+
+    Example:
+        >>> wave = np.sin(0.3 * np.arange(200))
+        >>> page = pt.report(pt.Forecaster(order=1, lags=2, n_jobs=1).fit(wave))
+        >>> print(page.verdict)
+        A linear model beats the simple baselines. ...
+        >>> page.save("wave.html")
     """
-    is_diagnosis = isinstance(subject, Diagnosis)
-    evidence = gather(subject.model if is_diagnosis else subject, y, u)
+    evaluation = evaluate(subject.model if isinstance(subject, Diagnosis) else subject, y, u)
     with styled():
-        verdict, parts = (_of_diagnosis if is_diagnosis else _of_model)(subject, evidence)
-    summary, sections = evidence.fitted.summary, [part for part in parts if part]
-    title = f"{'Diagnosis' if is_diagnosis else 'Model'} of {listed(summary.outputs)}"
+        if isinstance(subject, Diagnosis):
+            kind, (verdict, parts) = "Diagnosis", _of_diagnosis(subject, evaluation)
+        else:
+            kind, (verdict, parts) = "Model", _of_model(subject, evaluation)
+    summary, sections = evaluation.fitted.summary, [part for part in parts if part]
+    title = f"{kind} of {listed(summary.outputs)}"
     title += f" from {listed(summary.inputs)}" if summary.inputs else ""
     html = TEMPLATES.get_template("page.html").render(
         title=title, verdict=verdict, sections=sections, source=_source
@@ -62,29 +79,29 @@ def report(subject: Any, y: Any = None, u: Any = None) -> Report:
     return Report(str(verdict), html, {s.name: s.figure for s in sections if s.figure})
 
 
-def _of_model(model: Any, evidence: Evidence) -> tuple[Verdict, list[Section | None]]:
+def _of_model(model: object, evaluation: Evaluation) -> tuple[Verdict, list[Section | None]]:
     """First how well it does, then what it is."""
-    fitted, figures = evidence.fitted, [runs.predictions, runs.residuals]
-    if evidence.steps > 1:
+    fitted, figures = evaluation.fitted, [runs.predictions, runs.residuals]
+    if evaluation.steps > 1:
         figures = [runs.free_run, runs.error_by_horizon, runs.residuals, runs.phase_portrait]
-    return judge(evidence), [
-        *(draw(evidence) for draw in figures),
+    return judge(evaluation), [
+        *(draw(evaluation) for draw in figures),
         structure.network(model, fitted),
-        runs.error_table(evidence),
+        runs.error_table(evaluation),
         structure.form(fitted, independent=hasattr(model, "fitted_")),
         structure.equations(model, fitted),
-        *structure.entangled(model, fitted, int(evidence.varying[0])),
+        *structure.entangled(model, fitted, int(evaluation.varying[0])),
     ]
 
 
-def _of_diagnosis(found: Diagnosis, evidence: Evidence) -> tuple[Verdict, list[Section | None]]:
+def _of_diagnosis(found: Diagnosis, evaluation: Evaluation) -> tuple[Verdict, list[Section | None]]:
     """First the findings, then the model that they recommend."""
-    run = (runs.free_run if evidence.steps > 1 else runs.predictions)(evidence)
+    run = (runs.free_run if evaluation.steps > 1 else runs.predictions)(evaluation)
     return Verdict(*diagnosis.HEADLINES[found.kind], found.verdict), [
         *diagnosis.sections(found),
-        structure.network(found.model, evidence.fitted),
-        replace(run, title=f"{run.title} of the recommended model", caption=str(judge(evidence))),
-        structure.equations(found.model, evidence.fitted),
+        structure.network(found.model, evaluation.fitted),
+        replace(run, title=f"{run.title} of the recommended model", caption=str(judge(evaluation))),
+        structure.equations(found.model, evaluation.fitted),
     ]
 
 

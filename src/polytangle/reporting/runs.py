@@ -1,48 +1,48 @@
 """The sections on how well a model does: its runs beside the truth."""
 
-from typing import Any
-
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from polytangle.base import Array
 from polytangle.data.series import Series
 from polytangle.reporting import canvas
 from polytangle.reporting.canvas import BLUE, GREY, INK, ORANGE, PALE, Section, label, legend, plot
-from polytangle.reporting.evidence import Evidence
+from polytangle.reporting.evaluation import Evaluation
 from polytangle.search.sampling import spread, timescale
 
 PANELS, TABLE_OUTPUTS = 3, 4  # the most outputs that a figure, and the table, show
 POINTS = 1500  # the most in a figure
 COLOURS, DASHES = {"model": BLUE, "linear": ORANGE}, {"last value": "--", "mean": ":"}
-DOTS: dict[str, Any] = {"linestyle": "", "marker": ".", "markeredgewidth": 0, "rasterized": True}
 
 
-def free_run(evidence: Evidence) -> Section:
-    shown, errors = evidence.varying[:PANELS], evidence.squares["model"].mean(axis=(1, 2))
-    run, steps = np.argsort(errors)[len(errors) // 2], np.arange(1, evidence.steps + 1)
-    truth, model = evidence.truth[run], evidence.runs["model"][run]
-    figure, _ = plot(canvas.WIDE, 1.5 + 1.1 * len(shown), nrows=len(shown), sharex=True)
+def free_run(evaluation: Evaluation) -> Section:
+    shown, errors = evaluation.varying[:PANELS], evaluation.squares["model"].mean(axis=(1, 2))
+    run, steps = np.argsort(errors)[len(errors) // 2], np.arange(1, evaluation.steps + 1)
+    truth, model = evaluation.truth[run], evaluation.runs["model"][run]
+    figure = canvas.blank(canvas.WIDE, 1.5 + 1.1 * len(shown))
+    figure.subplots(len(shown), sharex=True)
     for axes, k in zip(figure.axes, shown, strict=True):
         axes.plot(steps, truth[:, k], color=PALE, linewidth=3, label="measured")
         axes.plot(steps, model[:, k], color=BLUE, linewidth=1.2, label="model")
-        axes.set_ylabel(label(evidence.names[k], 22 if len(shown) == 1 else 14))
+        axes.set_ylabel(label(evaluation.names[k], 22 if len(shown) == 1 else 14))
     _count_steps(axes)
     figure.align_ylabels()
     caption = "The model is fed its own outputs, and sees no measured ones after the start."
     if len(errors) > 1:
         caption += f" Of {len(errors):,} runs, this one has the median error."
-    if len(evidence.varying) > PANELS:
-        caption += f" It shows {PANELS} of {len(evidence.names):,} outputs."
+    if len(evaluation.varying) > PANELS:
+        caption += f" It shows {PANELS} of {len(evaluation.names):,} outputs."
     return Section("run", "Free run", caption, legend(figure))
 
 
-def error_by_horizon(evidence: Evidence) -> Section:
-    (figure, axes), steps = plot(), np.arange(1, evidence.steps + 1)
-    for name, error in evidence.so_far.items():
-        look = {"color": COLOURS.get(name, GREY), "zorder": 2 + (name == "model")}
-        axes.plot(steps, error, DASHES.get(name, "-"), label=name, **look)
-    errors = np.array([*evidence.so_far.values()])
-    is_steep = errors.max() > 20 * errors[:, evidence.steps // 10].min()
+def error_by_horizon(evaluation: Evaluation) -> Section:
+    (figure, axes), steps = plot(), np.arange(1, evaluation.steps + 1)
+    for name, error in evaluation.so_far.items():
+        colour, layer = COLOURS.get(name, GREY), 3 if name == "model" else 2
+        axes.plot(steps, error, DASHES.get(name, "-"), label=name, color=colour, zorder=layer)
+    errors = np.array([*evaluation.so_far.values()])
+    is_steep = errors.max() > 20 * errors[:, evaluation.steps // 10].min()
     scale = {"yscale": "log"} if is_steep else {"ylim": 0}
     axes.set(ylabel="RMS error / standard deviation", **scale)
     _count_steps(axes)
@@ -50,19 +50,20 @@ def error_by_horizon(evidence: Evidence) -> Section:
     return Section("horizon", "Error by horizon", caption, legend(figure))
 
 
-def predictions(evidence: Evidence) -> Section:
-    (figure, axes), (name, truth, model) = plot(), _points(evidence)
-    axes.plot(truth, model, color=BLUE, alpha=0.6, **DOTS)
+def predictions(evaluation: Evaluation) -> Section:
+    (figure, axes), (name, truth, model) = plot(), _points(evaluation)
+    _dots(axes, truth, model, BLUE, 6, alpha=0.6)
     axes.axline((truth[0], truth[0]), slope=1, color=INK, linewidth=0.7)
     axes.set(xlabel=f"measured {name}", ylabel=f"predicted {name}")
     caption = "A perfect model would put every point on the line."
     return Section("predictions", "Predictions", caption, figure)
 
 
-def residuals(evidence: Evidence) -> Section:
-    figure, (axes, side) = plot(ncols=2, sharey=True, width_ratios=[5, 1])
-    name, truth, model = _points(evidence)
-    axes.plot(model, truth - model, color=BLUE, alpha=0.5, markersize=5, **DOTS)
+def residuals(evaluation: Evaluation) -> Section:
+    figure = canvas.blank()
+    axes, side = figure.subplots(ncols=2, sharey=True, width_ratios=[5, 1])
+    name, truth, model = _points(evaluation)
+    _dots(axes, model, truth - model, BLUE, 5, alpha=0.5)
     axes.axhline(0, color=INK, linewidth=0.7)
     axes.set(xlabel=f"predicted {name}", ylabel="measured - predicted")
     counts, edges = np.histogram(truth - model, 31, axes.get_ylim())
@@ -72,51 +73,62 @@ def residuals(evidence: Evidence) -> Section:
     return Section("residuals", "Residuals", caption, figure)
 
 
-def phase_portrait(evidence: Evidence) -> Section:
+def phase_portrait(evaluation: Evaluation) -> Section:
     """Two outputs against each other, or one against its own past."""
-    (figure, axes), (first, second) = plot(), evidence.varying[:2][[0, -1]]
-    shown = spread(np.arange(len(evidence.truth)), POINTS // evidence.steps)
-    y, names = evidence.truth[shown, :, first], [label(evidence.names[k]) for k in (first, second)]
+    (figure, axes), (first, second) = plot(), evaluation.varying[:2][[0, -1]]
+    shown = spread(np.arange(len(evaluation.truth)), POINTS // evaluation.steps)
+    y, names = (
+        evaluation.truth[shown, :, first],
+        [label(evaluation.names[k]) for k in (first, second)],
+    )
     smooth = (np.diff(y) ** 2).mean() < 0.2 * y.var()
-    lag = (first == second) * max(timescale(Series.of(y[0, :, None], y[0, :, None])) // 2, 1)
+    delay = max(timescale(Series.of(y[0, :, None], y[0, :, None])) // 2, 1)
+    lag = delay if first == second else 0
     for name, runs, colour, size in [
-        ("measured", evidence.truth, PALE, 2.4), ("model", evidence.runs["model"], BLUE, 0.8),
-    ]:  # fmt: skip
-        points = runs[shown, : evidence.steps - lag, first], runs[shown, lag:, second]
-        broken = [np.pad(x, ((0, 0), (0, 1)), constant_values=np.nan).ravel() for x in points]
-        marks = {"linewidth": size} if smooth else DOTS | {"markersize": 2 + 2.5 * size}
-        axes.plot(*broken, color=colour, label=name, **marks)
+        ("measured", evaluation.truth, PALE, 2.4),
+        ("model", evaluation.runs["model"], BLUE, 0.8),
+    ]:
+        points = runs[shown, : evaluation.steps - lag, first], runs[shown, lag:, second]
+        xs, ys = (np.pad(x, ((0, 0), (0, 1)), constant_values=np.nan).ravel() for x in points)
+        if smooth:
+            axes.plot(xs, ys, color=colour, label=name, linewidth=size)
+        else:
+            _dots(axes, xs, ys, colour, 2 + 2.5 * size).set_label(name)
     names = [f"{names[0]}[t-{lag}]", f"{names[1]}[t]"] if lag else names
     axes.set(xlabel=names[0], ylabel=names[1])
     caption = "A faithful model traces the same shape as the data, even once their timing drifts."
     return Section("phase", "Phase portrait", caption, legend(figure))
 
 
-def error_table(evidence: Evidence) -> Section:
-    spans = {1: "1 step", evidence.steps: f"{evidence.steps:,} steps"}
-    errors = {steps: [evidence.rmse(name, steps) for name in evidence.runs] for steps in spans}
-    table = [["", *evidence.runs]]
-    for k, name in enumerate(evidence.names[:TABLE_OUTPUTS]):
+def error_table(evaluation: Evaluation) -> Section:
+    spans = {1: "1 step", evaluation.steps: f"{evaluation.steps:,} steps"}
+    errors = {steps: [evaluation.rmse(name, steps) for name in evaluation.runs] for steps in spans}
+    table = [["", *evaluation.runs]]
+    for k, name in enumerate(evaluation.names[:TABLE_OUTPUTS]):
         rows = [[spans[n], *(f"{error[k]:.3g}" for error in errors[n])] for n in spans]
         table += [[name], *rows] if len(rows) > 1 else [[name, *rows[0][1:]]]
     caption = "In the data's units. " + (
         "The model holds no linear baseline to run on new rows; backtest fits one."
-        if evidence.is_new
+        if evaluation.is_new
         else "These rows also chose the model's form, so new data may show larger errors."
     )
-    if (outputs := len(evidence.names)) > TABLE_OUTPUTS:
+    if (outputs := len(evaluation.names)) > TABLE_OUTPUTS:
         caption += f" These are the first {TABLE_OUTPUTS} of {outputs:,} outputs."
     return Section("errors", "RMS error", caption, table=table)
 
 
-def _points(evidence: Evidence) -> tuple[str, Array, Array]:
+def _points(evaluation: Evaluation) -> tuple[str, Array, Array]:
     """The first output's name, and its measured and predicted values from all along the runs."""
-    k = evidence.varying[0]
-    truth, model = evidence.truth[..., k].ravel(), evidence.runs["model"][..., k].ravel()
+    k = evaluation.varying[0]
+    truth, model = evaluation.truth[..., k].ravel(), evaluation.runs["model"][..., k].ravel()
     shown = spread(np.arange(len(truth)), POINTS)
-    return label(evidence.names[k]), truth[shown], model[shown]
+    return label(evaluation.names[k]), truth[shown], model[shown]
 
 
-def _count_steps(axes: Any) -> None:
+def _dots(axes: Axes, x: Array, y: Array, colour: str, size: float, alpha: float = 1) -> Line2D:
+    return axes.plot(x, y, ".", color=colour, ms=size, mew=0, alpha=alpha, rasterized=True)[0]
+
+
+def _count_steps(axes: Axes) -> None:
     axes.set(xlabel="steps ahead", xmargin=0.01)
     axes.xaxis.set_major_locator(canvas.whole_ticks())

@@ -3,13 +3,12 @@
 import warnings
 from contextlib import suppress
 from math import comb
-from typing import Any
 
 import numpy as np
 
 from polytangle.base import InputError
 from polytangle.entropy.measure import Entanglement, entanglement
-from polytangle.entropy.states import Extrapolation
+from polytangle.entropy.states import Extrapolation, Model
 from polytangle.models.fitted import Fitted
 from polytangle.models.narx import Narx
 from polytangle.models.summary import listed
@@ -17,10 +16,9 @@ from polytangle.networks.bounded import Bounded
 from polytangle.networks.convert import degree, is_dual, variable_order
 from polytangle.networks.mera import Mera
 from polytangle.networks.ring import Ring
-from polytangle.networks.sites import OverSites
 from polytangle.networks.sparse import Sparse
 from polytangle.networks.symmetric import Powers, Terms
-from polytangle.networks.tree import chain
+from polytangle.networks.tree import OverSites, Tree, chain
 from polytangle.program.weights import parts_of
 from polytangle.reporting import canvas, diagrams
 from polytangle.reporting.canvas import Section, plot
@@ -56,7 +54,7 @@ def form(fitted: Fitted, independent: bool) -> Section:
     return Section("form", "The model", caption, facts=facts)
 
 
-def network(model: Any, fitted: Fitted) -> Section | None:
+def network(model: object, fitted: Fitted) -> Section | None:
     """Draw the polynomial. The symmetric space is a single tensor with a leg for each degree."""
     parts = list(parts_of(fitted.model))
     patched = [part for part in parts if isinstance(part, Sparse) and part.patches]
@@ -72,8 +70,10 @@ def network(model: Any, fitted: Fitted) -> Section | None:
     if isinstance(first, OverSites):
         diagram, sites = diagrams.of_network(first), ["s"] * len(first.sites)
         caption = "Each dot is a tensor, and each number is the size of a bond."
-        caption += " The two ends join." * isinstance(first, Mera | Ring)
-        caption += " The orange tensors are disentanglers." * isinstance(first, Mera)
+        if isinstance(first, Mera | Ring):
+            caption += " The two ends join."
+        if isinstance(first, Mera):
+            caption += " The orange tensors are disentanglers."
     else:
         diagram, sites = diagrams.tree([tuple(range(first.order))], []), ["s"] * first.order
         caption = "One symmetric tensor holds the polynomial, with a leg for each degree."
@@ -82,16 +82,18 @@ def network(model: Any, fitted: Fitted) -> Section | None:
         sites = np.take(_variables(model, first.n_variables), variable_order(owner)).tolist()
     else:
         caption += f" s is [1, x], for its {first.n_variables:,} variables x."
-    caption += " It is added to an output that no few terms describe." * bool(patched)
-    caption += f" This is the first of {len(found)} networks." * (len(found) > 1)
+    if patched:
+        caption += " It is added to an output that no few terms describe."
+    if len(found) > 1:
+        caption += f" This is the first of {len(found)} networks."
     named = len(outputs) == 1 and isinstance(fitted.model.dynamics, Narx)
     figure = diagrams.draw(diagram, sites, outputs[0] if named else "output")
     return Section("network", "Network", caption, figure)
 
 
-def entangled(model: Any, fitted: Fitted, output: int) -> list[Section]:
+def entangled(model: object, fitted: Fitted, output: int) -> list[Section]:
     """Measure a plain polynomial of several variables, unless that is slow or misleading."""
-    if fitted.summary.choice.network == "linear" or not hasattr(model, "plain_polynomial"):
+    if fitted.summary.choice.network == "linear" or not isinstance(model, Model):
         return []
     with (
         suppress(InputError, Extrapolation),
@@ -100,8 +102,8 @@ def entangled(model: Any, fitted: Fitted, output: int) -> list[Section]:
         f = model.plain_polynomial()[0]
         if (count := f.n_variables) == 1:
             return []
-        inner: Any = getattr(f, "network", f)
-        is_cheap = getattr(inner, "children", None) == chain(count) and is_dual(inner)
+        inner = f.network if isinstance(f, Bounded) else f
+        is_cheap = isinstance(inner, Tree) and inner.children == chain(count) and is_dual(inner)
         if is_cheap or comb(count + degree(f), count) <= MAX_TERMS:
             result = entanglement(model, output=output)
             return [entropy_profile(result, fitted.summary.outputs[output]), spectra(result)]
@@ -135,7 +137,7 @@ def spectra(result: Entanglement) -> Section:
     return Section("spectra", "Schmidt spectra", caption, canvas.legend(figure, 2))
 
 
-def equations(model: Any, fitted: Fitted) -> Section | None:
+def equations(model: object, fitted: Fitted) -> Section | None:
     if fitted.summary.n_weights <= MAX_WEIGHTS and hasattr(model, "equations"):
         with suppress(InputError):
             lines = model.equations(digits=4, max_terms=60).splitlines()
@@ -146,8 +148,9 @@ def equations(model: Any, fitted: Fitted) -> Section | None:
     return None
 
 
-def _variables(model: Any, count: int) -> tuple[str, ...]:
+def _variables(model: object, count: int) -> tuple[str, ...]:
     """Only a plain polynomial has names for its variables."""
-    with suppress(InputError, AttributeError):
-        return model.plain_polynomial()[2]
+    if isinstance(model, Model):
+        with suppress(InputError):
+            return model.plain_polynomial()[2]
     return tuple(f"x{k + 1}" for k in range(count))

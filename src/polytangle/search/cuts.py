@@ -10,8 +10,8 @@ from polytangle.base import Array, Indices
 from polytangle.models.starting import Estimated
 from polytangle.models.state_space import StateSpace
 from polytangle.networks.canonical import truncate
-from polytangle.networks.sites import OverSites
 from polytangle.networks.symmetric import Powers, Terms
+from polytangle.networks.tree import OverSites
 from polytangle.program.weights import map_parts, parts_of, weights_of, with_weights
 from polytangle.solvers.lapack import update_r_factor
 from polytangle.solvers.run_error import RunError

@@ -8,27 +8,27 @@ from math import ceil, sqrt
 import numpy as np
 
 from polytangle.networks.canonical import extrapolate
-from polytangle.networks.sites import OverSites
+from polytangle.networks.tree import OverSites
 from polytangle.solvers.core_fit import MAX_GRAM
 from polytangle.solvers.split import EXACT, Split
 from polytangle.solvers.starts import best_of, redrawn
-from polytangle.solvers.sweeps import Rule, Swept, sweep
+from polytangle.solvers.sweeps import SweepSettings, SweepState, sweep
 
-MAX_POLISHED = 3000  # beyond this many weights, Gauss-Newton costs more than it gains
+MAX_REFINED = 3000  # beyond this many weights, Gauss-Newton costs more than it gains
 
 
-class Search:
-    """Rounds of growing and then settling the bonds, within a budget of work."""
+class RankSearch:
+    """Rounds of growing the bonds and then sweeping to convergence, within a budget of work."""
 
     def __init__(self, data: Split, bond_dim: int, effort: float, rng: np.random.Generator) -> None:
-        self.data, self.rule, self.rng = data, Rule(bond_dim), rng
+        self.data, self.rule, self.rng = data, SweepSettings(bond_dim), rng
         self.work, self.patience = data.budget(effort), 1 + ceil(2 * sqrt(effort))
 
-    def run(self, start: Swept) -> Swept:
+    def run(self, start: SweepState) -> SweepState:
         """Stop after `patience` rounds in a row gain little. Leaves the best round's `rule`."""
         best, state, rule, failures = start, start, self.rule, 0
         while failures < self.patience and self.work > 0 and best.error > EXACT:
-            state = self._settle(self._sweep(state, replace(rule, probes=self.rng)), rule)
+            state = self._converge(self._sweep(state, replace(rule, probes=self.rng)), rule)
             gain = best.error / state.error
             if gain >= 1:
                 best, self.rule = state, rule
@@ -40,7 +40,7 @@ class Search:
                 rule = replace(rule, strength=rule.strength * (3 if overfitted else 1 / 30))
         return best
 
-    def _settle(self, state: Swept, rule: Rule) -> Swept:
+    def _converge(self, state: SweepState, rule: SweepSettings) -> SweepState:
         """Sweep without growing while that helps.
 
         Spare directions mimic the error of the other cores and slow everything down, so first try
@@ -50,14 +50,16 @@ class Search:
         prune = 0.2
         while self.work > 0 and state.error > EXACT:
             before, trial = state, self._sweep(state, replace(rule, prune=prune))
-            state = min(before, trial, *self._ahead(before, trial), key=lambda state: state.error)
+            state = min(
+                before, trial, *self._extrapolated(before, trial), key=lambda state: state.error
+            )
             if before.error < 1.2 * state.error:
                 if not prune or trial.tree.n_weights == before.tree.n_weights:
                     break
                 prune = 0.0
         return state
 
-    def _ahead(self, before: Swept, after: Swept) -> Iterator[Swept]:
+    def _extrapolated(self, before: SweepState, after: SweepState) -> Iterator[SweepState]:
         """Sweeps converge linearly, so guess where they would end (Aitken's extrapolation)."""
         rate = sqrt(after.training_error / before.training_error)
         if 0.1 < rate < 0.99 and all(map(np.array_equal, before.charges, after.charges)):
@@ -67,7 +69,7 @@ class Search:
                 scaled = after.training_error * error / after.error
                 yield state._replace(error=error, training_error=scaled)
 
-    def _sweep(self, state: Swept, rule: Rule) -> Swept:
+    def _sweep(self, state: SweepState, rule: SweepSettings) -> SweepState:
         state = sweep(state, self.data, rule)
         for core in state.tree.weights:
             gram = min(core.size, MAX_GRAM) ** 2 / 80
@@ -76,20 +78,20 @@ class Search:
 
 
 def fit_tree(
-    start: Swept, data: Split, bond_dim: int, effort: float, rng: np.random.Generator
+    start: SweepState, data: Split, bond_dim: int, effort: float, rng: np.random.Generator
 ) -> OverSites:
     """Sweep, then try Gauss-Newton. Whichever does better goes on to take in the held-out rows.
 
     Once a bond is at its cap, growth offers no way out of a local minimum, so try other starts.
     """
-    search = Search(data, bond_dim, effort, rng)
+    search = RankSearch(data, bond_dim, effort, rng)
     state = search.run(start)
     swept, work = state.network(), data.budget(effort)
-    if swept.n_weights <= MAX_POLISHED and 8 * data.step_work(swept) <= work:
+    if swept.n_weights <= MAX_REFINED and 8 * data.step_work(swept) <= work:
         bonds = state.charges[len(swept.sites) : -1]
         capped = any(np.bincount(charges).max() >= bond_dim for charges in bonds)
         starts = islice(redrawn(swept, rng), None if capped else 1)
-        polished = best_of(starts, data, effort, min(search.rule.strength, 1))
-        if polished.error < 0.8 * state.error:
-            return polished.completed(data)
+        refined = best_of(starts, data, effort, min(search.rule.strength, 1))
+        if refined.error < 0.8 * state.error:
+            return refined.completed(data)
     return sweep(state, data.whole(), search.rule).network()

@@ -13,7 +13,7 @@ import numpy as np
 from polytangle.base import Array
 from polytangle.networks.canonical import Move, tour
 from polytangle.networks.tree import Tree
-from polytangle.solvers.device import room
+from polytangle.solvers.device import block_factor
 
 CACHE_NUMBERS = 2**25  # messages beyond 256 MiB are recomputed
 CPU_CACHE_NUMBERS = 2**16  # products of messages are formed in blocks that stay in the CPU's cache
@@ -84,7 +84,7 @@ class Environments:
         Any other then lies within √n steps of one that is kept, so a sweep recomputes each once.
         """
         self.cache[bond] = message
-        excess = sum(kept.size for kept in self.cache.values()) - CACHE_NUMBERS * room(
+        excess = sum(kept.size for kept in self.cache.values()) - CACHE_NUMBERS * block_factor(
             self.x.device
         )
         if excess > 0:
@@ -131,5 +131,5 @@ def correlate(left: Sequence[Array], right: Sequence[Array], values: Array) -> A
 
 
 def blocks(like: Array, rows: int, width: int) -> Iterator[slice]:
-    size = max(CPU_CACHE_NUMBERS * room(like.device) ** 2 // width, 512)
+    size = max(CPU_CACHE_NUMBERS * block_factor(like.device) ** 2 // width, 512)
     return (slice(start, min(start + size, rows)) for start in range(0, rows, size))

@@ -1,13 +1,12 @@
 """Exact least squares by blocked QR. Normal equations would lose half the digits."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy.linalg.lapack import dtrtrs
 
 from polytangle.base import Array, Rows, require_memory, row_blocks
-from polytangle.solvers.device import put, room
+from polytangle.solvers.device import block_factor, put
 from polytangle.solvers.lapack import update_r_factor
 
 
@@ -19,13 +18,17 @@ class RidgePath:
     """
 
     def __init__(
-        self, features: Callable[[Array], Array], x: Rows, y: Rows, penalty: Array,
+        self,
+        features: Callable[[Array], Array],
+        x: Rows,
+        y: Rows,
+        penalty: Array,
         device: str | None = None,
-    ) -> None:  # fmt: skip
+    ) -> None:
         terms, size = len(penalty), len(penalty) + y.shape[1]
         require_memory(4 * size**2, f"Least squares on {size:,} terms", "Lower the order or lags.")
-        r_factor: Any = None
-        for rows in row_blocks(len(x), max(size, 256) // room(device), least=2 * size):
+        r_factor = None
+        for rows in row_blocks(len(x), max(size, 256) // block_factor(device), least=2 * size):
             block = np.vstack([features(put(x[rows], device)).T, y[rows].T]).T
             r_factor = update_r_factor(r_factor, block)
         self.r_factor, self.penalty = np.asarray(r_factor), np.zeros((terms, size), order="F")

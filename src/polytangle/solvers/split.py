@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from polytangle.base import Array, Indices, Rows, row_blocks
-from polytangle.networks.sites import OverSites
+from polytangle.networks.tree import OverSites
 from polytangle.program.trace import trace_function
 from polytangle.program.weights import with_weights
-from polytangle.solvers.device import put, room
+from polytangle.solvers.device import block_factor, put
 from polytangle.solvers.gauss_newton import minimise
 from polytangle.solvers.run_error import RunError
 
 EXACT = 1e-24  # a mean squared error at which a target of unit RMS counts as matched
-FADE = 1e3  # the ridge is at most this multiple of the training error
+RIDGE_PER_ERROR = 1e3  # the ridge is at most this multiple of the training error
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +53,18 @@ class Split:
     def error(self, network: OverSites) -> float:
         """The mean squared error on the held-out rows."""
         x, y = (rows[self.held] for rows in self.placed)
-        blocks = row_blocks(len(x), 8 * len(network.sites) * network.sites.dim // room(self.device))
+        blocks = row_blocks(
+            len(x), 8 * len(network.sites) * network.sites.dim // block_factor(self.device)
+        )
         return sum(float(np.sum((network(x[rows]) - y[rows]) ** 2)) for rows in blocks) / y.size
 
     def refine(self, network: OverSites, steps: int, ridge: float) -> OverSites:
-        """Take Gauss-Newton steps. The ridge fades only once the error is far below it."""
+        """Take Gauss-Newton steps. The ridge shrinks only once the error is far below it."""
         program = trace_function(network, network.n_variables)
         residuals = RunError(program, [(self.x[self.train], self.y[self.train])])
-        solution = minimise(residuals, program.weights, steps, FADE, max_noise=ridge / FADE)
+        solution = minimise(
+            residuals, program.weights, steps, RIDGE_PER_ERROR, max_noise=ridge / RIDGE_PER_ERROR
+        )
         return with_weights(network, solution.parameters)
 
     def budget(self, effort: float) -> float:
@@ -81,7 +85,7 @@ def _shuffled(x: Rows, order: Indices) -> Array:
     return result
 
 
-class Polished(NamedTuple):
+class Refined(NamedTuple):
     network: OverSites
     error: float  # on the held-out rows
     ridge: float | None  # that of the last run that helped, if one did
@@ -94,18 +98,18 @@ class Polished(NamedTuple):
         return data.whole().refine(self.network, 4, self.ridge)
 
 
-def polish(network: OverSites, data: Split, steps: int, precision: float) -> Polished:
+def refine_early_stopped(network: OverSites, data: Split, steps: int, precision: float) -> Refined:
     """Refine in ever longer runs while the held-out error falls.
 
     The prior on each weight has the given `precision`, and the held-out error stands for the noise.
     """
-    best, run = Polished(network, data.error(network), None, 0), 8
+    best, run = Refined(network, data.error(network), None, 0), 8
     while best.steps < steps and best.error > EXACT:
         run, before = min(run, steps - best.steps), best.error
         trial = data.refine(best.network, run, precision * min(before, 1))
         error, spent, run = data.error(trial), best.steps + run, 2 * run
         if error < before:
-            best = Polished(trial, error, precision * min(error, 1), spent)
+            best = Refined(trial, error, precision * min(error, 1), spent)
         if not error < 0.9 * before:
             return best._replace(steps=spent)
     return best

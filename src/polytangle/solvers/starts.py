@@ -11,10 +11,9 @@ from polytangle.base import Array
 from polytangle.networks import draw
 from polytangle.networks.canonical import truncate
 from polytangle.networks.mera import Mera
-from polytangle.networks.sites import OverSites
-from polytangle.networks.tree import Tree
+from polytangle.networks.tree import OverSites, Tree
 from polytangle.program.weights import weights_of, with_weights
-from polytangle.solvers.split import EXACT, Polished, Split, polish
+from polytangle.solvers.split import EXACT, Refined, Split, refine_early_stopped
 
 
 def ring(mps: Tree, bond_dim: int, rng: Generator) -> Iterator[OverSites]:
@@ -57,12 +56,14 @@ def redrawn(network: OverSites, rng: Generator) -> Iterator[OverSites]:
         yield with_weights(network, scales * rng.normal(size=len(scales)))
 
 
-def best_of(starts: Iterator[OverSites], data: Split, effort: float, precision: float) -> Polished:
-    """Polish one start after another, and keep the one with the least held-out error."""
+def best_of(starts: Iterator[OverSites], data: Split, effort: float, precision: float) -> Refined:
+    """Refine one start after another, and keep the one with the least held-out error."""
     results, work = [], data.budget(effort)
     for start in islice(starts, ceil(40 * effort)):
         cost = data.step_work(start)
-        results.append(polish(start, data, int(np.clip(work / cost, 8, 250)), precision))
+        results.append(
+            refine_early_stopped(start, data, int(np.clip(work / cost, 8, 250)), precision)
+        )
         work -= results[-1].steps * cost
         if work <= 0 or results[-1].error <= EXACT:
             break

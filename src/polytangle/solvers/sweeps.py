@@ -21,7 +21,7 @@ from polytangle.solvers.split import EXACT, Split
 GROWTH = 2  # the most directions that the residual adds to a bond at one visit
 
 
-class Swept(NamedTuple):
+class SweepState(NamedTuple):
     """A tree that is canonical about its root, with its outputs in the `output_basis`."""
 
     tree: Tree
@@ -32,9 +32,9 @@ class Swept(NamedTuple):
     @classmethod
     def zero(
         cls, sites: Sites, children: tuple[tuple[int, ...], ...], data: Split, graded: bool
-    ) -> "Swept":
+    ) -> "SweepState":
         """The zero function, with one channel on each bond for each charge."""
-        degrees = np.arange(sites.dim) * graded
+        degrees = np.arange(sites.dim) if graded else np.zeros(sites.dim, int)
         bonds = [np.unique(degrees)] * (len(children) - 1)
         charges = (*[degrees] * len(sites), *bonds, np.zeros(data.y.shape[1], int))
         masks = [allowed(Tree(sites, children, ()), charges, k) for k in range(len(children))]
@@ -57,7 +57,7 @@ def output_basis(n_outputs: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Rule:
+class SweepSettings:
     """How a sweep treats the bonds."""
 
     bond_dim: int  # the most Schmidt vectors to keep, for each charge
@@ -66,22 +66,22 @@ class Rule:
     probes: np.random.Generator | None = None  # if given, the bonds also grow
 
 
-def sweep(state: Swept, data: Split, rule: Rule) -> Swept:
+def sweep(state: SweepState, data: Split, rule: SweepSettings) -> SweepState:
     """Take the centre from the root over every bond and back, fitting wherever it stands."""
-    walker = _Walker(state, data, rule)
+    sweeper = _Sweeper(state, data, rule)
     for move, _ in tour(state.tree):
-        walker.fit(move.source)
-        walker.cross(move)
-    walker.fit(len(state.tree.children) - 1)
-    tree = replace(state.tree, weights=tuple(walker.env.cores))
-    training_error = max(float(np.mean(walker.residual**2)), EXACT)
-    return Swept(tree, tuple(walker.charges), walker.noise, training_error)
+        sweeper.fit(move.source)
+        sweeper.cross(move)
+    sweeper.fit(len(state.tree.children) - 1)
+    tree = replace(state.tree, weights=tuple(sweeper.env.cores))
+    training_error = max(float(np.mean(sweeper.residual**2)), EXACT)
+    return SweepState(tree, tuple(sweeper.charges), sweeper.noise, training_error)
 
 
-class _Walker:
+class _Sweeper:
     """What changes during a sweep. The noise variance is taken to be the held-out error."""
 
-    def __init__(self, state: Swept, data: Split, rule: Rule) -> None:
+    def __init__(self, state: SweepState, data: Split, rule: SweepSettings) -> None:
         self.tree, self.charges, self.noise = state.tree, list(state.charges), state.error
         (x, y), n_outputs = data.placed, data.y.shape[1]
         self.rule, self.y = rule, y.reshape(-1)
@@ -143,14 +143,14 @@ class _Walker:
             constant,
             _leading(block - constant @ (constant.T @ block), least, 0, rule.bond_dim),
         ]
-        if room := min(GROWTH, rule.bond_dim - found[1].shape[1]):
+        if spare := min(GROWTH, rule.bond_dim - found[1].shape[1]):
             far = self.env.beyond(move)
-            values = _tempered(self.residual, near + far)
+            values = _winsorised(self.residual, near + far)
             left = whitener(near, rows, self.n, rule.strength)
             right = whitener(far, columns, self.n, rule.strength)
             gradient = left @ correlate(near, far, values)[rows][:, columns] @ right.T
             found.append(
-                left.T @ _leading(gradient, 4 * chance * float(np.mean(values**2)), 0, room)
+                left.T @ _leading(gradient, 4 * chance * float(np.mean(values**2)), 0, spare)
             )
         return np.linalg.qr(np.hstack([*found, probe]))[0]
 
@@ -161,16 +161,16 @@ def _leading(matrix: Array, least: float, fewest: int, most: int) -> Array:
     return vectors[:, : min(max(np.count_nonzero(values**2 > least), fewest), most)]
 
 
-def _tempered(residual: Array, messages: Sequence[Array]) -> Array:
-    """Limit each row's pull on the gradient.
+def _winsorised(residual: Array, messages: Sequence[Array]) -> Array:
+    """Limit each row's influence on the gradient.
 
     Otherwise a new direction can be the product of one row's own messages. That grows exponentially
     along the chain, memorises the row at no cost in norm, and wrecks the fit when it is truncated.
     """
     squares = [np.einsum("in,in->n", message, message)[: len(residual)] for message in messages]
-    pull = np.abs(residual) * np.sqrt(prod(squares))
-    limit = 3 * float(pull.mean()) or 1.0
-    return residual * limit / np.maximum(pull, limit)
+    influence = np.abs(residual) * np.sqrt(prod(squares))
+    limit = 3 * float(influence.mean()) or 1.0
+    return residual * limit / np.maximum(influence, limit)
 
 
 def _anchors(sites: Sites, n_outputs: int, rng: np.random.Generator | None) -> list[Array]:

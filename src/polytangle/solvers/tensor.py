@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from polytangle.base import InputError, Rows, require_memory
+from polytangle.base import InputError, Rows, one_of, require_memory, whole_number
 from polytangle.networks import draw
 from polytangle.networks.mera import Mera
 from polytangle.networks.network import NETWORKS, Network
 from polytangle.networks.sites import Sites
 from polytangle.networks.tree import balanced, chain
 from polytangle.solvers import starts
-from polytangle.solvers.adapt import Search, fit_tree
+from polytangle.solvers.adapt import RankSearch, fit_tree
 from polytangle.solvers.split import Split
-from polytangle.solvers.sweeps import Swept
+from polytangle.solvers.sweeps import SweepState
 
 # Sweeps fit the first three. Only Gauss-Newton can fit these, so their size is limited.
 STARTS = {"ring": starts.ring, "shared": starts.shared, "tied": starts.tied, "mera": starts.mera}
@@ -44,27 +44,22 @@ def fit_tensor_network(
     what = f"A {name!r} over sites of dimension {sites.dim:,}"
     require_memory(512 * sites.dim**widest, what, "Use an 'mps' or dual sites.")
     data = Split.of(x, y, rng, device)
-    start = Swept.zero(sites, children, data, graded=name == "graded")
+    start = SweepState.zero(sites, children, data, graded=name == "graded")
     if name not in STARTS:
         return fit_tree(start, data, bond_dim or 16, effort, rng)
     cap = largest_affordable_bond(name, sites, bond_dim or 4, y.shape[1])
-    guide = Search(data, cap, effort / 2, rng).run(start).network().to_tree()
+    guide = RankSearch(data, cap, effort / 2, rng).run(start).network().to_tree()
     rank = max((core.shape[-1] for core in guide.weights[:-1]), default=1)
     candidates = STARTS[name](guide, min(cap, 2 * rank), rng)  # tying cores can double a bond
     return starts.best_of(candidates, data, 3 * effort, precision=3.0).completed(data)
 
 
 def _check(name: str, representation: str, order: int, bond_dim: int | None) -> None:
-    if name not in NETWORKS:
-        raise InputError(f"There is no tensor network {name!r}. Use one of {', '.join(NETWORKS)}.")
-    if representation not in NETWORKS[name]:
-        raise InputError(
-            f"representation={representation!r} has no meaning for network={name!r}. "
-            f"Use {' or '.join(map(repr, NETWORKS[name]))}."
-        )
-    for setting, value in ("order", order), ("bond_dim", 1 if bond_dim is None else bond_dim):
-        if value < 1:
-            raise InputError(f"{setting}={value} leaves nothing to fit. Use 1 or more.")
+    one_of("network", name, NETWORKS)
+    one_of(f"With network={name!r}, representation", representation, NETWORKS[name])
+    whole_number("order", order, 1)
+    if bond_dim is not None:
+        whole_number("bond_dim", bond_dim, 1)
 
 
 def largest_affordable_bond(name: str, sites: Sites, cap: int, n_outputs: int) -> int:

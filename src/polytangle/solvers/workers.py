@@ -3,14 +3,17 @@
 import pickle
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from joblib import cpu_count
 
 from polytangle.solvers.blas import one_blas_thread
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -21,11 +24,11 @@ Progress = Callable[[str, int, int], None]  # (what is being done, how many are 
 class Workers:
     pool: ThreadPoolExecutor
     progress: Progress
-    client: Any = None
+    client: "Client | None" = None
 
     def map(self, what: str, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         if self.client:
-            futures = self._send(task, items)
+            futures = _send(self.client, task, items)
         else:
             futures = [self.pool.submit(one_blas_thread()(task), item) for item in items]
         results = []
@@ -34,23 +37,14 @@ class Workers:
             results.append(future.result())
         return results
 
-    def _send(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Any]:
-        """The scheduler keeps the task and its data, so that it can replace a worker that dies."""
-        from cloudpickle import dumps
-
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            shared = self.client.submit(pickle.loads, dumps(task), pure=False)
-            return [self.client.submit(_call, shared, dumps(item), pure=False) for item in items]
-
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type, tuple[()]]:
         """A task may carry these along, but does not spread work further."""
         return type(None), ()
 
 
 @contextmanager
 def start_workers(
-    n_jobs: int | None, progress: Progress | None, client: Any = None
+    n_jobs: int | None, progress: Progress | None, client: "Client | None" = None
 ) -> Iterator[Workers]:
     pool = ThreadPoolExecutor(min(n_jobs or cpu_count(), cpu_count()))
     try:
@@ -60,6 +54,18 @@ def start_workers(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _call(task: Callable[[Any], Result], item: bytes) -> Result:
+def _send(
+    client: "Client", task: Callable[[Item], Result], items: Iterable[Item]
+) -> list[Future[Result]]:
+    """The scheduler keeps the task and its data, so that it can replace a worker that dies."""
+    from cloudpickle import dumps
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        shared = client.submit(pickle.loads, dumps(task), pure=False)
+        return [client.submit(_call, shared, dumps(item), pure=False) for item in items]
+
+
+def _call(task: Callable[[Item], Result], item: bytes) -> Result:
     with one_blas_thread():
         return task(pickle.loads(item))

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from polytangle.base import Array, Indices, InputError, real_array, whole_number
+
+if TYPE_CHECKING:
+    from sympy import Expr, Symbol
 
 
 def distinct_rows(rows: Indices) -> tuple[Indices, Indices]:
@@ -21,18 +24,41 @@ def distinct_rows(rows: Indices) -> tuple[Indices, Indices]:
 class Polynomial:
     """f(x) = sum of c[a] x1^a1 ... xL^aL, over exponents a of total degree up to `order`.
 
-    The order may exceed the degree: it is the number of copies of [1, x] in eq 9.
+    The order may exceed the degree: it is the number of copies of [1, x] in eq 9. Build one with
+    `from_terms`, `from_arrays` or `from_sympy`, which check their input.
+
+    Args:
+        exponents: The (terms, variables) powers. No two rows are the same.
+        coefficients: The (terms,) factors. None is zero.
+        order: The highest total degree that it may have.
+
+    Example:
+        >>> henon = pt.Polynomial.from_terms({(0, 0): 1, (2, 0): -1.4, (0, 1): 0.3})
+        >>> henon.order, henon([[1.0, 2.0]]).round(9)
+        (2, array([0.2]))
     """
 
-    exponents: Indices  # (terms, variables), all different
-    coefficients: Array  # (terms,), none zero
+    exponents: Indices
+    coefficients: Array
     order: int
 
     @classmethod
     def from_terms(
         cls, terms: Mapping[tuple[int, ...], float], order: int | None = None
     ) -> "Polynomial":
-        """Build from {exponents: coefficient}: 1 - 1.4 x1^2 is {(0, 0): 1, (2, 0): -1.4}."""
+        """Build from a dictionary of terms.
+
+        Args:
+            terms: Coefficients, each keyed by a tuple with an exponent for every variable.
+            order: By default, the degree.
+
+        Returns:
+            The sum of the terms.
+
+        Example:
+            >>> pt.Polynomial.from_terms({(0, 0): 1, (2, 1): -3}).to_sympy()
+            -3.0*x1**2*x2 + 1.0
+        """
         if not isinstance(terms, Mapping):
             raise InputError(f"terms is a {type(terms).__name__}. Give it as {{(2, 0): -1.4}}.")
         shapes = {np.shape(key) for key in terms}
@@ -47,7 +73,20 @@ class Polynomial:
     def from_arrays(
         cls, exponents: ArrayLike, coefficients: ArrayLike, order: int | None = None
     ) -> "Polynomial":
-        """Build from (terms, variables) exponents and their coefficients. Like terms are added."""
+        """Build from a table of terms.
+
+        Args:
+            exponents: The (terms, variables) powers, as integers.
+            coefficients: A number for each term.
+            order: By default, the degree.
+
+        Returns:
+            The polynomial, with like terms added.
+
+        Example:
+            >>> pt.Polynomial.from_arrays([[1, 2], [1, 2]], [3, 4]).terms
+            {(1, 2): 7.0}
+        """
         powers, values = np.asarray(exponents), real_array("Coefficients", coefficients)
         if powers.ndim != 2 or not powers.shape[1] or values.shape != powers.shape[:1]:
             raise InputError(
@@ -68,9 +107,23 @@ class Polynomial:
 
     @classmethod
     def from_sympy(
-        cls, expression: Any, symbols: Sequence[Any] = (), order: int | None = None
+        cls, expression: "Expr", symbols: Sequence["Symbol"] = (), order: int | None = None
     ) -> "Polynomial":
-        """Build from a SymPy expression. The variables are `symbols`, or in SymPy's own order."""
+        """Build from SymPy.
+
+        Args:
+            expression: A polynomial with real coefficients.
+            symbols: Its variables, by default in SymPy's own order.
+            order: By default, the degree.
+
+        Returns:
+            The expanded polynomial.
+
+        Example:
+            >>> from sympy.abc import x, y
+            >>> pt.Polynomial.from_sympy(2 * x * y**2, [y, x]).terms
+            {(2, 1): 2.0}
+        """
         import sympy
 
         if not isinstance(expression, sympy.Basic):
@@ -86,8 +139,20 @@ class Polynomial:
             ) from error
         return cls.from_terms(terms, order)
 
-    def to_sympy(self, symbols: Sequence[Any] = ()) -> Any:
-        """Return a SymPy expression in `symbols`, by default x1, x2 and so on."""
+    def to_sympy(self, symbols: Sequence["Symbol"] = ()) -> "Expr":
+        """Convert to SymPy.
+
+        Args:
+            symbols: One for each variable, by default x1, x2 and so on.
+
+        Returns:
+            The expression.
+
+        Example:
+            >>> from sympy.abc import x, y
+            >>> pt.Polynomial.from_terms({(2, 1): 0.5}).to_sympy([x, y])
+            0.5*x**2*y
+        """
         import sympy
 
         symbols = symbols or sympy.symbols(f"x1:{self.n_variables + 1}")
@@ -97,10 +162,12 @@ class Polynomial:
 
     @property
     def n_variables(self) -> int:
+        """The number of variables, L."""
         return self.exponents.shape[1]
 
     @property
     def terms(self) -> dict[tuple[int, ...], float]:
+        """The coefficients, by their exponents."""
         keys = map(tuple, self.exponents.tolist())
         return dict(zip(keys, self.coefficients.tolist(), strict=True))
 
@@ -110,7 +177,18 @@ class Polynomial:
         return np.column_stack([self.order - self.exponents.sum(axis=1), self.exponents])
 
     def __call__(self, x: ArrayLike) -> Array:
-        """Evaluate at (..., variables) points."""
+        """Evaluate the polynomial.
+
+        Args:
+            x: Points, of shape (..., variables).
+
+        Returns:
+            A value for each point, of shape (...).
+
+        Example:
+            >>> pt.Polynomial.from_terms({(2,): 1.0})([[2], [3]])
+            array([4., 9.])
+        """
         x = real_array("x", x)
         if x.shape[-1:] != (self.n_variables,):
             raise InputError(f"x has shape {x.shape}; it must be (rows, {self.n_variables}).")

@@ -16,12 +16,12 @@ from polytangle.solvers.workers import Progress
 DEPTHS = (0, 1, 2, 3, 4, 6, 9, 14, 24)
 MIN_ROWS, MAX_ROWS = 50, 3000
 MAX_VARIABLES, MAX_TERMS = 64, 500
-LEAP, HIGHEST_ORDER = 8, 12
+HIGH_ORDER, HIGHEST_ORDER = 8, 12
 EXACT = 1e-7  # an error, in deviations, that leaves nothing to gain
 TIE = 1.05  # errors within this factor are equally good
 
 
-class PlainFit(NamedTuple):
+class SparseFit(NamedTuple):
     window: Window
     order: int
     f: Terms
@@ -42,7 +42,7 @@ class PlainFit(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class LagSearch:
     """Sparse fits to a standardised series, all judged on the same held-out rows."""
 
     series: Series
@@ -52,7 +52,7 @@ class Survey:
     @classmethod
     def of(
         cls, series: Series, lags: tuple[int, ...] | None, input_lags: tuple[int, ...] | None
-    ) -> "Survey":
+    ) -> "LagSearch":
         """Lay out ever longer windows: within the lags given, or as far as the records allow."""
         depth = min(DEPTHS[-1], max(int(np.median(series.age)) // 3, 1))
         driven = series.u.shape[1] > 0
@@ -65,7 +65,7 @@ class Survey:
         windows = [window for window in dict.fromkeys(cut) if window.n_variables(series)]
         if lags is None or (input_lags is None and driven):
             affordable = sum(window.n_variables(series) <= MAX_VARIABLES for window in windows)
-            windows = windows[: max(affordable, 1 + (driven and lags != ()))]
+            windows = windows[: max(affordable, 2 if driven and lags != () else 1)]
         times = np.flatnonzero(series.age >= windows[-1].length)
         if len(times) < MIN_ROWS:
             raise InputError(
@@ -82,9 +82,9 @@ class Survey:
     def rows(self, window: Window) -> tuple[Array, Array]:
         return window.variables(self.series, self.times), self.series.y[self.times]
 
-    def run(self, error: float, order: int | None, progress: Progress) -> list[PlainFit]:
-        """Go deeper until `error` is met. Once three windows gain nothing, try only the last."""
-        trials, bests = list[PlainFit](), list[Array]()
+    def run(self, error: float, order: int | None, progress: Progress) -> list[SparseFit]:
+        """Lengthen the window until `error` is met. After three without gain, try only the last."""
+        trials, bests = list[SparseFit](), list[Array]()
         for done, window in enumerate(self.windows):
             if done > 3 and _stalled(bests, 3) and window != self.windows[-1]:
                 continue
@@ -95,35 +95,35 @@ class Survey:
                 break
         return trials
 
-    def _orders(self, window: Window, error: float, highest: int) -> list[PlainFit]:
-        """Raise the order until two in a row gain nothing, and a leap to a high one does not."""
+    def _orders(self, window: Window, error: float, highest: int) -> list[SparseFit]:
+        """Raise the order until two in a row gain nothing, and neither does a high one."""
         (x, y), held = self.rows(window), self.held
-        trials = list[PlainFit]()
+        trials = list[SparseFit]()
 
-        def fit(order: int) -> PlainFit:
+        def fit(order: int) -> SparseFit:
             start = trials[-1].f if trials else None
             f = select_terms(x[~held], y[~held], order, most_terms(y.shape[1]), start)
             errors = rms(f(x[held]) - y[held])
-            return PlainFit(window, order, f, errors, trials[0].errors if trials else errors)
+            return SparseFit(window, order, f, errors, trials[0].errors if trials else errors)
 
-        leap = None
+        high = None
         for order in range(1, highest + 1):
             trials.append(fit(order))
             past = [trial.errors for trial in trials]
             if trials[-1].meets(error) or trials[-1].full:
                 break
             if order > 2 and _stalled(past, 2):
-                leap = leap or fit(min(highest, LEAP))
-                if order >= leap.order or _stalled([*past, leap.errors], 1):
-                    return trials + [leap] * (order < leap.order)
+                high = high or fit(min(highest, HIGH_ORDER))
+                if order >= high.order or _stalled([*past, high.errors], 1):
+                    return [*trials, high] if order < high.order else trials
         return trials
 
-    def adequate(self, trials: list[PlainFit], error: float) -> PlainFit:
+    def adequate(self, trials: list[SparseFit], error: float) -> SparseFit:
         """The first window, and its first order, that meets `error` or ties with the best."""
         y = self.series.y[self.times]
         mean = rms(y[self.held] - y[~self.held].mean(axis=0))
 
-        def first(trials: list[PlainFit]) -> PlainFit:
+        def first(trials: list[SparseFit]) -> SparseFit:
             best = np.min([trial.errors for trial in trials], axis=0)
             tied = np.clip((best + mean) / 2, 1.005 * best, TIE * best)  # keeps a weak signal
             excess = [(t.errors / np.maximum(tied, t.allowed(error))).max() for t in trials]
@@ -132,7 +132,7 @@ class Survey:
         window = first(trials).window
         return first([trial for trial in trials if trial.window == window])
 
-    def pruned(self, trial: PlainFit) -> PlainFit:
+    def pruned(self, trial: SparseFit) -> SparseFit:
         """Drop the lags that no term uses."""
         window, powers = trial.window, trial.f.exponents
         counts = self.series.y.shape[1], self.series.u.shape[1]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -16,8 +16,15 @@ from polytangle.search.sampling import spread
 MIN_RUNS = 20  # short data is covered by overlapping runs
 
 
+@runtime_checkable
+class Regressor(Protocol):
+    fitted_: Fitted
+
+    def predict(self, X: object) -> Array: ...
+
+
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class Evaluation:
     fitted: Fitted
     truth: Array  # (runs, steps, outputs); an independent row is a run of one step
     runs: dict[str, Array]  # the model's, then each baseline's; the training mean is added
@@ -45,7 +52,7 @@ class Evidence:
 
     @cached_property
     def squares(self) -> dict[str, Array]:
-        """Each contender's (runs, steps, outputs) squared errors, in training deviations."""
+        """Each predictor's (runs, steps, outputs) squared errors, in training deviations."""
         unit = self.fitted.model.y_scaling.deviation
         return {
             name: np.nan_to_num(np.abs(run - self.truth) / unit, nan=1e100).clip(0, 1e100) ** 2
@@ -54,7 +61,7 @@ class Evidence:
 
     @cached_property
     def so_far(self) -> dict[str, Array]:
-        """Each contender's RMS error over the first 1, 2, ... steps, in training deviations."""
+        """Each predictor's RMS error over the first 1, 2, ... steps, in training deviations."""
         means = {name: x[..., self.varying].mean(axis=(0, 2)) for name, x in self.squares.items()}
         counts = np.arange(1, self.steps + 1)
         return {name: np.sqrt(x.cumsum() / counts).clip(1e-16) for name, x in means.items()}
@@ -65,20 +72,20 @@ class Evidence:
         return np.sqrt(self.squares[name][:, :steps].mean(axis=(0, 1))) * unit
 
 
-def gather(model: Any, y: Any, u: Any) -> Evidence:
-    if not (hasattr(model, "fitted_") or hasattr(model, "saved_")):
-        raise InputError(
-            f"This {type(model).__name__} is no fitted model and no diagnosis, so there is "
-            "nothing to report. Call fit or diagnose first."
-        )
+def evaluate(model: object, y: object, u: object) -> Evaluation:
     if y is None and u is not None:
         raise InputError("u was given without y. Give both to judge new rows, or neither.")
-    if hasattr(model, "fitted_"):  # a regressor
+    if isinstance(model, Regressor):
         return _of_fit(model.fitted_, True) if y is None else _of_rows(model, y, u)
-    return _of_fit(model.saved_.fitted, False) if y is None else _of_series(model.saved_, y, u)
+    if hasattr(model, "saved_"):
+        return _of_fit(model.saved_.fitted, False) if y is None else _of_series(model.saved_, y, u)
+    raise InputError(
+        f"This {type(model).__name__} is no fitted model and no diagnosis, so there is "
+        "nothing to report. Call fit or diagnose first."
+    )
 
 
-def _of_fit(fitted: Fitted, independent: bool) -> Evidence:
+def _of_fit(fitted: Fitted, independent: bool) -> Evaluation:
     if fitted.held_out is None:
         raise InputError(
             "This model was loaded from a file, which holds no data to judge it on. "
@@ -91,10 +98,10 @@ def _of_fit(fitted: Fitted, independent: bool) -> Evidence:
     runs = dict(zip(fitted.summary.contenders, both[1:], strict=True))
     if np.array_equal(runs["model"], runs["linear"]):  # the baseline won, and is the model
         del runs["linear"]
-    return Evidence(fitted, both[0], runs, fitted.summary.windows, is_new=False)
+    return Evaluation(fitted, both[0], runs, fitted.summary.windows, is_new=False)
 
 
-def _of_series(saved: Saved, y: Any, u: Any) -> Evidence:
+def _of_series(saved: Saved, y: object, u: object) -> Evaluation:
     """Run through new rows, as far at a time as the fit's own runs went."""
     fitted = saved.fitted
     series = records.read_series(saved.outputs, saved.inputs, y, u, saved.clock)
@@ -111,10 +118,10 @@ def _of_series(saved: Saved, y: Any, u: Any) -> Evidence:
     truth, step = series.y[rows], rows - rows[:, :1] + 1
     model = backtests.runs(fitted, series, rows.ravel(), step.ravel()).reshape(truth.shape)
     runs = {"model": model, "last value": series.y[rows - step]}
-    return Evidence(fitted, truth, runs, usable, is_new=True)
+    return Evaluation(fitted, truth, runs, usable, is_new=True)
 
 
-def _of_rows(regressor: Any, y: Any, x: Any) -> Evidence:
+def _of_rows(regressor: Regressor, y: object, x: object) -> Evaluation:
     if x is None:
         raise InputError("A regressor is judged on features too. Give report(model, y, X).")
     model, truth = regressor.predict(x), records.read_table(y, "y").values
@@ -124,4 +131,6 @@ def _of_rows(regressor: Any, y: Any, x: Any) -> Evidence:
             f"y has shape {truth.shape} and {np.isnan(truth).sum()} missing values. "
             f"Give {model.shape} numbers, a row for each row of X."
         )
-    return Evidence(regressor.fitted_, truth[:, None], {"model": model[:, None]}, len(truth), True)
+    return Evaluation(
+        regressor.fitted_, truth[:, None], {"model": model[:, None]}, len(truth), True
+    )
