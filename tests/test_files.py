@@ -12,8 +12,7 @@ from numpy.testing import assert_array_equal
 from scipy.io import savemat
 
 import polytangle as pt
-from polytangle.io import formats, text
-from polytangle.io.layout import Layout
+from polytangle.io import formats
 from polytangle.io.tables import to_csv
 
 DAYS = pd.date_range("2024-01-05", periods=12, name="date")
@@ -125,15 +124,20 @@ def test_workbooks_and_parquet(tmp_path):
     assert_is_table(pt.read(tmp_path / "folder").groupby("unique_id").get_group("b")[list(TABLE)])
 
 
+def save_matlab_73(path, arrays):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, x in arrays.items():
+            file.create_dataset(name, data=x.T).attrs["MATLAB_class"] = np.bytes_("double")
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+
+
 def test_arrays(tmp_path):
     x = TABLE.to_numpy()
     np.save(tmp_path / "rows.npy", x.T)
     np.savez(tmp_path / "named.npz", x=x, other=np.ones(5), rate=10)
     savemat(tmp_path / "old.MAT", {"run": {"a": x[:, :1], "b": x[:, 1]}, "Ts": 4}, appendmat=False)
-    with h5py.File(tmp_path / "new.mat", "w", userblock_size=512) as file:
-        file.create_dataset("x", data=x.T).attrs["MATLAB_class"] = np.bytes_("double")
-    with (tmp_path / "new.mat").open("r+b") as file:
-        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+    save_matlab_73(tmp_path / "new.mat", {"x": x})
     names = {
         "rows.npy": "c1 c2",
         "named.npz": "x1 x2",
@@ -233,26 +237,179 @@ def test_written_text_stays_text_and_reads_back(read):
 
 @pytest.mark.parametrize(
     "flaw",
-    [
-        "",
-        "\n",
-        "# a remark\n",
-        "2024-01-09 08:00:30,007,,1\n",
-        "2024-01-09 08:00:30, 007 , 1.5,1\n",
-    ],
-    ids=["regular", "blank line", "comment", "empty cell", "padding"],
+    ["", "\n", '# a,"remark\n', ",,,,,,\n", " \n"],
+    ids=["regular", "blank line", "comment", "empty cells", "space"],
 )
-def test_a_long_file_reads_as_a_short_one_would(tmp_path, monkeypatch, flaw):
-    stamps = pd.date_range("2024-01-09", periods=960, freq="min")
-    values = np.random.default_rng(0).normal(size=960)
-    lines = [f"{t},007,{x},{k % 3}\n" for k, (t, x) in enumerate(zip(stamps, values, strict=True))]
-    path = tmp_path / "long.csv"
-    path.write_text("".join(["Rig 4\n\ndate,unique_id,y,u\n", *lines[:481], flaw, *lines[481:]]))
-    expected = pt.read(path)
-    monkeypatch.setattr(text, "ENDS", 2000)
-    pd.testing.assert_frame_equal(pt.read(path), expected, check_exact=True)
-    assert (text.text_columns(path.read_text(), Layout())[0]["y"].dtype == float) == (not flaw)
-    lines[500] = "2024-01-10,007,1\n"
-    path.write_text("".join(["date,unique_id,y,u\n", *lines]))
-    with pytest.raises(pt.InputError, match="line 502 has 3 cells"):
-        pt.read(path)
+def test_rows_beyond_the_sample(read, flaw):
+    stamps = pd.date_range("2024-01-09", periods=3000, freq="min")
+    values = np.random.default_rng(0).normal(size=3000)
+    lines = [f"{t},007,{x},ok\n" for t, x in zip(stamps, values, strict=True)]
+    lines[1500] = flaw + lines[1500].replace(",", " , ").replace("\n", ",\n")
+    lines[1600] = lines[1600].replace("ok", '"valve 2,\nopen"')
+    frame = read("".join(["Rig 4\n\ndate,unique_id,y,note\n", *lines]))
+    assert (list(frame.index), set(frame["unique_id"])) == (list(stamps), {"007"})
+    assert_array_equal(frame["y"], values)
+    line = 2003 + flaw.count("\n")
+    for bad, message in {
+        "2024-01-10,007,1\n": "has 3 cells",
+        '2024-01-10,7,1,"a\n': "stray",
+    }.items():
+        with pytest.raises(pt.InputError, match=f"line {line} .*{message}"):
+            read("".join(["date,unique_id,y,note\n", *lines[:2000], bad, *lines[2000:]]))
+
+
+def dated(labels, name="when"):
+    return pd.DataFrame({name: labels, "y": np.arange(len(labels)) % 7}).to_csv(index=False)
+
+
+@pytest.mark.parametrize("direction", [1, -1], ids=["oldest first", "newest first"])
+@pytest.mark.parametrize(
+    ("start", "step", "spelling"),
+    [
+        ("2024-05-01", "D", "%d %b %Y"),
+        ("2024-05-01", "D", "%A, %d %B %Y"),
+        ("2024-05-01", "D", "%d%b%Y"),
+        ("2024-05-01", "MS", "%B %Y"),
+        ("2019-01-01", "MS", "%b-%y"),
+        ("1997-01-01", "MS", "%y-%b"),
+        ("2019-01-01", "MS", "%m/%Y"),
+        ("2019-01-01", "MS", "%YM%m"),
+        ("1965-01-01", "YS", "%d/%m/%y"),
+        ("1965-01-01", "MS", "%m/%d/%y"),
+        ("1500-01-01", "D", "%m/%d/%Y"),
+        ("1999-12-01", "B", "%d-%m-%y"),
+        ("2024-01-01", "D", "%y-%m-%d"),
+        ("2024-01-01", "D", "%y/%m/%d"),
+        ("2024-01-01", "D", "%Y.%m.%d"),
+        ("2024-01-12", "h", "%m/%d/%Y %I:%M %p"),
+        ("2024-01-13", "250ms", "%d.%m.%Y %H:%M:%S,%f"),
+    ],
+)
+def test_dates_as_they_are_written(read, start, step, spelling, direction):
+    stamps = pd.date_range(start, periods=60, freq=step)
+    assert list(read(dated(stamps[::direction].strftime(spelling))).index) == list(stamps)
+
+
+@pytest.mark.parametrize("spelling", ["%Y Q%q", "Q%q %Y", "%YQ%q", "%Y-Q%q", "Q%q-%y", "%qQ%Y"])
+def test_quarters(read, spelling):
+    quarters = pd.period_range("2010Q1", periods=9, freq="Q")
+    assert list(read(dated(quarters.strftime(spelling))).index) == list(quarters.to_timestamp())
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (["24-01-01", "24-01-02", "24-01-03"], "may start with"),
+        (["Jan-19", "Jan-20", "Jan-21"], "a day or a year"),
+        (["27/02/24", "28/02/24", "31/02/24", "01/03/24"], "line 4.*not a date"),
+        (["2024-01-01 00:00+01:00", "2024-01-01 01:00"], "line 3.*offset"),
+        (["24/01/01", "24/01/02", "24/01/03"], "the year or the day"),
+        (["2024-01-01 23:00", "2024-01-01 77:00"], "line 3.*not a date"),
+        (["10:58", "10:59", "10:61"], "line 4.*not a date"),
+    ],
+)
+def test_doubtful_dates_are_named(read, labels, message):
+    with pytest.raises(pt.InputError, match=message):
+        read(dated(labels))
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+@pytest.mark.parametrize("spelling", ["%H:%M", "%H:%M:%S", "%I:%M:%S %p"])
+def test_times_of_day_go_on_through_midnight(read, spelling, direction):
+    stamps = pd.date_range("2024-01-01 22:30", periods=60, freq="h")
+    index = read(dated(stamps[::direction].strftime(spelling))).index
+    assert list(index) == list(stamps - pd.Timestamp("2024-01-01"))
+
+
+@pytest.mark.parametrize(
+    ("content", "last"),
+    [
+        ("d,y\n01/01/10,1\n01/01/11,2\n01/01/12,0\n", "2012-01-01"),
+        ("d,y\n13/01/23,1\n13/02/23,2\n13/03/23,0\n", "2023-03-13"),
+        ("time,date,y\n23:00,20240113,1\n01:00,20240114,0\n", "2024-01-14 01:00"),
+        ("Year,Month,y\n2020,Feb,0\n2020,Jan,2\n", "2020-02-01"),
+        ("year,quarter,y\n2020,2,0\n2020,1,2\n2019,4,1\n", "2020-04-01"),
+        ("Unique ID,ds,y\na,45304.25,1\na,45304.5,0\n", "2024-01-13 12:00"),
+    ],
+)
+def test_the_last_stamp_of_a_short_file(read, content, last):
+    frame = read(content)
+    assert (frame.index[-1], frame["y"].iloc[-1]) == (pd.Timestamp(last), 0)
+
+
+def test_durations_read_back(read):
+    index = pd.timedelta_range(0, periods=30, freq="5h", name="time")
+    assert list(read(to_csv(pd.DataFrame({"y": np.ones(30)}, index))).index) == list(index)
+
+
+@pytest.mark.parametrize("zone", ["Europe/Paris", "America/New_York", "Australia/Adelaide"])
+def test_stamps_with_offsets_keep_the_calendar(read, zone):
+    for step in ("D", "MS"):
+        stamps = pd.date_range("2024-03-01", periods=50, freq=step, tz=zone)
+        for index in read(dated(stamps)).index, read(dated(stamps[:2])).index:
+            assert list(index) == list(stamps[: len(index)])
+            assert set(index.hour) == {0}
+    hours = pd.date_range("2024-03-01", "2024-11-30", freq="h", tz=zone)
+    index = read(dated(hours)).index
+    assert (str(index.tz), list(index)) == ("UTC", list(hours))
+
+
+@pytest.mark.parametrize("name", ["Year", "Jahr", "t", "time"])
+def test_years_that_run_newest_first(read, name):
+    frame = read(f"{name},y\n2021,5\n2020,3\n2019,4\n")
+    assert frame.to_dict() == {"y": {2019: 4, 2020: 3, 2021: 5}}
+    assert list(frame.index) == [2019, 2020, 2021]
+
+
+def test_each_record_may_run_newest_first(read):
+    frame = read("unique_id,year,y\na,2021,2\na,2020,1\nb,2021,4\nb,2020,3\n")
+    assert frame.to_dict("list") == {"unique_id": list("aabb"), "y": [1, 2, 3, 4]}
+    assert list(read("u,y\n3,1\n2,0\n1,4\n")["u"]) == [3, 2, 1]
+
+
+@pytest.mark.parametrize(
+    "name", ["sample temperature", "index price", "time_lag", "sample_pH", "step response", "T_in"]
+)
+def test_a_channel_may_start_like_a_time(read, name):
+    frame = read(f"{name},Time [s],y\n20,0,1\n21,1,0\n22,2,3\n")
+    assert (list(frame), frame.index.name) == ([name, "y"], "Time [s]")
+
+
+def test_points_as_thousands(read):
+    assert list(read("a;b\n995;1,5\n1.084;0,5\n970;2\n")["a"]) == [995, 1084, 970]
+    assert list(read("a;b\n1.084;2\n1.234.567;1\n5;3\n")["a"]) == [1084, 1234567, 5]
+    assert list(read("a\tb\n1.084\t2\n1.234\t1\n1.001\t3\n")["a"]) == [1.084, 1.234, 1.001]
+    for content in ("a;b\n1.084;2\n1.185;1\n1.001;3\n", "a\tb\n995\t2\n1.084\t1\n970\t3\n"):
+        with pytest.raises(pt.InputError, match=r"'1\.084'.*--decimal"):
+            read(content)
+
+
+@pytest.mark.parametrize("name", [None, "__null_dask_index__"])
+def test_parquet_parts_in_order_and_without_their_row_numbers(tmp_path, name):
+    for folder, frame in {"rows": TABLE.set_axis(np.arange(12) ** 2) ** 2, "days": TABLE}.items():
+        (tmp_path / folder).mkdir()
+        for k in range(12):
+            frame.rename_axis(name)[k : k + 1].to_parquet(tmp_path / folder / f"part.{k}.parquet")
+    assert_array_equal(pt.read(tmp_path / "rows"), TABLE**2)
+    assert_is_table(pt.read(tmp_path / "days"))
+
+
+def test_matlab_versions_agree(tmp_path):
+    arrays = {name: np.cos(k + np.arange(5.0)) for k, name in enumerate(["y", "u10", "u2", "a"])}
+    savemat(tmp_path / "old.mat", arrays | {"zzfunction_workspace__": np.ones(9, np.uint8)})
+    old = (tmp_path / "old.mat").read_bytes()  # SciPy writes no name that starts with _
+    (tmp_path / "old.mat").write_bytes(old.replace(b"zzfunction", b"__function"))
+    save_matlab_73(tmp_path / "new.mat", arrays)
+    for name in ("old.mat", "new.mat"):
+        expected = pd.DataFrame(arrays)[["a", "u2", "u10", "y"]]
+        pd.testing.assert_frame_equal(pt.read(tmp_path / name), expected)
+
+
+def test_complex_data_are_told_how_to_split(tmp_path):
+    arrays = {"z": np.exp(1j * np.arange(5)), "u": np.cos(np.arange(5))}
+    np.savez(tmp_path / "z.npz", **arrays)
+    pd.DataFrame(arrays).to_csv(tmp_path / "z.csv")
+    for name in ("z.npz", "z.csv"):
+        with pytest.raises(pt.InputError, match=r"'z' is complex.*real and imaginary"):
+            pt.read(tmp_path / name)
+        assert_array_equal(pt.read(tmp_path / name, "u")["u"], arrays["u"])

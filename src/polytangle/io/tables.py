@@ -6,33 +6,41 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from polytangle.base import ID, Array, InputError
-from polytangle.io import cells
-from polytangle.io.cells import DATE, MISSING, TIME_NAME, VALUE
+from polytangle.io import cells, times
+from polytangle.io.cells import MISSING, TEXT, VALUE
 from polytangle.io.formats import read_columns
 from polytangle.io.grid import Columns
 from polytangle.io.layout import Layout
 
-COUNTER_NAME = re.compile(r"(t|k|n|step|year|month|day|seconds?)(\W.*|_\w{1,3})?", re.IGNORECASE)
-COMPACT = {"%Y%m": r"(19|20)\d\d(0[1-9]|1[0-2])", "%Y%m%d": r"(19|20)\d\d[01]\d[0-3]\d"}
-CALENDAR = {"yr": "year", "mon": "month"} | {
-    x: x for x in ("year", "month", "day", "hour", "minute")
-}
 
-
-def read(path: str | PathLike[str], columns: Sequence[str] | None = None, **layout: Any) -> Any:
+def read(
+    path: str | PathLike[str], columns: Sequence[str] | None = None, **layout: str | int | None
+) -> pd.DataFrame:
     """Read a file of measurements as a data frame that `Forecaster` takes.
 
-    It holds the named `columns`, by default all that are measurements. Times become the index, and
-    ids the column unique_id. The further arguments are the fields of `Layout`.
+    Args:
+        path: Delimited text, a workbook, Parquet, or NumPy or MATLAB arrays. `-` is standard input.
+        columns: The columns to read, in any letter case. By default, all that are measurements.
+        **layout: What is otherwise recognised: `time`, `id`, `rows`, `header`, `separator`,
+            `decimal`, `date_format`, `encoding` and `sheet`, as on the command line.
+
+    Returns:
+        The columns as numbers, oldest row first. Times are the index, and ids the column unique_id.
+
+    Example:
+        >>> from pathlib import Path
+        >>> _ = Path("rig.csv").write_text("Date;Flow\\n30.01.2024;1,5\\n31.01.2024;2,25\\n")
+        >>> pt.read("rig.csv")["Flow"].tolist()
+        [1.5, 2.25]
     """
     names = [columns] if isinstance(columns, str) else list(columns or ())
-    table = Table.open(Path(path), Layout(**layout)).keeping(names)
+    table = Table.open(Path(path), Layout(**layout)).keeping(names)  # type: ignore[arg-type]
     return table.frame(names or table.channels)
 
 
@@ -53,13 +61,13 @@ class Table:
         if not (ends := re.fullmatch(r"(-?\d+)?:(-?\d+)?", layout.rows or ":")):
             raise InputError(f"Cannot read --rows {layout.rows}. Give START:STOP, such as 0:1000.")
         rows = slice(*(int(end) if end else None for end in ends.groups()))
-        columns, how = read_columns(path, layout)
+        columns, how, separator = read_columns(path, layout)
         columns = {
             name: x.iloc[rows].rename(name) for name, x in columns.items() if len(x.iloc[rows])
         }
         if not columns:
             raise InputError(f"{path} has no rows to use. Check the file, and --rows.")
-        return cls(str(path), how, columns, layout)
+        return cls(str(path), how, columns, replace(layout, separator=separator))
 
     def beside(self, other: Self) -> Self | None:
         """Join a file that has other channels for the same rows, or return None."""
@@ -85,7 +93,7 @@ class Table:
 
     @cached_property
     def id(self) -> str | None:
-        usual = next((name for name in self.columns if name.lower() == ID), None)
+        usual = next((x for x in self.columns if x.lower().replace(" ", "_") == ID), None)
         return self.find(self.layout.id) if self.layout.id else usual
 
     @cached_property
@@ -98,15 +106,7 @@ class Table:
         """The columns that together give the time: one, a date and a time, or a calendar's."""
         if self.layout.time:
             return [] if self.layout.time.lower() == "none" else [self.find(self.layout.time)]
-        dated = [name for name in self._timelike if self._dated(name)]
-        parts = [name for name in self._timelike if name.lower() in CALENDAR]
-        if dated:
-            clock = [x for x in dated[1:2] if re.match(r"\d\d?:\d\d", str(self.columns[x].iloc[0]))]
-            return dated[:1] + clock
-        if {"year", "month"} <= {CALENDAR[name.lower()] for name in parts}:
-            return parts
-        counters = [x for x in self._timelike if x not in parts or self._rises(x)]
-        return sorted(counters, key=lambda name: not TIME_NAME.fullmatch(name))[:1]
+        return times.time_columns({name: self.columns[name] for name in self._timelike}, self._ids)
 
     def frame(self, names: Sequence[str]) -> pd.DataFrame:
         """Return the named columns in order of time, and the ids if there are any."""
@@ -125,76 +125,51 @@ class Table:
         except InputError as error:
             raise InputError(f"{self.source}, {error}") from None
         if self.id:
-            frame.insert(0, ID, [cells.unescaped(str(x)) or None for x in self.columns[self.id]])
-        return frame.iloc[::-1] if frame.index.is_monotonic_decreasing else frame
+            codes, ids = self.columns[self.id].factorize(use_na_sentinel=False)
+            frame.insert(0, ID, np.array([cells.unescaped(str(x)) or None for x in ids])[codes])
+        return times.oldest_first(frame, self._ids)
+
+    @property
+    def _ids(self) -> pd.Series | None:
+        return self.columns[self.id] if self.id else None
 
     @cached_property
     def _numeric(self) -> list[str]:
-        def numeric(column: pd.Series) -> bool:
-            filled = [x for x in column[:: len(column) // 200 + 1] if str(x).lower() not in MISSING]
-            if column.dtype != object:
-                return column.dtype.kind != "M"
-            return 2 * sum(bool(VALUE.match(x)) for x in filled) > len(filled) > 0
-
-        return [name for name, column in self.columns.items() if numeric(column)]
+        return [name for name, column in self.columns.items() if _is_numeric(column)]
 
     @cached_property
     def _timelike(self) -> list[str]:
         """The columns of dates, and those of numbers that count time or rows."""
-        free = [name for name in self.columns if name not in (*self.named, self.id)]
-        several = len(self._numeric) > 1  # a lone column of numbers is the measurement
-        numeric = [name for name in free if several and name in self._numeric]
-        found = {name for name in free if self._dated(name)}
-        found |= {x for x in numeric if TIME_NAME.fullmatch(x) or x.lower() in CALENDAR}
-        found |= {x for x in numeric if COUNTER_NAME.fullmatch(x) and self._rises(x)}
-        first = None if found else next(name for name in self.columns if name != self.id)
-        doubtful = [name for name in numeric if name == first or re.fullmatch(r"c\d+", name)]
-        found |= {name for name in doubtful if self._rises(name, evenly=True)}
-        return [name for name in free if name in found]
-
-    def _dated(self, name: str) -> bool:
-        column = self.columns[name]
-        return column.dtype.kind == "M" or bool(DATE.match(str(column.iloc[0])))
-
-    def _rises(self, name: str, evenly: bool = False) -> bool:
-        column = self.columns[name]
-        text = column.str.replace(",", ".") if column.dtype == object else column
-        values = pd.to_numeric(text, errors="coerce").astype(float)
-        steps = (values.groupby(self.columns[self.id]) if self.id else values).diff().dropna()
-        even = ((steps - steps.median()).abs() <= 0.01 * steps.median()).mean() > 0.9
-        return not values.hasnans and len(steps) > 0 and (steps > 0).all() and (even or not evenly)
+        free = {name: x for name, x in self.columns.items() if name not in (*self.named, self.id)}
+        several = len({*self._numeric} - {self.id}) > 1  # a lone one is the measurement
+        numeric = self._numeric if several else []
+        first = next((name for name in self.columns if name != self.id), None)
+        return times.timelike(free, numeric, first, self._ids)
 
     @cached_property
     def _mark(self) -> str | None:
-        return self.layout.decimal or cells.decimal_mark(self.columns[x] for x in self._numeric)
+        numeric = (self.columns[x] for x in self._numeric)
+        return self.layout.decimal or cells.decimal_mark(x for x in numeric if not times.dated(x))
 
     def _numbers(self, name: str) -> Array:
+        if self._mark is None and self.columns[name].dtype == TEXT:
+            cells.refuse_doubtful(self.columns[name], self.layout.separator)
         return cells.numbers(self.columns[name], self._mark)
 
     @cached_property
     def _index(self) -> pd.Index:
-        name, column = self.times[0], self.columns[self.times[0]]
-        if column.dtype.kind == "M":
-            return pd.DatetimeIndex(column, name=name)
-        if len(self.times) > 1 and not self._dated(name):
-            parts = pd.DataFrame({CALENDAR[x.lower()]: self._numbers(x) for x in self.times})
-            stamps = pd.to_datetime(parts.assign(day=parts.get("day", 1)), errors="coerce")
-            cells.refuse(column, stamps.isna(), "starts no date. Correct it, or pass --time none.")
-            return pd.DatetimeIndex(stamps, name="date")
-        compact = (
-            form for form, digits in COMPACT.items()
-            if all(re.fullmatch(digits, str(cell)) for cell in column)
-        )  # fmt: skip
-        if (spelling := self.layout.date_format or next(compact, None)) or self._dated(name):
-            text = column.astype(str)
-            for other in self.times[1:]:
-                text = text.str.removesuffix(" 00:00:00") + " " + self.columns[other]
-            return cells.dates(text.rename(name), spelling).rename(name)
-        values = self._numbers(name)
-        cells.refuse(column, np.isnan(values), "is no time. Fill it in, or pass --time none.")
-        if name.lower() == "date" and ((values > 2e4) & (values < 8e4)).all():  # spreadsheet days
-            return pd.to_datetime(values, unit="D", origin="1899-12-30").round("s").rename(name)
-        return pd.Index(values.astype(int) if (values % 1 == 0).all() else values, name=name)
+        columns = [self.columns[name] for name in self.times]
+        stamps = times.stamps(columns, self.layout.date_format, self._ids)
+        if stamps is None:
+            return times.counted(columns[0], self._numbers(self.times[0]))
+        return stamps
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    if column.dtype != TEXT:
+        return column.dtype.kind != "M"
+    filled = [x for x in column.iloc[:: len(column) // 200 + 1] if x.lower() not in MISSING]
+    return 2 * sum(bool(VALUE.match(x)) for x in filled) > len(filled) > 0
 
 
 def to_csv(frame: pd.DataFrame) -> str:
