@@ -37,10 +37,8 @@ QUALIFIER = (
     r"(\.\d+|[\W_]+(in )?([mnuµμ]?s(ec(ond)?s?)?|min(ute)?s?|h|hrs?|hours?|d|days?"
     r"|weeks?|months?|years?|time|stamp|utc|gmt|local|no|nr|num|number|id|idx|index|step)\W*)?"
 )
-TIME_NAME = re.compile(
-    rf"(time|timestamp|date|datetime|ds|index|sample){QUALIFIER}|(time|timestamp|date|datetime) ?[(\[].*",
-    re.I,
-)
+TIME = "time|timestamp|date|datetime"
+TIME_NAME = re.compile(rf"({TIME}|ds|index|sample){QUALIFIER}|({TIME}) ?[(\[].*", re.IGNORECASE)
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?"
 GROUPED = "[-+]?[1-9]\\d{0,2}([,' \u2019\u00a0\u2009\u202f]\\d{3})+(\\.\\d*)?"
 THOUSANDS = r"[-+\x{2212}]?[1-9]\d{0,2}[.,]\d{3}"  # or three decimals
@@ -105,7 +103,7 @@ def refuse(cells: pd.Series, bad: ArrayLike, problem: str) -> None:
 
 
 def _floats(text: pd.Series) -> Array:
-    empty = text == ""
+    empty = text.isin(["", "NA"])
     return np.asarray(pa.array(text.mask(empty) if empty.any() else text).cast(pa.float64()))
 
 

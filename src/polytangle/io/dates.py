@@ -19,12 +19,14 @@ DAY = pd.Timedelta(days=1)
 ORDERS = "Ymd dmY mdY dmy mdy ymd dbY bdY Ybd dby bdy ybd Ym mY Yb bY by yb"
 QUARTERS = {"1": " jan ", "2": " apr ", "3": " jul ", "4": " oct "}
 CLOCK = r"^(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?([ap]m)? ?(z|utc|gmt)?(?:([-+]\d\d?):?(\d\d)?)?$"
+DAYS = r"(\d+ days?)?"  # at the start of a duration
 USUAL_ZONES = ("CET", "Europe/London", "EET", "EST5EDT", "CST6CDT", "MST7MDT", "PST8PDT")
 NO_DATE = "is not a date. Correct it, or pass --date-format or --time none."
 
 
 def read_dates(cells: pd.Series, spelling: str | None) -> pd.Index:
     """Read dates, or as durations the times that have no date."""
+    refuse(cells, cells == "", NO_DATE)
     if spelling:
         return _spelled(cells, spelling)
     with suppress(pa.ArrowInvalid):
@@ -37,10 +39,9 @@ def read_dates(cells: pd.Series, spelling: str | None) -> pd.Index:
     hours = start["hour"].where(rest["half"].isna(), start["hour"] % 12 + rest["half"])
     clock = pd.TimedeltaIndex(hours * pd.Timedelta(hours=1) + rest["minutes"])
     refuse(cells, clock.isna(), NO_DATE)
-    if re.fullmatch(r"(\d+ days?)?", start["day"].iloc[0]):
-        days = _once_each(start["day"], lambda x: pd.to_timedelta(x + "0s", errors="coerce"))
-        refuse(cells, days.isna(), NO_DATE)
-        return clock + days.array
+    if re.fullmatch(DAYS, start["day"].iloc[0]):
+        refuse(cells, ~start["day"].str.fullmatch(DAYS), NO_DATE)
+        return clock + DAY * ("0" + start["day"].str.rstrip(" days")).astype(int).to_numpy()
     refuse(cells, clock > DAY, NO_DATE)
     local = _days(start["day"], cells) + clock
     if rest["offset"].isna().all():

@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from io import BytesIO
-from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,7 +58,7 @@ def _text(path: Path, layout: Layout) -> Contents:
     _require_size(len(content), MAX_TEXT)
     # ftfy is slow, and blocks of ASCII would tell it nothing.
     blocks = (content[k : k + 4096] for k in range(0, len(content), 4096))
-    encoding = layout.encoding or guess_bytes(b"".join(filterfalse(bytes.isascii, blocks)))[1]
+    encoding = layout.encoding or guess_bytes(b"".join(x for x in blocks if not x.isascii()))[1]
     text = content if encoding == "utf-8" else content.decode(encoding).encode()
     if b"\0" in text:
         raise InputError("it is not text. Check its extension and --encoding, or save it as CSV.")

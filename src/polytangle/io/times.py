@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from polytangle.base import Array
-from polytangle.io.cells import DATE, MONTH, QUALIFIER, TEXT, TIME_NAME, refuse
+from polytangle.io.cells import DATE, MONTH, QUALIFIER, TEXT, TIME, TIME_NAME, refuse
 from polytangle.io.dates import read_dates, through_midnight
 from polytangle.io.grid import Columns
 
 COUNTER_NAME = re.compile(rf"(t|k|n|step|year|month|day|seconds?){QUALIFIER}", re.IGNORECASE)
-LOOSE_NAME = re.compile(r"(time|timestamp|date|datetime)[\W_].*", re.IGNORECASE)
+LOOSE_NAME = re.compile(rf"({TIME})[\W_].*", re.IGNORECASE)
 NO_NAME = re.compile(r"c\d+|Unnamed: \d+|__\w+__")
 COMPACT_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])([0-3]\d)?"
 CALENDAR = {"yr": "year", "mon": "month"}
@@ -86,11 +86,12 @@ def counted(column: pd.Series, values: Array) -> pd.Index:
 
 def oldest_first(frame: pd.DataFrame, ids: pd.Series | None) -> pd.DataFrame:
     """Reverse each record that runs newest first."""
-    rows = np.arange(len(frame))
-    for record in _by_record(pd.Series(rows), ids).indices.values() if ids is not None else [rows]:
-        index = frame.index[record]
-        if index[0] > index[-1] and index.is_monotonic_decreasing:
-            rows[record] = record[::-1].copy()
+    if frame.index.is_monotonic_increasing:
+        return frame
+    rows, times = np.arange(len(frame)), _by_record(pd.Series(frame.index), ids)
+    for key in times.size().index[times.first() > times.last()]:
+        if times.get_group(key).is_monotonic_decreasing:
+            rows[times.indices[key]] = times.indices[key][::-1]
     return frame.iloc[rows]
 
 
@@ -118,10 +119,10 @@ def _could_be_time(column: pd.Series, first: bool, ids: pd.Series | None) -> boo
     """Judge a column of a file in which nothing is plainly the time."""
     name = str(column.name)
     steps = _steps(column, ids)
-    years = first and re.fullmatch(r"(1[89]|20)\d\d", str(column.iloc[0]))
-    if (years or COUNTER_NAME.fullmatch(name)) and _is_even(-steps):
-        return True
-    return steps.min() > 0 if LOOSE_NAME.fullmatch(name) else first and _is_even(steps)
+    if LOOSE_NAME.fullmatch(name):
+        return steps.min() > 0 or steps.max() < 0
+    counts = COUNTER_NAME.fullmatch(name) or re.fullmatch(r"(1[89]|20)\d\d", str(column.iloc[0]))
+    return first and (_is_even(steps) or (bool(counts) and _is_even(-steps)))
 
 
 def _by_record(values: pd.Series, ids: pd.Series | None) -> pd.api.typing.SeriesGroupBy:
