@@ -32,10 +32,12 @@ class Scratch(NamedTuple):
     rows: Array  # the derivatives of the results, over the whole run so far
 
     @classmethod
-    def of(cls, code: Indices, memory: Array, results: int, at: int, n: int, m: int) -> "Scratch":
+    def of(
+        cls, code: Indices, memory: Array, results: int, at: int, n: int, m: int, lanes: int = LANES
+    ) -> "Scratch":
         """Make room for a program with `at` weights, `n` states and `m` inputs."""
         size, most = len(memory), results * (at + n) + 8  # a power of 2 would crowd the cache
-        lanes = min(LANES, max(4 * BLOCK_NUMBERS // (size + most), 1))
+        lanes = min(lanes, LANES, max(4 * BLOCK_NUMBERS // (size + most), 1))
         edges = np.zeros(size + 1, np.int8)
         edges[code[:, 1]] += 1
         edges[code[:, 1] + code[:, 4] * code[:, 6]] -= 1
@@ -92,10 +94,8 @@ def _partials(kind: int, out: int, a: int, b: int, values: Array) -> tuple[int, 
 
 
 @compiled
-def _reverse(code: Indices, result: int, s: Scratch) -> None:
-    """Find the derivatives of one result by every address that it depends on."""
-    copy(s.status, 0, s.fresh, 0, len(s.fresh))
-    s.status[result], s.adjoint[result] = REACHED, 1.0
+def _reverse(code: Indices, s: Scratch) -> None:
+    """Carry the derivatives at the addresses reached back to every address that they depend on."""
     for back in range(len(code)):
         row = code[index(len(code) - 1 - back)]
         kind, (out, a, b, m, k, n) = row[0], op.operands(row)
@@ -122,7 +122,9 @@ def _step_jacobians(code: Indices, at: int, n: int, results: Indices, s: Scratch
     """Fill `entries`, `columns` and `spans`."""
     found = 0
     for i in range(len(results)):
-        _reverse(code, results[i], s)
+        copy(s.status, 0, s.fresh, 0, len(s.fresh))
+        s.status[results[i]], s.adjoint[results[i]] = REACHED, 1.0
+        _reverse(code, s)
         low, high = at + n, 0
         for address in range(at, at + n):
             if s.status[index(address)] == REACHED:
@@ -135,6 +137,33 @@ def _step_jacobians(code: Indices, at: int, n: int, results: Indices, s: Scratch
                 s.columns[index(found)] = address
                 found += 1
         s.spans[i, 1], s.spans[i + 1, 0] = found - max(high + 1 - low, 0), found
+
+
+@compiled
+def jacobian(
+    code: Indices, memory: Array, results: Indices, firsts: Indices, out: Array, s: Scratch
+) -> None:
+    """After a forward pass, fill row i of `out` with derivatives of the address `results[i]`.
+
+    They are by the addresses from `firsts[i]` on. Here each lane takes a result, not a step.
+    """
+    lanes = s.values.shape[1]
+    for address in s.moving:
+        for lane in range(lanes):
+            s.values[address, lane] = memory[address]
+    for first in range(0, len(results), lanes):
+        rows = range(first, min(first + lanes, len(results)))
+        copy(s.status, 0, s.fresh, 0, len(s.fresh))
+        for i in rows:
+            for lane in range(lanes):
+                same = first + lane < len(results) and results[first + lane] == results[i]
+                s.adjoint[results[i], lane] = 1.0 if same else 0.0
+            s.status[results[i]] = REACHED
+        _reverse(code, s)
+        for i in rows:
+            for j in range(out.shape[1]):
+                by = index(firsts[i] + j)
+                out[i, j] = s.adjoint[by, index(i - first)] if s.status[by] == REACHED else 0.0
 
 
 @compiled
@@ -158,16 +187,16 @@ def sensitivities(
     tangents: Array,
     u: Array,
     y: Array,
-    jacobian: Array,
+    dy: Array,
     s: Scratch,
 ) -> None:
     """Fill y and its derivatives, and advance `states` and their `tangents` in place.
 
-    The runs lie end to end in the rows of `u`, `y` and `jacobian`. A derivative is by the weights
+    The runs lie end to end in the rows of `u`, `y` and `dy`. A derivative is by the weights
     and then, if it is wide enough, by the starting state.
     """
     n, steps, lanes = states.shape[1], len(y) // len(states), s.values.shape[1]
-    width = jacobian.shape[1] // y.shape[1]
+    width = dy.shape[1] // y.shape[1]
     for first in range(0, len(y), lanes):
         times = range(first, min(first + lanes, len(y)))
         for t in times:
@@ -178,4 +207,4 @@ def sensitivities(
         for t in times:
             _chain(s.entries[t - first], tangents[t // steps], at, width, s)
             copy(tangents[t // steps], 0, s.rows, 0, n * width)
-            copy(jacobian[t], 0, s.rows, n * width, jacobian.shape[1])
+            copy(dy[t], 0, s.rows, n * width, dy.shape[1])
