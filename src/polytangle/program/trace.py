@@ -174,6 +174,28 @@ def trace_function(function: Callable[[Array], Array], n_variables: int) -> Prog
     return _record(function, lambda f, state, x: (state, f(x)), 0, n_variables)
 
 
+def with_constant_weights(program: Program) -> Program:
+    """Return the same step with no weights, so that its derivatives are by the state alone."""
+    sizes = program.n_state, program.n_inputs
+    return _record(None, lambda _, state, u: inline(program, state, u), *sizes)
+
+
+def inline(program: Program, state: Array, u: Array) -> tuple[Array, Array]:
+    """Take a program's step within code that is being traced. Its weights count as constants."""
+    given = cast(Traced, np.concatenate([state, u], axis=1))
+    recorder, sources = given.recorder, given.address[0]
+    addresses = recorder.store(program.memory)
+    slots = program.n_weights + np.arange(len(sources))
+    copies = np.ones((len(slots), 7), np.int64)
+    copies[:, 0], copies[:, 1], copies[:, 2:4] = op.COPY, addresses[slots], sources[:, None]
+    code = program.code.astype(np.int64)
+    code[:, 1:4] += addresses[0]
+    recorder.code.frombytes(copies.tobytes() + code.tobytes())
+    addresses[slots] = sources  # a result that only repeats an argument stays that argument
+    results = cast(Array, Traced(recorder, addresses[program.results][None]))
+    return results[:, : program.n_state], results[:, program.n_state :]
+
+
 def _record(
     model: Model,
     step: Callable[[Model, Array, Array], tuple[Array, Array]],
