@@ -116,6 +116,16 @@ def test_a_long_table(run, each):
     assert_allclose(forecast["y"], np.sin(forecast.index), atol=1e-8)
 
 
+def test_a_folder_holds_the_records_that_can_be_named_and_fitted(run):
+    waves = pd.DataFrame({"rig": ["a"] * 30 + ["short"] * 2, "y": np.sin(np.arange(32))})
+    waves.to_csv("long.csv", index=False)
+    run(f"fit long.csv --id rig --each --model rigs {LINEAR}")
+    assert os.listdir("rigs") == ["a.ptm"]
+    waves.replace("short", "x" * 300).to_csv("long.csv", index=False)
+    assert "Cannot name a file" in run("fit long.csv --id rig --each --model more", 2).err
+    assert not Path("more").exists()
+
+
 def test_files_are_separate_records(run):
     for name, phase in (("one.txt", 0), ("two.txt", 2)):
         np.savetxt(name, np.sin(phase + np.arange(30)))
@@ -157,8 +167,8 @@ def test_bad_input_ends_in_one_message(run, words, message):
     assert (said.out, sorted(Path().iterdir())) == ("", before)
 
 
-def shell(words, **environment):
-    line, environment = f"{shlex.join(MAIN)} {words}", os.environ | environment
+def shell(words, feed="", **environment):
+    line, environment = f"{feed} {shlex.join(MAIN)} {words}", os.environ | environment
     return subprocess.run(line, shell=True, capture_output=True, env=environment)
 
 
@@ -236,10 +246,13 @@ def test_python_loses_no_file_either(run):
 
 def test_redirected_streams(run):
     Path("log.txt").write_text("earlier\n")
-    assert shell("simulate tank.ptm test.csv --to /dev/stdout >> log.txt").returncode == 0
+    assert (
+        shell("simulate tank.ptm - --to /dev/stdout >> log.txt", "cat test.csv |").returncode == 0
+    )
     assert Path("log.txt").read_text() == "earlier\n" + run("simulate tank.ptm test.csv").out
     before = contents()
     assert b"an input file" in shell("backtest - --to test.csv < test.csv").stderr
+    assert b"an input file" in shell("backtest - --to test.csv", "cat test.csv |").stderr
     assert contents() == before
 
 

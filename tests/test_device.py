@@ -11,7 +11,7 @@ from polytangle.solvers.device import OnDevice
 torch = pytest.importorskip("torch")
 X = drive(400, inputs=4)
 Y = np.column_stack([X[:, 0] * X[:, 1] ** 2 + X[:, 2] * X[:, 3], X[:, 1] - X[:, 3] ** 2])
-DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
+DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -110,7 +110,7 @@ def test_entanglement_of_a_trained_cell():
         (lambda *data: brief().forecast(1), "NeuralForecaster has not been fitted"),
         (lambda *data: trained().export("model.c"), "export needs a polynomial"),
         (lambda *data: trained().update(*data), "update needs a polynomial"),
-        (lambda y, u: pt.lyapunov_exponents(trained(), u), "needs a polynomial"),
+        (lambda y, u: pt.lyapunov_exponents(trained(), u), "takes a fitted Forecaster"),
         (lambda *data: pt.entanglement(trained()), "NeuralForecaster has no entanglement"),
     ],
 )

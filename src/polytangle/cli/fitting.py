@@ -77,14 +77,19 @@ def fit_folder(
     model, data = cast(Forecaster, _forecaster(choices)), Data.read(paths, roles, layout)
     if None in data.records:
         raise InputError("--each needs several files, or a column of ids. Name that with --id.")
-    with connected(address) as client, working() as progress:
-        models = fit_each(model, *data.whole(long=True), progress=progress, client=client)
     with TemporaryDirectory(dir=to.parent) as scratch:
         (folder := Path(scratch, "models")).mkdir()
-        for key, fitted in models.items():
-            (file := folder / f"{quote(key, safe=' ')}.ptm").touch(exist_ok=False)
-            fitted.save(file)
-            print(f"{key}: {fitted.summary_.choice}")
+        files = {key: folder / f"{quote(str(key), safe=' ')}.ptm" for key in data.records}
+        for key, file in files.items():
+            _reserve(file, key)
+        with connected(address) as client, working() as progress:
+            models = fit_each(model, *data.whole(long=True), progress=progress, client=client)
+        for key, file in files.items():
+            if key in models:
+                models[key].save(file)
+                print(f"{key}: {models[key].summary_.choice}")
+            else:
+                file.unlink()
         folder.rename(to)
     say(f"Saved {len(models):,} models in {to}")
 
@@ -110,6 +115,14 @@ def backtest(
     show(result, to)
     if to:
         write_csv(result.forecasts, to, layout)
+
+
+def _reserve(file: Path, key: object) -> None:
+    """Find out before the fit if a name is too long, or differs from another only in case."""
+    try:
+        file.touch(exist_ok=False)
+    except OSError as error:
+        raise InputError(f"Cannot name a file for {key!r}: {error.strerror}. Rename it.") from None
 
 
 def _report(subject: object, page: Path | None) -> None:

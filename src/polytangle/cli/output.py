@@ -3,7 +3,10 @@
 import os
 import sys
 from collections.abc import Collection
+from io import BufferedReader
 from pathlib import Path
+from stat import S_ISFIFO
+from typing import cast
 
 import pandas as pd
 
@@ -65,4 +68,15 @@ def _same_file(source: Path, target: Path) -> bool:
         read = os.stat(0 if str(source) == "-" else source)
     except OSError:  # the reader will say what is wrong with it
         return False
-    return target.is_file() and os.path.samestat(read, target.stat())
+    if not target.is_file():
+        return False
+    if str(source) == "-" and S_ISFIFO(read.st_mode):
+        return _is_piped_in(target)
+    return os.path.samestat(read, target.stat())
+
+
+def _is_piped_in(file: Path) -> bool:
+    """Whether standard input starts with the file's first block. Nothing is consumed."""
+    with file.open("rb") as opened:
+        block = opened.read(4096)
+    return bool(block) and cast(BufferedReader, sys.stdin.buffer).peek().startswith(block)

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from polytangle.base import InputError
+from polytangle.base import Indices, InputError
 from polytangle.data.records import Channels, read_series
 from polytangle.data.series import Scaling, Series
 from polytangle.diagnosis import advice, structure
-from polytangle.diagnosis.lag_search import LagSearch, rms
+from polytangle.diagnosis.lag_search import LagSearch, SparseFit, rms
 from polytangle.diagnosis.result import Arguments, Diagnosis
 from polytangle.diagnosis.verdict import verdict
 from polytangle.estimators.forecaster import Forecaster
@@ -85,12 +85,8 @@ def diagnose(
         trials = search.run(error, limits.order, progress or (lambda what, done, total: None))
         trial = search.pruned(wide := search.adequate(trials, error))
         window, (x, outputs) = trial.window, search.rows(trial.window)
-        halves = structure.SplitHalves.of(trial, x, outputs, limits.random_state)
-        if wide.window != window:  # a lag whose effect changes sign is idle in the whole
-            others = structure.SplitHalves.of(wide, *search.rows(wide.window), limits.random_state)
-            halves = halves._replace(on_data=max(halves.on_data, others.on_data))
-        times = np.flatnonzero(series.age >= window.length)[: ordering.MAX_ROWS]  # as a fit does
-        sites = ordering.site_order(window.variables(series, times), series.y[times])
+        halves = _split_halves(search, trial, wide, limits.random_state)
+        sites = _site_order(series, window)
 
     def fit(form: Arguments) -> advice.Attempt:
         settings = form | _lag_arguments(window, limits.random_state, driven=bool(names[1]))
@@ -135,6 +131,23 @@ def diagnose(
     if len(sample) < len(whole):
         words += f" This rests on {len(sample):,} of the {len(whole):,} rows, spread over the data."
     return replace(result, verdict=words)
+
+
+def _split_halves(
+    search: LagSearch, pruned: SparseFit, wide: SparseFit, seed: int | None
+) -> structure.SplitHalves:
+    """Compare the wide window's halves too: a lag whose effect changes sign is pruned."""
+    halves = structure.SplitHalves.of(pruned, *search.rows(pruned.window), seed)
+    if wide.window == pruned.window:
+        return halves
+    others = structure.SplitHalves.of(wide, *search.rows(wide.window), seed)
+    return halves._replace(on_data=max(halves.on_data, others.on_data))
+
+
+def _site_order(series: Series, window: Window) -> Indices:
+    """Order the variables as a fit over dual sites does."""
+    times = np.flatnonzero(series.age >= window.length)[: ordering.MAX_ROWS]
+    return ordering.site_order(window.variables(series, times), series.y[times])
 
 
 def _listed(lags: LagSetting) -> tuple[int, ...] | None:
