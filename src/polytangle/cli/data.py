@@ -1,6 +1,6 @@
 """The records in the files that a command is given."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -20,7 +20,7 @@ from polytangle.models.summary import Summary
 class Data:
     """Frames of outputs and inputs, by id. A lone record has the id None."""
 
-    records: dict[str | None, pd.DataFrame]
+    records: dict[Hashable, pd.DataFrame]
     outputs: list[str]
     inputs: list[str]
     long: bool  # whether the ids come from a column, not from the names of files
@@ -40,7 +40,7 @@ class Data:
             tables = [joined]
         y, u = _columns(tables[0], roles, model, outputs)
         names = [[*model.outputs][: len(y)], [*model.inputs]] if model else [y, u]
-        records: dict[str | None, pd.DataFrame] = {}
+        records: dict[Hashable, pd.DataFrame] = {}
         for table in (table.keeping(y + u) for table in tables):
             frame = table.frame(y + u).rename(
                 columns=dict(zip(y + u, names[0] + names[1], strict=True))
@@ -51,7 +51,7 @@ class Data:
                 records[key] = pd.concat([records[key], part]) if key in records else part
         return cls(records, names[0], names[1], bool(tables[0].id))
 
-    def pair(self, key: str | None) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    def pair(self, key: Hashable) -> tuple[pd.DataFrame, pd.DataFrame | None]:
         """Return the outputs and inputs of one record."""
         if key not in self.records:
             raise InputError(f"The files have the records {list(self.records)[:6]}, not {key!r}.")

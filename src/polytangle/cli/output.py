@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from io import BufferedReader
 from pathlib import Path
 from stat import S_ISFIFO
@@ -45,7 +45,7 @@ def show(result: object, *targets: Path | None) -> None:
     print(result, file=sys.stderr if taken else sys.stdout)
 
 
-def write_records(records: dict[str | None, pd.DataFrame], to: Path | None, layout: Layout) -> None:
+def write_records(records: dict[Hashable, pd.DataFrame], to: Path | None, layout: Layout) -> None:
     """Write one record, or a long table of them."""
     write_csv(gathered(records, None not in records), to, layout)
 

@@ -1,6 +1,7 @@
 """The commands that use a saved model."""
 
 import warnings
+from collections.abc import Hashable
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
@@ -116,7 +117,7 @@ def export(path: Path, to: Path, history: list[Path], roles: Roles, layout: Layo
     say(f"Saved {to}")
 
 
-def _models(path: Path) -> dict[str | None, Estimator]:
+def _models(path: Path) -> dict[Hashable, Estimator]:
     """Load a model, or a folder of them by id."""
     files = sorted(path.glob("*.ptm"))
     return {unquote(file.stem): load(file) for file in files} if files else {None: load(path)}
