@@ -181,6 +181,8 @@ def test_missing_cells_stay_missing(read):
 def test_only_a_column_that_counts_is_taken_for_time(read):
     assert list(read("t,y\n20.1,1\n19.7,2\n20.4,4\n")) == ["t", "y"]
     assert list(read("Zeit,y\n0,1\n2,2\n4,4\n6,0\n8,1\n10,3\n")) == ["y"]
+    ramp = pd.DataFrame({"u": -abs(np.arange(-12000, 3000)), "y": 1})
+    assert list(read(ramp.to_csv(index=False))) == ["u", "y"]
     assert list(read("time\n1\n2\n3\n")) == ["time"]
     assert read("date,y\n199912,0\n200001,1\n").index[1] == pd.Timestamp("2000-01-01")
     assert read("clock,y\n9:59,1\n10:00,2\n").index[1] == pd.Timedelta(hours=10)
@@ -349,6 +351,9 @@ def test_stamps_with_offsets_keep_the_calendar(read, zone):
         for index in read(dated(stamps)).index, read(dated(stamps[:2])).index:
             assert list(index) == list(stamps[: len(index)])
             assert set(index.hour) == {0}
+    days = pd.date_range("2024-03-01", periods=50, tz=zone)
+    late = days[:-1].append(days[-1:] + pd.Timedelta(seconds=5))
+    assert set(read(dated(late)).index.hour) == {0}
     hours = pd.date_range("2024-03-01", "2024-11-30", freq="h", tz=zone)
     index = read(dated(hours)).index
     assert (str(index.tz), list(index)) == ("UTC", list(hours))

@@ -41,7 +41,7 @@ TIME = "time|timestamp|date|datetime"
 TIME_NAME = re.compile(rf"({TIME}|ds|index|sample){QUALIFIER}|({TIME}) ?[(\[].*", re.IGNORECASE)
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?"
 GROUPED = "[-+]?[1-9]\\d{0,2}([,' \u2019\u00a0\u2009\u202f]\\d{3})+(\\.\\d*)?"
-THOUSANDS = r"[-+\x{2212}]?[1-9]\d{0,2}[.,]\d{3}"  # or three decimals
+THOUSANDS = "[-+\u2212]?[1-9]\\d{0,2}[.,]\\d{3}"  # or three decimals
 
 
 def escaped(text: str) -> str:
@@ -67,9 +67,9 @@ def decimal_mark(columns: Iterable[pd.Series]) -> str | None:
 
 def refuse_doubtful(cells: pd.Series, separator: str | None) -> None:
     """With no decimal mark known, 1,084 is doubtful. So is 1.084 among semicolons or beside 995."""
-    doubtful = cells[cells.str.contains(",", regex=False) | cells.str.contains(".", regex=False)]
+    doubtful = cells[cells.str.len() > 4]
     doubtful = doubtful[doubtful.str.fullmatch(THOUSANDS)]
-    if len(doubtful) and separator != ";" and not cells.str.fullmatch(r"-?[1-9]\d\d").any():
+    if len(doubtful) and separator != ";" and not cells.str.fullmatch(r"-?[1-9]\d\d?").any():
         doubtful = doubtful[doubtful.str.contains(",", regex=False)]
     hint = "Pass --decimal , or --decimal ."
     refuse(doubtful, doubtful != "", f"may have decimals or thousands. {hint}")
@@ -103,7 +103,7 @@ def refuse(cells: pd.Series, bad: ArrayLike, problem: str) -> None:
 
 
 def _floats(text: pd.Series) -> Array:
-    empty = text.isin(["", "NA"])
+    empty = (text == "") | (text == "NA")
     return np.asarray(pa.array(text.mask(empty) if empty.any() else text).cast(pa.float64()))
 
 

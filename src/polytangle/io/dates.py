@@ -31,23 +31,17 @@ def read_dates(cells: pd.Series, spelling: str | None) -> pd.Index:
         return _spelled(cells, spelling)
     with suppress(pa.ArrowInvalid):
         return pd.DatetimeIndex(np.asarray(pa.array(cells).cast(pa.timestamp("us"))))  # ISO 8601
-    # Stamps seldom repeat, but their halves on either side of the first colon do.
-    timed = cells.where(cells.str.contains(":", regex=False), cells + " 0:00")
-    halves = pc.split_pattern(pa.array(timed), ":", max_splits=1)
-    head, tail = (pd.Series(pc.list_element(halves, k), cells.index, TEXT) for k in (0, 1))
-    start, rest = _once_each(head, _day_and_hour), _once_each(tail, _minutes_and_offset)
-    hours = start["hour"].where(rest["half"].isna(), start["hour"] % 12 + rest["half"])
-    clock = pd.TimedeltaIndex(hours * pd.Timedelta(hours=1) + rest["minutes"])
+    day, clock, offset = _split(cells)
     refuse(cells, clock.isna(), NO_DATE)
-    if re.fullmatch(DAYS, start["day"].iloc[0]):
-        refuse(cells, ~start["day"].str.fullmatch(DAYS), NO_DATE)
-        return clock + DAY * ("0" + start["day"].str.rstrip(" days")).astype(int).to_numpy()
+    if re.fullmatch(DAYS, day.iloc[0]):
+        refuse(cells, ~day.str.fullmatch(DAYS), NO_DATE)
+        return clock + DAY * ("0" + day.str.rstrip(" days")).astype(int).to_numpy()
     refuse(cells, clock > DAY, NO_DATE)
-    local = _days(start["day"], cells) + clock
-    if rest["offset"].isna().all():
+    local = _days(day, cells) + clock
+    if offset.isna().all():
         return local
-    refuse(cells, rest["offset"].isna(), "has no UTC offset, as others have. Give it one.")
-    return _zoned(local, (local - rest["offset"].array).tz_localize("UTC"))
+    refuse(cells, offset.isna(), "has no UTC offset, as others have. Give it one.")
+    return _zoned(local, (local - offset).tz_localize("UTC"))
 
 
 def through_midnight(times: pd.Series) -> pd.Series:
@@ -59,6 +53,18 @@ def through_midnight(times: pd.Series) -> pd.Series:
         passed = (steps > DAY / 2).cumsum()
         return times + DAY * (passed.iloc[-1] - passed)
     return times + DAY * (steps <= -DAY / 2).cumsum()
+
+
+def _split(cells: pd.Series) -> tuple[pd.Series, pd.TimedeltaIndex, pd.TimedeltaIndex]:
+    """Return the day as text, the time of day, and the UTC offset."""
+    # Stamps seldom repeat, but their halves on either side of the first colon do.
+    timed = cells.where(cells.str.contains(":", regex=False), cells + " 0:00")
+    halves = pc.split_pattern(pa.array(timed), ":", max_splits=1)
+    head, tail = (pd.Series(pc.list_element(halves, k), dtype=TEXT) for k in (0, 1))
+    start, rest = _once_each(head, _day_and_hour), _once_each(tail, _minutes_and_offset)
+    hours = start["hour"].where(rest["half"].isna(), start["hour"] % 12 + rest["half"])
+    clock = hours * pd.Timedelta(hours=1) + rest["minutes"]
+    return start["day"], pd.TimedeltaIndex(clock), pd.TimedeltaIndex(rest["offset"].array)
 
 
 def _once_each(cells: pd.Series, parse: Callable[[pd.Series], pd.DataFrame]) -> pd.DataFrame:
@@ -167,11 +173,10 @@ def _irregularity(dates: pd.DatetimeIndex) -> tuple[bool, int, float]:
 def _zoned(local: pd.DatetimeIndex, utc: pd.DatetimeIndex) -> pd.DatetimeIndex:
     """Return UTC, or, if the stamps keep to the local calendar, a zone that has their offsets."""
     offsets = (local - utc.tz_localize(None)).unique()
-    if len(offsets) == 1:
-        daily = (local - local.normalize()).nunique() == 1
-        return utc.tz_convert(timezone(offsets[0])) if daily else utc
-    steps = [np.diff(np.unique(stamps.as_unit("us").asi8)) for stamps in (local, utc)]
-    if local.nunique() < utc.nunique() or np.gcd.reduce(steps[0]) <= np.gcd.reduce(steps[1]):
+    times = [(x - x.normalize()).round("15min").nunique() for x in (local, utc)]
+    if len(offsets) == 1 and times[0] == 1:
+        return utc.tz_convert(timezone(offsets[0]))
+    if 1.5 * times[0] > times[1] or local.nunique() < utc.nunique():
         return utc
     zoned = (utc.tz_convert(zone) for zone in (*USUAL_ZONES, *sorted(available_timezones())))
     return next((stamps for stamps in zoned if stamps.tz_localize(None).equals(local)), local)

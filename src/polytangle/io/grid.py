@@ -44,7 +44,7 @@ class Header:
 
     def columns(self, cells: pd.DataFrame) -> Columns:
         """Name the columns, and leave out what is empty. In a lone column, only the end is."""
-        cells = cells.apply(lambda column: column.str.strip())
+        cells = pd.DataFrame({k: column.str.strip() for k, column in cells.items()}, copy=False)
         filled = (cells != "").astype(bool)
         kept = filled.any(axis=1)
         cells = cells[kept if self.width > 1 else kept[::-1].cummax()[::-1]]

@@ -42,7 +42,7 @@ def read_text(text: bytes, layout: Layout) -> tuple[pd.DataFrame, Header, str]:
 
 def _without_comments(text: bytes) -> tuple[bytes, dict[int, bytes]]:
     """Empty the lines of comments, and return what they said by line number."""
-    if not any(mark in text for mark in (b"#", b"%", b"//", b"`", b"=")):
+    if not any(mark in text for mark in b"#%`=") and (b"/" not in text or b"//" not in text):
         return text, {}
     parts = COMMENT.split(b"\n" + text)
     numbers = accumulate(part.count(b"\n") + 1 for part in parts[:-1:2])

@@ -1,12 +1,13 @@
 """Which columns of a table give the time, and the index that they make."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
-from polytangle.base import Array
-from polytangle.io.cells import DATE, MONTH, QUALIFIER, TEXT, TIME, TIME_NAME, refuse
+from polytangle.base import Array, InputError
+from polytangle.io.cells import DATE, MONTH, QUALIFIER, TEXT, TIME, TIME_NAME, numbers, refuse
 from polytangle.io.dates import read_dates, through_midnight
 from polytangle.io.grid import Columns
 
@@ -33,7 +34,7 @@ def timelike(
     found |= {x for x in counts if TIME_NAME.fullmatch(x) or x.lower() in CALENDAR}
     if not any(name.lower() in ("year", "yr") for name in found):
         found = {x for x in found if x.lower() != "quarter" or dated(columns[x])}
-    found |= {x for x in counts if COUNTER_NAME.fullmatch(x) and _rises(counts[x], ids)}
+    found |= {x for x in counts if COUNTER_NAME.fullmatch(x) and _steps(counts[x], ids).min() > 0}
     if not found:
         found = {x for x in counts if _could_be_time(counts[x], x == first, ids)}
     found |= {x for x in counts if NO_NAME.fullmatch(x) and _is_even(_steps(counts[x], ids))}
@@ -49,7 +50,7 @@ def time_columns(columns: Columns, ids: pd.Series | None) -> list[str]:
     parts = {CALENDAR[name.lower()]: name for name in columns if name.lower() in CALENDAR}
     if "year" in parts and parts.keys() & {"month", "quarter"}:
         return list(parts.values())
-    whole = [x for x in parts.values() if _rises(columns[x], ids) or _falls(columns[x], ids)]
+    whole = [x for x in parts.values() if _is_sorted(_steps(columns[x], ids))]
     counters = [name for name in columns if name.lower() not in CALENDAR or name in whole]
     return sorted(counters, key=lambda name: (_counts_rows(name), name not in whole))[:1]
 
@@ -120,7 +121,7 @@ def _could_be_time(column: pd.Series, first: bool, ids: pd.Series | None) -> boo
     name = str(column.name)
     steps = _steps(column, ids)
     if LOOSE_NAME.fullmatch(name):
-        return steps.min() > 0 or steps.max() < 0
+        return _is_sorted(steps)
     counts = COUNTER_NAME.fullmatch(name) or re.fullmatch(r"(1[89]|20)\d\d", str(column.iloc[0]))
     return first and (_is_even(steps) or (bool(counts) and _is_even(-steps)))
 
@@ -130,19 +131,16 @@ def _by_record(values: pd.Series, ids: pd.Series | None) -> pd.api.typing.Series
 
 
 def _steps(column: pd.Series, ids: pd.Series | None) -> pd.Series:
-    """The first steps within records, or none if a cell is no number."""
-    column = column.head(10_000)
-    text = column.str.replace(",", ".") if column.dtype == TEXT else column
-    values = pd.Series(np.real(pd.to_numeric(text.to_numpy(), errors="coerce")), dtype=float)
-    return values[:0] if values.hasnans else _by_record(values, ids).diff().dropna()
+    """The steps within records, or none if a cell is no number."""
+    commas = any("," in str(cell) for cell in column.head(100))
+    with suppress(InputError):
+        if not (values := pd.Series(numbers(column, "," if commas else "."))).hasnans:
+            return (values if ids is None else _by_record(values, ids)).diff().dropna()
+    return pd.Series(dtype=float)
 
 
-def _rises(column: pd.Series, ids: pd.Series | None) -> bool:
-    return _steps(column, ids).min() > 0
-
-
-def _falls(column: pd.Series, ids: pd.Series | None) -> bool:
-    return _steps(column, ids).max() < 0
+def _is_sorted(steps: pd.Series) -> bool:
+    return steps.min() > 0 or steps.max() < 0
 
 
 def _is_even(steps: pd.Series) -> bool:
