@@ -38,7 +38,9 @@ def lag(x, pole):
 
 
 def pendulum(u, a, b):
-    return integrated(lambda x, v, f: [v, 0.55 * f - 0.5 * a * v - b * np.sin(x)], [0, 0], u, 0.45)[:, :1]
+    return integrated(lambda x, v, f: [v, 0.55 * f - 0.5 * a * v - b * np.sin(x)], [0, 0], u, 0.45)[
+        :, :1
+    ]
 
 
 def fermenter(u, a, b):
@@ -81,7 +83,10 @@ def pipeline(u, a, b):
 def blender(u, a, b):
     def field(level, share, hot, cold):
         hot, cold = 1.4 + hot, 1.4 + cold
-        return [0.2 * (hot + cold - 2.8 * a * level**0.5), 0.2 * b * (hot * (1 - share) - cold * share) / level]
+        return [
+            0.2 * (hot + cold - 2.8 * a * level**0.5),
+            0.2 * b * (hot * (1 - share) - cold * share) / level,
+        ]
 
     return integrated(field, [1, 0.5], u, 0.5)
 
@@ -96,7 +101,10 @@ def crossover(u, a, b):
 
 
 def mixer(u, a, b):
-    fast, slow = lfilter([0.5, 0.3 * a, -0.2], 1, u, axis=0), lfilter([0.2, -0.3, 0.4 * b, 0.2], 1, u, axis=0)
+    fast, slow = (
+        lfilter([0.5, 0.3 * a, -0.2], 1, u, axis=0),
+        lfilter([0.2, -0.3, 0.4 * b, 0.2], 1, u, axis=0),
+    )
     return (1 + fast) ** 2 * (1 + slow)
 
 
@@ -104,14 +112,29 @@ def rectifier(u, a, b):
     return lag(np.sqrt(0.05 * a + (resonance(u, 0.6 * b, 0.4) + 0.3) ** 2), 0.7)
 
 
-PLANTS = (pendulum, fermenter, radiator, vehicle, end_stop, amplifier, pipeline, blender, beam, crossover, mixer, rectifier)
+PLANTS = (
+    pendulum,
+    fermenter,
+    radiator,
+    vehicle,
+    end_stop,
+    amplifier,
+    pipeline,
+    blender,
+    beam,
+    crossover,
+    mixer,
+    rectifier,
+)
 TWO_INPUTS = (blender, crossover)
 
 
 def excitation(rng, kind, rows, inputs):
     """Steps, slow noise or fast noise."""
     if kind == 0:
-        held = [np.repeat(rng.uniform(-1, 1, rows), rng.integers(4, 22, rows)) for _ in range(inputs)]
+        held = [
+            np.repeat(rng.uniform(-1, 1, rows), rng.integers(4, 22, rows)) for _ in range(inputs)
+        ]
         return np.column_stack([steps[:rows] for steps in held])
     noise = lfilter(*butter(2, 0.08 if kind == 1 else 0.3), rng.normal(size=(rows, inputs)), axis=0)
     return np.tanh(0.7 * noise / noise.std(axis=0))
@@ -127,13 +150,20 @@ def plant(number):
     """Return a name, a training record, a like one, and one with a larger input of another kind."""
     rng, family = np.random.default_rng(number), PLANTS[number % len(PLANTS)]
     parameters, kind, turn = rng.uniform(0.8, 1.2, 2), int(rng.integers(3)), number // len(PLANTS)
-    rows, noise = (300, 1000, 3000)[(number + turn) % 3], (0, 0.01, 0.1)[(number // 3 + 2 * turn) % 3]
+    rows, noise = (
+        (300, 1000, 3000)[(number + turn) % 3],
+        (0, 0.01, 0.1)[(number // 3 + 2 * turn) % 3],
+    )
 
     def experiment(kind, rows, gain=1.0):
         u = gain * excitation(rng, kind, rows + 100, 2 if family in TWO_INPUTS else 1)
         return u[100:], family(u, *parameters)[100:]
 
-    runs = [experiment(kind, rows), experiment(kind, TEST_ROWS), experiment((kind + 1) % 3, TEST_ROWS, 1.2)]
+    runs = [
+        experiment(kind, rows),
+        experiment(kind, TEST_ROWS),
+        experiment((kind + 1) % 3, TEST_ROWS, 1.2),
+    ]
     level = noise * runs[0][1].std(axis=0)
     records = [Record(u, y, y + level * rng.normal(size=y.shape)) for u, y in runs]
     return f"{family.__name__}, {rows} rows, noise {noise}", *records
@@ -182,7 +212,16 @@ def delayed_feedback(rng, rows):
     return np.array(y[-3 * rows :: 3]) + 0.003 * rng.normal(size=rows)
 
 
-SERIES = (random_walk, drifting_walk, noisy_level, autoregression, seasonal, seasonal_walk, noisy_map, delayed_feedback)
+SERIES = (
+    random_walk,
+    drifting_walk,
+    noisy_level,
+    autoregression,
+    seasonal,
+    seasonal_walk,
+    noisy_map,
+    delayed_feedback,
+)
 
 
 def series(number):

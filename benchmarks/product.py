@@ -1,7 +1,7 @@
 """Polytangle's entrants. The peers' entrants take the same data and return the same functions."""
 
 import polytangle as pt
-import polytangle.search.fitting
+import polytangle.selection.fitting
 from polytangle import Forecaster
 
 

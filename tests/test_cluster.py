@@ -15,7 +15,7 @@ import polytangle as pt
 from polytangle.cli.cluster import partitioned
 from polytangle.cli.options import Roles
 from polytangle.io.layout import Layout
-from polytangle.search import partitions
+from polytangle.selection import partitions
 
 distributed = pytest.importorskip("distributed")
 dd = pytest.importorskip("dask.dataframe")

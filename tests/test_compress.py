@@ -7,7 +7,7 @@ from plants import drive, quick, tank, tank_model
 from scipy.signal import lfilter
 
 import polytangle as pt
-from polytangle.search.cuts import _surgery
+from polytangle.identification.reduction import _surgery
 
 pytestmark = pytest.mark.filterwarnings("ignore::polytangle.PolytangleWarning")
 

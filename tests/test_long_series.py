@@ -8,15 +8,15 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import polytangle as pt
+from polytangle.data.sampling import extremes
 from polytangle.data.series import Series, ages
-from polytangle.search.sampling import extremes
 
 FORM = {"network": "terms", "order": 2, "lags": 1, "input_lags": 1, "effort": "quick", "n_jobs": 1}
 
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr("polytangle.search.fitting.STRETCH", 100)
+    monkeypatch.setattr("polytangle.selection.task.STRETCH", 100)
 
 
 def plant(rows, noise):

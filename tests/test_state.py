@@ -11,13 +11,16 @@ from scipy.signal import lfilter
 import polytangle as pt
 from polytangle.analysis.lyapunov import exponents_along
 from polytangle.data.series import Series
+from polytangle.identification.growth import reformed, with_another_state
+from polytangle.identification.shooting import Form, Iterate, Layout, Segments, train
+from polytangle.identification.problem import Problem
+from polytangle.identification.protocol import TrainingSet
+from polytangle.models.settings import Settings
+from polytangle.identification.subspace import dead_times, random_chain, subspace
 from polytangle.models.dynamics import Delayed, Ensemble
 from polytangle.models.starting import Estimated
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of, with_weights
-from polytangle.search.growth import reformed, with_another_state
-from polytangle.search.members import Course, Form, Member, train
-from polytangle.search.realisation import dead_times, random_chain, subspace
 from polytangle.solvers.run_error import RunError
 
 pytestmark = pytest.mark.filterwarnings("ignore::polytangle.PolytangleWarning")
@@ -30,10 +33,10 @@ def run(model, state, u):
 def member(seed, where="both"):
     rng = np.random.default_rng(seed)
     series = Series.of(rng.normal(size=(60, 2)), rng.normal(size=(60, 2)))
-    linear = Member(random_chain(series, 3, rng), starts=np.zeros((1, 3)))
+    linear = Iterate(random_chain(series, 3, rng), starts=np.zeros((1, 3)))
     made = reformed(linear, Form(2, 3, 2, where), rng)
     model = with_weights(made.model, weights_of(made.model) + 0.05 * rng.normal(size=made.size))
-    return Member(model, made.form, starts=made.starts), series.u, rng
+    return Iterate(model, made.form, starts=made.starts), series.u, rng
 
 
 def saturating(u):
@@ -151,15 +154,16 @@ def test_a_constant_output_is_fitted():
 
 def test_a_spike_is_not_taken_for_divergence():
     series = Series.of(100.0 * (np.arange(60) == 30)[:, None], drive(60, inputs=1))
-    start = Member(random_chain(series, 2, np.random.default_rng(0)))
-    assert np.isfinite(train(start, Course.of(series, 60, 60, 5), 2, judged=False).error)
+    start = Iterate(random_chain(series, 2, np.random.default_rng(0)))
+    training = TrainingSet(Problem.of(Settings(), series), np.zeros(60, bool))
+    assert np.isfinite(train(start, Segments.of(training, Layout(60)), 2).error)
 
 
 def test_an_ensemble_behind_a_delay_has_each_exponent_once():
     u = drive(100)
     model = quick(dynamics="state", order=1).fit(lfilter([1], [1, -0.7], u), u)
     scaled = model.saved_.fitted.model
-    [linear] = scaled.dynamics.members
+    linear = scaled.dynamics
     twins = replace(scaled, dynamics=Delayed(Ensemble((linear, linear)), (1,)))
     past = Series.of(*[u[:, None]] * 2)
     exponents = exponents_along(twins, past, drive(500, inputs=1), 10)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.integer]
+Mask = NDArray[np.bool_]
 
 ID = "unique_id"  # the column that tells the records of a long table apart
 FAR = 1e100  # a clamp this wide only stops an unstable run short of overflow

@@ -101,7 +101,7 @@ def backtest(
         >>> result.rmse()["model"].round(6).tolist()
         [0.0]
     """
-    from polytangle.search.fitting import fit_series
+    from polytangle.selection.fitting import fit_series
 
     settings, y, u = model.checked(), collected(y), collected(u)
     outputs, inputs = Channels.of("y", y), Channels.of("u", u)

@@ -10,16 +10,18 @@ import numpy as np
 
 from polytangle.base import InputError
 from polytangle.data import records
+from polytangle.identification.problem import Problem
 from polytangle.models.dynamics import Dynamics, Ensemble
 from polytangle.models.saved import AnyEstimator, polynomial_model
+from polytangle.models.settings import Settings
 from polytangle.models.state_space import StateSpace
 from polytangle.models.summary import Choice
 from polytangle.networks.bounded import MedianEnsemble
 from polytangle.networks.symmetric import Terms
 from polytangle.networks.tree import OverSites
 from polytangle.program.weights import parts_of, weights_of
-from polytangle.search.holdout import Holdout
-from polytangle.search.shrinking import shrunk
+from polytangle.selection.compression import shrunk
+from polytangle.selection.validation import Validation
 from polytangle.solvers.workers import Progress, start_workers
 
 MIN_ROWS = 40
@@ -47,9 +49,10 @@ def compress(
             f"compress needs {MIN_ROWS} rows after the warm-up of {scaled.warmup}, and y has "
             f"{rows}. Give more rows, such as the training data."
         )
-    holdout = Holdout.of(series, scaled.warmup, 1, saved.settings.horizon)
+    problem = Problem.of(Settings(horizon=saved.settings.horizon), series)
+    validation = Validation.of_fifths(problem, scaled.warmup)
     with start_workers(1, progress) as workers:
-        dynamics, ratio = shrunk(scaled.dynamics, holdout, tolerance, workers.progress)
+        dynamics, ratio = shrunk(scaled.dynamics, validation, tolerance, workers.progress)
     result = copy(model)
     if dynamics is scaled.dynamics:
         return result

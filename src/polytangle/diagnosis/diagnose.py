@@ -7,6 +7,7 @@ import numpy as np
 
 from polytangle.base import Indices, InputError
 from polytangle.data.records import Channels, read_series
+from polytangle.data.sampling import stretches
 from polytangle.data.series import Scaling, Series
 from polytangle.diagnosis import advice, structure
 from polytangle.diagnosis.lag_search import LagSearch, SparseFit, rms
@@ -17,7 +18,6 @@ from polytangle.models.fitted import Fitted, Names
 from polytangle.models.narx import Window
 from polytangle.models.settings import Settings
 from polytangle.networks.convert import variable_order
-from polytangle.search.sampling import stretches
 from polytangle.solvers import ordering
 from polytangle.solvers.blas import one_blas_thread
 from polytangle.solvers.workers import Progress

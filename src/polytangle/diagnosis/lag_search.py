@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from polytangle.base import Array, Indices, InputError
+from polytangle.data.sampling import spread
 from polytangle.data.series import Series
 from polytangle.models.narx import Window
 from polytangle.networks.symmetric import Terms
-from polytangle.search.sampling import spread
 from polytangle.solvers.selection import monomials, select_terms
 from polytangle.solvers.workers import Progress
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from polytangle.analysis import control, running
+from polytangle.analysis import control, running, update
 from polytangle.base import Array, InputError
 from polytangle.data import records
 from polytangle.data.records import read_records
@@ -21,7 +21,6 @@ from polytangle.models.fitted import Fitted, Names
 from polytangle.models.saved import Saved
 from polytangle.models.settings import Settings
 from polytangle.networks.network import Network
-from polytangle.search import update
 from polytangle.solvers.blas import one_blas_thread
 from polytangle.solvers.workers import Progress
 
@@ -57,7 +56,7 @@ class Forecaster(Settings, Estimator):
         self, series: Series, names: Names, progress: Progress | None, gaps: Array | None,
         client: Any = None,
     ) -> Fitted:  # fmt: skip
-        from polytangle.search.fitting import fit_series  # only fitting needs SciPy
+        from polytangle.selection.fitting import fit_series  # only fitting needs SciPy
 
         return fit_series(self.checked(), series, names, progress, gaps, client)
 
@@ -68,7 +67,7 @@ class Forecaster(Settings, Estimator):
             return super().fit_quietly(y, u, t, progress, client)
         if t is not None:
             raise InputError("t needs the rows in memory. Drop it, or pass y.compute().")
-        from polytangle.search.partitions import fit_partitions
+        from polytangle.selection.partitions import fit_partitions
 
         return fit_partitions(self.checked(), y, u, progress, client)
 

@@ -1,19 +1,19 @@
 """The estimator for time series whose model is a PyTorch layer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 
-from polytangle.base import Array, InputError
+from polytangle.base import Array, Indices, InputError
 from polytangle.data.series import Series
 from polytangle.estimators.estimator import Estimator
 from polytangle.models.fitted import Fitted, Names
 from polytangle.models.neural import Neural, NeuralFitted, NeuralSettings, refuse
 from polytangle.models.settings import Settings
 from polytangle.models.summary import Choice
-from polytangle.search.holdout import Finished, Holdout
+from polytangle.selection.validation import Validation
 from polytangle.solvers.workers import Progress, start_workers
 
 WARMUP, HORIZON = 16, 20  # the defaults, where the records are long enough
@@ -51,8 +51,10 @@ class NeuralForecaster(NeuralSettings, Estimator):
         self, series: Series, names: Names, progress: Progress | None, gaps: Array | None,
         client: Any = None,
     ) -> Fitted:  # fmt: skip
-        from polytangle.search.fitting import Task  # only fitting needs SciPy
-        from polytangle.search.lags import LagSearch
+        # Only fitting needs SciPy.
+        from polytangle.identification.narx import LINEAR
+        from polytangle.selection.scheduler import search
+        from polytangle.selection.task import Task
 
         if gaps is not None or client:
             refuse("Fitting on a cluster" if client else "Fitting uneven times")
@@ -64,27 +66,26 @@ class NeuralForecaster(NeuralSettings, Estimator):
             "lags", order=1, lags=warmup, input_lags=warmup if names[1] else None,
             horizon=settings.horizon or HORIZON,
         )  # fmt: skip
-        space = task.space(baseline.checked())
+        validation = Validation.of_fifths(task.problem(baseline.checked()), warmup)
+        scaled = validation.problem.series
         with start_workers(settings.n_jobs, progress) as workers:
-            linear = LagSearch(space, workers, space.series).linear()
-        holdout, scaled = replace(linear.holdout, folds=linear.holdout.folds[:1]), space.series
+            linear = search([LINEAR], validation, workers)[LINEAR][0]
         weights = module.learn(
-            np.hstack([scaled.y, scaled.u]), *_starts(holdout, warmup),
-            window=(warmup, holdout.horizon), updates=settings.updates,
-            batch_size=settings.batch_size, learning_rate=settings.learning_rate,
-            threads=settings.n_jobs, progress=workers.progress,
-        )  # fmt: skip
-        model, starts = Neural(settings, *counts, warmup, weights), holdout.starts
-        run, _ = model.run(model.start(scaled, starts), scaled.u, starts, holdout.horizon)
-        errors, linear = (
-            run - holdout.truth,
-            replace(linear, holdout=holdout, models=linear.models[:1]),
+            np.hstack([scaled.y, scaled.u]),
+            *_starts(validation, warmup),
+            window=(warmup, validation.steps),
+            updates=settings.updates,
+            batch_size=settings.batch_size,
+            learning_rate=settings.learning_rate,
+            threads=settings.n_jobs,
+            progress=workers.progress,
         )
-        steps = min(holdout.longest, max(holdout.horizon, 200))
-        calibration = task.calibration([model], lambda model: model, holdout, steps, 200)()
+        model = Neural(settings, *counts, warmup, weights)
         choice = Choice(settings.cell, states=settings.hidden_size, **module.form())
-        finished = Finished(model, choice, len(series.times_after(warmup)))
-        return NeuralFitted(**vars(task.fitted(finished, space, errors, linear, calibration)))
+        rows = len(series.times_after(warmup))
+        return NeuralFitted(
+            **vars(task.fitted(model, choice, rows, validation, [model], linear.models))
+        )
 
     @property
     def layer_(self) -> Any:
@@ -96,13 +97,13 @@ class NeuralForecaster(NeuralSettings, Estimator):
     )
 
 
-def _starts(holdout: Holdout, warmup: int) -> tuple[np.ndarray, np.ndarray]:
+def _starts(validation: Validation, warmup: int) -> tuple[Indices, Indices]:
     """Where runs may start for training, and where they start for early stopping."""
-    steps, [fold] = holdout.horizon, holdout.folds
-    room = holdout.series.run_starts(warmup, steps)
-    if not len(starts := room[~fold.held[room + steps - 1]]):
+    steps, [fold] = validation.steps, validation.folds
+    room = validation.problem.series.run_starts(warmup, steps)
+    if not len(starts := room[~fold.training.held[room + steps - 1]]):
         raise InputError(
             f"No record has warmup + horizon = {warmup} + {steps} rows before the held-out ones. "
             "Lower one of them, or give longer records."
         )
-    return starts, holdout.resized(steps, 512).starts
+    return starts, validation.inside(steps, 512).folds[0].starts

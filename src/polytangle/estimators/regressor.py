@@ -14,7 +14,7 @@ from polytangle.data.series import Series
 from polytangle.entropy.marginals import Marginals
 from polytangle.models.settings import Settings
 from polytangle.networks.network import Network
-from polytangle.search.fitting import fit_series
+from polytangle.selection.fitting import fit_series
 
 
 class PolynomialRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from polytangle.base import Array, Indices
 from polytangle.data.series import Scaling, Series
 from polytangle.networks.bounded import median
-from polytangle.program.trace import Traceable
+from polytangle.program.trace import Traceable, trace
 
 
 class Dynamics(Traceable, Protocol):
@@ -21,6 +21,13 @@ class Dynamics(Traceable, Protocol):
 
     def start(self, series: Series, times: Indices) -> Array:
         """Return the states from which runs produce y at each of `times`, using earlier rows."""
+
+
+@runtime_checkable
+class Runner(Protocol):
+    """Dynamics that cannot be traced, and so make their own runs, as `Program.run` does."""
+
+    def run(self, states: Array, u: Array, starts: Indices, steps: int) -> tuple[Array, object]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +122,13 @@ class Delayed:
             state = state[:, delay:]
         state, y = self.dynamics.step(state, np.concatenate([q[:, :1] for q in queues], axis=1))
         return np.concatenate([*(queue[:, 1:] for queue in queues), state], axis=1), y
+
+
+def free_runs(model: Dynamics, series: Series, starts: Indices, steps: int) -> Array:
+    """Return (runs, steps, outputs) from the given rows on. Past the end, the inputs are held."""
+    u = series.u.take(starts[:, None] + np.arange(steps), axis=0, mode="clip")
+    runner = model if isinstance(model, Runner) else trace(model)
+    return runner.run(model.start(series, starts), u, steps * np.arange(len(starts)), steps)[0]
 
 
 def each_member(

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from polytangle.base import Array, Indices, InputError
+from polytangle.base import Array, Indices, InputError, Mask
 
 LEVELS = np.concatenate([np.linspace(0, 0.9, 19), np.linspace(0.91, 0.99, 9)])
 
@@ -20,18 +20,20 @@ class Calibration:
     runs: Indices  # how many lasted to each of the steps
 
     @classmethod
-    def of(cls, errors: Array, lengths: Indices) -> Self:
-        """Summarise (runs, steps, outputs) errors, of which each run's first `lengths` count.
+    def of(cls, errors: Array, counted: Mask) -> Self:
+        """Summarise (runs, steps, outputs) errors, at the (runs, steps) that were held out.
 
         Late steps are pooled with their neighbours, and widths wherever they would fall.
         """
         from scipy.optimize import isotonic_regression
 
-        edges = np.unique(np.geomspace(1, lengths.max() + 1, 40).round().astype(int)) - 1
+        longest = int(np.flatnonzero(counted.any(axis=0))[-1]) + 1
+        edges = np.unique(np.geomspace(1, longest + 1, 40).round().astype(int)) - 1
         steps = np.append((edges[:-2] + edges[1:-1] + 1) // 2, edges[-1])
-        runs = (lengths[:, None] >= steps).sum(axis=0)
-        pools = (errors[:, a:b][lengths[:, None] > np.arange(a, b)] for a, b in pairwise(edges))
-        widths = np.stack([np.quantile(np.abs(pool), LEVELS, axis=0) for pool in pools], axis=1)
+        pools = [np.abs(errors[:, a:b][counted[:, a:b]]) for a, b in pairwise(edges)]
+        steps = steps[[len(pool) > 0 for pool in pools]]
+        runs = np.maximum.accumulate(counted.sum(axis=0)[::-1])[::-1][steps - 1]
+        widths = np.stack([np.quantile(p, LEVELS, axis=0) for p in pools if len(p)], axis=1)
         widths = np.apply_along_axis(lambda w: isotonic_regression(w, weights=runs).x, 1, widths)
         return cls(steps, widths, runs)
 

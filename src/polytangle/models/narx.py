@@ -1,13 +1,11 @@
 """The next output as a polynomial of past outputs and inputs (eq 3-5, 76-77)."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from polytangle.base import Array, Indices
 from polytangle.data.series import Series
-from polytangle.networks.bounded import MedianEnsemble
 from polytangle.networks.network import Network
 
 
@@ -78,19 +76,3 @@ class Narx:
         past_y = np.concatenate([y, past_y], axis=1)
         new = np.concatenate([past_y[:, :split], past_u[:, : self.n_state - split]], axis=1)
         return new, y
-
-
-def voting(models: Sequence[Narx]) -> Narx:
-    """Join models into one that feeds back the median of their predictions."""
-    if len(models) == 1:
-        return models[0]
-    first, windows = models[0], [model.window for model in models]
-    lags = sorted({lag for window in windows for lag in window.lags})
-    window = Window(tuple(lags), tuple(sorted({lag for w in windows for lag in w.input_lags})))
-    channels = tuple(map(str, range(first.bounds.shape[1] + first.n_inputs)))
-    split = channels[: first.bounds.shape[1]], channels[first.bounds.shape[1] :]
-    place = {name: k for k, name in enumerate(window.names(*split))}
-    columns = tuple(np.array([place[name] for name in own.names(*split)]) for own in windows)
-    return replace(
-        first, window=window, function=MedianEnsemble(tuple(m.function for m in models), columns)
-    )

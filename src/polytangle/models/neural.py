@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from math import prod
 from numbers import Real
 from typing import TYPE_CHECKING, ClassVar, NoReturn, cast
 
@@ -92,6 +93,7 @@ class Neural:
     def run(self, states: Array, u: Array, starts: Indices, steps: int) -> tuple[Array, None]:
         """As `Program.run`, but for the final states."""
         past = states.reshape(len(states), self.warmup, -1)
+        u = u.reshape(prod(u.shape[:-1]), self.n_inputs)
         return self.module.run(past, u[starts[:, None] + np.arange(steps)]), None
 
 

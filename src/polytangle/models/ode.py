@@ -1,11 +1,12 @@
 """A polynomial vector field (eq 2), integrated from one sample to the next."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from polytangle.base import Array
 from polytangle.networks.network import Network
+from polytangle.program.weights import Model, map_parts, parts_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,3 +47,10 @@ class Ode:
                     slopes.append(self.field(np.concatenate([point, held], axis=1)))
             state = point.clip(*self.bounds)
         return state, y
+
+
+def untimed(model: Model) -> Model:
+    """Make every ODE in a model take steps of the usual length."""
+    if not any(isinstance(part, Ode) and part.timed for part in parts_of(model)):
+        return model
+    return map_parts(model, lambda p: replace(p, timed=False) if isinstance(p, Ode) else p)

@@ -93,6 +93,15 @@ class Settings:
         require_memory(160 * steps * outputs, f"horizon={self.horizon}", "Lower it.")
 
     @property
+    def output_lags(self) -> tuple[int, ...]:
+        """The lags that these checked settings fix, if any."""
+        return self.lags if isinstance(self.lags, tuple) else ()
+
+    @property
+    def lags_of_inputs(self) -> tuple[int, ...]:
+        return self.input_lags if isinstance(self.input_lags, tuple) else ()
+
+    @property
     def fixes_polynomial(self) -> bool:
         """Whether the caller has asked for a certain kind of polynomial."""
         chosen = (self.network, self.representation) != ("auto", "auto")

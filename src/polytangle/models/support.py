@@ -32,13 +32,18 @@ class Support:
         stretches = [series.y[rows] for rows in series.records()] + np.array_split(series.y, 10)
         sizes = np.array([((y / deviation) ** 2).mean(axis=0) for y in stretches if len(y)]) ** 0.5
         smallest = deviation * sizes.min(axis=0, where=sizes > 0, initial=1)
-        starts = series.run_starts(0, window)[:: window // 4] if window else []
+        starts = series.run_starts(0, window)[:: window // 4] if window else np.empty(0, int)
         if len(starts) < 4 * (MIN_WINDOWS - 1):
             return cls(ends, smallest)
         windows = [series.y[start : start + window] for start in starts]
         means, deviations = (np.array([f(y, 0) for y in windows]) for f in (np.mean, np.std))
         statistics = np.stack([deviations.min(axis=0), means.min(axis=0), means.max(axis=0)])
         return cls(ends, smallest, window, statistics)
+
+    def holds(self, y: Array) -> bool:
+        """Whether a run with no inputs keeps to the range and to the attractor."""
+        names = ("",) * y.shape[1]
+        return not (self.excursion(y, y[:, :0], names) or self.departure(y))
 
     def excursion(self, y: Array, u: Array, names: tuple[str, ...]) -> tuple[int, str] | None:
         """Find the first row that is well outside the range, and describe it."""

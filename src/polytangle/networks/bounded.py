@@ -1,10 +1,10 @@
 """A network made safe to feed with its own outputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from polytangle.base import Array, Indices
+from polytangle.base import FAR, Array, Indices
 from polytangle.networks.network import Network
 
 
@@ -20,6 +20,11 @@ class AffineMap:
         x = x - self.centre
         z = x * self.matrix if self.matrix.ndim == 1 else x @ self.matrix
         return z.clip(-self.limit, self.limit)
+
+    def undo(self, z: Array) -> Array:
+        """Return the variables nearest the centre that have these coordinates before the clamp."""
+        matrix = np.diag(self.matrix) if self.matrix.ndim == 1 else self.matrix
+        return self.centre + z @ np.linalg.pinv(matrix)
 
     def reordered(self, order: Indices) -> "AffineMap":
         """Return a diagonal map with its coordinates in the given order."""
@@ -64,6 +69,11 @@ class Bounded:
     def __call__(self, x: Array) -> Array:
         value = self.network(self.input_map(x)).clip(-self.limit, self.limit)
         return self.linear(x) + self.gain * value
+
+    def unbounded(self) -> "Bounded":
+        """Return the same polynomial, with only a guard against overflow."""
+        input_map = replace(self.input_map, limit=np.full_like(self.input_map.limit, FAR))
+        return replace(self, input_map=input_map, limit=np.full_like(self.limit, FAR))
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,9 @@ import numpy as np
 from polytangle.analysis import backtests
 from polytangle.base import Array, Indices, InputError
 from polytangle.data import records
+from polytangle.data.sampling import spread
 from polytangle.models.fitted import Fitted
 from polytangle.models.saved import Saved
-from polytangle.search.sampling import spread
 
 MIN_RUNS = 20  # short data is covered by overlapping runs
 

@@ -5,11 +5,11 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from polytangle.base import Array
+from polytangle.data.sampling import spread, timescale
 from polytangle.data.series import Series
 from polytangle.reporting import canvas
 from polytangle.reporting.canvas import BLUE, GREY, INK, ORANGE, PALE, Section, label, legend, plot
 from polytangle.reporting.evaluation import Evaluation
-from polytangle.search.sampling import spread, timescale
 
 PANELS, TABLE_OUTPUTS = 3, 4  # the most outputs that a figure, and the table, show
 POINTS = 1500  # the most in a figure

@@ -7,6 +7,7 @@ from math import comb
 import numpy as np
 
 from polytangle.base import InputError
+from polytangle.data.sampling import spread
 from polytangle.entropy.measure import Entanglement, entanglement
 from polytangle.entropy.states import Extrapolation, Model
 from polytangle.models.fitted import Fitted
@@ -22,7 +23,6 @@ from polytangle.networks.tree import OverSites, Tree, chain
 from polytangle.program.weights import parts_of
 from polytangle.reporting import canvas, diagrams
 from polytangle.reporting.canvas import Section, plot
-from polytangle.search.sampling import spread
 
 MAX_TERMS = 5000  # a larger expansion would hold up the page
 MAX_WEIGHTS, MAX_LINES, MAX_LETTERS = 200, 12, 1000  # in an equation that is still short

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,14 +19,17 @@ class Block(NamedTuple):
     """A stretch of some runs. A run's residuals are its steps' outputs, end to end."""
 
     runs: slice
-    begins: bool  # whether the runs begin here
     places: Indices  # (runs, residuals): where these lie among all the residuals
     errors: Array  # (runs, residuals)
-    slopes: Array  # (runs, residuals, weights + state)
+    jacobian: Array  # (runs, residuals, weights + state)
 
-    def joint(self, n_weights: int) -> Array:
-        """The slopes by the weights, with the errors as a last column."""
-        return np.concatenate([self.slopes[..., :n_weights], self.errors[..., None]], axis=-1)
+
+class Batch(NamedTuple):
+    program: Program
+    states: Array
+    u: Array
+    y: Array
+    weights: Array | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,7 @@ class RunError:
     program: Program
     segments: Sequence[tuple[Array, Array]]
     states: Array | None = None
+    weights: Sequence[Array] = ()  # for each segment, what multiplies each residual
 
     def __post_init__(self) -> None:
         p = self.program.n_weights
@@ -48,9 +52,10 @@ class RunError:
 
     def __call__(self, parameters: Array) -> Array:
         errors = []
-        for program, states, u, y in self._batches(parameters):
+        for program, states, u, y, weights in self._batches(parameters):
             runs, steps, _ = y.shape
-            errors.append((program.run(states, u, steps * np.arange(runs), steps)[0] - y).ravel())
+            own = program.run(states, u, steps * np.arange(runs), steps)[0] - y
+            errors.append((own if weights is None else own * weights).ravel())
         return np.concatenate(errors)
 
     @cached_property
@@ -64,7 +69,7 @@ class RunError:
         kept = list(self._blocks(parameters)) if self.size * (p + n) <= KEPT else []
 
         def pulled(block: Block, cotangent: Array, total: Array) -> None:
-            by_run = (cotangent[:, None] @ block.slopes)[:, 0]
+            by_run = (cotangent[:, None] @ block.jacobian)[:, 0]
             total[:p] += by_run[:, :p].sum(axis=0)
             total[p:][block.runs.start * n : block.runs.stop * n] += by_run[:, p:].ravel()
 
@@ -80,70 +85,44 @@ class RunError:
             np.zeros_like(parameters),
         )
         for block in kept or self._blocks(parameters):
-            by_weights = block.slopes.reshape(block.errors.size, -1)[:, :p]
+            by_weights = block.jacobian.reshape(block.errors.size, -1)[:, :p]
             shared += by_weights.T @ by_weights
             pulled(block, block.errors, gradient)
             if n:  # else there is no group
-                local[block.runs] += block.slopes[..., p:].swapaxes(1, 2) @ block.slopes
+                local[block.runs] += block.jacobian[..., p:].swapaxes(1, 2) @ block.jacobian
         return Linearised(Gram(shared, local[..., :p], local[..., p:]), gradient, pullback)
 
-    def triangle(self, parameters: Array) -> Array:
+    def r_factor(self, parameters: Array) -> Array:
         """Return R from the QR of [Jacobian by the weights, residuals]. Those of parts merge."""
-        p = self.program.n_weights
-        blocks = (block.joint(p).reshape(-1, p + 1) for block in self._blocks(parameters))
-        return reduce(update_r_factor, blocks, update_r_factor(None, next(blocks)))
-
-    def held_out_errors(self, parameters: Array, ridge: Array, parts: int = 12) -> Array:
-        """Estimate the RMS error on each of `parts` stretches, had the fit left it out.
-
-        Near a minimum of |r|^2 + sum(ridge * weights^2), one Newton step takes a stretch out.
-        A stretch in which a run begins may still choose that run's starting state.
-        """
-        p = self.program.n_weights
-        grams = np.zeros((parts, p + 1, p + 1))
+        p, r_factor = self.program.n_weights, None
         for block in self._blocks(parameters):
-            joint, part = block.joint(p), block.places * parts // self.size
-            if block.begins:
-                joint = _without(block.slopes[..., p:] * (part == part[:, :1])[..., None], joint)
-            for k in np.unique(part):
-                rows = joint[part == k]
-                grams[k] += rows.T @ rows
-        total = grams.sum(axis=0)[:p, :p] + np.diag(ridge)
-        np.fill_diagonal(total, total.diagonal() * (1 + 1e-10) + 1e-100)
-        moves = [np.append(np.linalg.solve(total - g[:p, :p], g[:p, p]), 1) for g in grams]
-        squares = np.abs([move @ g @ move for move, g in zip(moves, grams, strict=True)])
-        return np.sqrt(squares * parts / self.size)
+            joint = np.concatenate([block.jacobian[..., :p], block.errors[..., None]], axis=-1)
+            r_factor = update_r_factor(r_factor, joint.reshape(-1, p + 1))
+        return np.zeros((p + 1, p + 1)) if r_factor is None else r_factor
 
     def _blocks(self, parameters: Array) -> Iterator[Block]:
         runs, seen = slice(0, 0), 0
-        for program, states, u, y in self._batches(parameters):
+        for program, states, u, y, weights in self._batches(parameters):
             runs = slice(runs.stop, runs.stop + len(y))
             places = np.arange(seen, seen := seen + y.size).reshape(y.shape)
             for rows, run, dy in program.sensitivities(states, u, self.states is None):
                 own, errors = places[:, rows].reshape(len(y), -1), run - y[:, rows]
-                yield Block(
-                    runs,
-                    rows.start == 0,
-                    own,
-                    errors.reshape(own.shape),
-                    dy.reshape(*own.shape, -1),
-                )
+                if weights is not None:
+                    errors *= weights[:, rows]
+                    dy *= weights[:, rows, :, None]
+                yield Block(runs, own, errors.reshape(own.shape), dy.reshape(*own.shape, -1))
 
-    def _batches(self, parameters: Array) -> Iterator[tuple[Program, Array, Array, Array]]:
-        """Yield (program, states, u, y) for a few runs at a time."""
+    def _batches(self, parameters: Array) -> Iterator[Batch]:
+        """Yield a few runs at a time."""
         p, n = self.program.n_weights, self.program.n_state
         program = self.program.with_weights(parameters[:p])
         states = parameters[p:] if self.states is None else np.ravel(self.states)
-        for u, y in self.segments:
+        for k, (u, y) in enumerate(self.segments):
             u, y = (u, y) if y.ndim == 3 else (u[None], y[None])
             for runs in row_blocks(len(y), 4 * min(y[0].size, 64) * (p + n)):
                 count = runs.stop - runs.start
-                yield program, states[: count * n].reshape(count, n), u[runs], y[runs]
+                weights = self.weights[k].reshape(y.shape)[runs] if self.weights else None
+                yield Batch(
+                    program, states[: count * n].reshape(count, n), u[runs], y[runs], weights
+                )
                 states = states[count * n :]
-
-
-def _without(columns: Array, joint: Array) -> Array:
-    """Remove from each run of `joint` what the same run of `columns` explains."""
-    across = columns.swapaxes(1, 2)
-    gram = across @ columns + 1e-8 * np.eye(columns.shape[-1])
-    return joint - columns @ np.linalg.solve(gram, across @ joint)

@@ -28,8 +28,8 @@ def thinned(model: Any, runs: RunError, share: float, stiffness: float) -> Any:
     groups = [own for p in parts if isinstance(p, Terms | Powers) for own in p.weights[0].T]
     if len(groups) > 1:
         prior = stiffness * np.eye(len(weights), len(weights) + 1)
-        triangle = update_r_factor(runs.triangle(weights), prior)[:-1, :-1]
-        weights = _surgery(triangle, weights, np.array(groups, int), int(share * len(groups)))
+        r_factor = update_r_factor(runs.r_factor(weights), prior)[:-1, :-1]
+        weights = _surgery(r_factor, weights, np.array(groups, int), int(share * len(groups)))
     return map_parts(with_weights(model, weights), lambda part: _cut(part, share))
 
 
@@ -56,9 +56,9 @@ def without_a_state(model: Any, runs: RunError) -> Any:
     return Estimated(new, model.warmup, np.zeros(n - 1), np.eye(n - 1), model.noise)
 
 
-def _surgery(triangle: Array, weights: Array, groups: Indices, keep: int) -> Array:
-    """Zero all but `keep` groups of weights, at the least cost in |triangle @ change|."""
-    root = solve_triangular(np.nan_to_num(triangle), np.eye(len(weights)), check_finite=False)
+def _surgery(r_factor: Array, weights: Array, groups: Indices, keep: int) -> Array:
+    """Zero all but `keep` groups of weights, at the least cost in |r_factor @ change|."""
+    root = solve_triangular(np.nan_to_num(r_factor), np.eye(len(weights)), check_finite=False)
     gone = np.empty(0, int)
     while len(groups) > keep:
         rows, own = root[groups], weights[groups]

@@ -5,14 +5,21 @@ from dataclasses import replace
 import numpy as np
 
 from polytangle.base import Indices
+from polytangle.data.sampling import spread
 from polytangle.data.series import Series
+from polytangle.identification.refinement import (
+    followed,
+    mean_squares,
+    penalised_steps,
+    run_error,
+    steady_steps,
+    tiles,
+)
 from polytangle.models.dynamics import Dynamics, each_member
 from polytangle.models.fitted import Fitted
 from polytangle.program.weights import weights_of, with_weights
-from polytangle.search.runs import mean_squares, proposals, run_error, steady_steps, tiles
-from polytangle.search.sampling import spread
 
-MIN_RUNS, MAX_ROWS, ROUNDS = 8, 20_000, 10
+MIN_RUNS, MAX_ROWS = 8, 20_000
 
 
 def updated(fitted: Fitted, series: Series) -> Fitted:
@@ -34,17 +41,12 @@ def _moved(dynamics: Dynamics, series: Series, starts: Indices, steps: int) -> D
     """Choose the penalty on the last quarter of the runs, then fit all of them with it."""
     parts = *np.split(starts, [len(starts) * 3 // 4]), starts
     early, late, everything = (run_error(dynamics, series, part, steps) for part in parts)
-    weights = origin = early.program.weights
-    for _ in range(ROUNDS):
-        offered = proposals(early.triangle(weights), weights, origin)
-        errors = mean_squares(late, offered)
-        if not errors.min() < 0.95 * mean_squares(late, weights[None]):
-            break
-        choice = int(np.argmax(errors <= 1.02 * errors.min()))  # the strongest that does as well
-        weights = offered[choice]
+    origin, (weights, place) = late.program.weights, followed(early.r_factor, late)
     gains = late(origin) ** 2 - late(weights) ** 2
     gains = gains.reshape(-1, series.y.shape[1]).mean(axis=1)
-    if not gains.mean() > 2.5 * gains.std() / np.sqrt(len(gains)):  # no more than luck
+    if not gains.mean() > 2.5 * gains.std() / np.sqrt(len(gains)):  # within its standard error
         return dynamics
-    both = np.stack([weights, proposals(everything.triangle(weights), weights, origin)[choice]])
+    both = np.stack(
+        [weights, penalised_steps(everything.r_factor(weights), weights, origin)[place]]
+    )
     return with_weights(dynamics, both[mean_squares(everything, both).argmin()])

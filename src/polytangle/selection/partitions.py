@@ -17,22 +17,21 @@ from polytangle.data.clock import Clock
 from polytangle.data.frames import Data
 from polytangle.data.groups import Key, naming
 from polytangle.data.records import Channels
+from polytangle.data.sampling import spread
 from polytangle.data.series import Series
+from polytangle.identification.refinement import followed, run_error, steady_steps, tiles
 from polytangle.models.dynamics import Scaled
 from polytangle.models.fitted import Fitted
 from polytangle.models.saved import Saved
 from polytangle.models.settings import Settings
 from polytangle.program.weights import weights_of, with_weights
-from polytangle.search.fitting import fit_series
-from polytangle.search.runs import mean_squares, proposals, run_error, steady_steps, tiles
-from polytangle.search.sampling import spread
+from polytangle.selection.fitting import fit_series
 from polytangle.solvers.blas import one_blas_thread
 from polytangle.solvers.lapack import update_r_factor
 from polytangle.solvers.workers import Progress
 
 SAMPLE = 16_000  # rows that choose the form; a quarter as many again judge the weights
 SAMPLED = 8  # partitions that they come from
-ROUNDS = 4
 
 
 class PartitionSample(NamedTuple):
@@ -90,7 +89,7 @@ class Reader:
         if not len(starts):
             return np.zeros((len(weights) + 1,) * 2)
         with one_blas_thread():
-            return run_error(model.dynamics, series, starts, steps).triangle(weights)
+            return run_error(model.dynamics, series, starts, steps).r_factor(weights)
 
 
 def fit_partitions(
@@ -153,7 +152,7 @@ def _merged(*factors: Array) -> Array:
     return update_r_factor(None, np.vstack(factors))
 
 
-def _corrected(fitted: Fitted, check: Series, triangle: Callable[[Scaled, int], Array]) -> Fitted:
+def _corrected(fitted: Fitted, check: Series, r_factor: Callable[[Scaled, int], Array]) -> Fitted:
     """Take steps on all the rows while they improve runs through the `check` rows."""
     model, check = fitted.model, fitted.model.standardised(check)
     steps = min(steady_steps(model) if model.n_state else 1, fitted.summary.horizon)
@@ -163,16 +162,6 @@ def _corrected(fitted: Fitted, check: Series, triangle: Callable[[Scaled, int], 
             f"The partitions are too short for a warm-up of {model.warmup} rows. Merge them with "
             "`repartition`, or lower warmup."
         )
-    runs, origin = run_error(model.dynamics, check, starts, steps), weights_of(model)
-    [error] = mean_squares(runs, origin[None])
-    for _ in range(ROUNDS):
-        offered = proposals(triangle(model, steps), weights_of(model), origin)
-        errors = mean_squares(runs, offered)
-        good = np.flatnonzero(errors <= 1.005 * errors.min())
-        best = good[len(good) // 3]  # past the timid steps, and short of those that fit rounding
-        if errors[best] < 1.01 * error:
-            model = with_weights(model, offered[best])
-        if not errors[best] < 0.98 * error:
-            break
-        error = errors[best]
-    return replace(fitted, model=model)
+    runs = run_error(model.dynamics, check, starts, steps)
+    weights, _ = followed(lambda weights: r_factor(with_weights(model, weights), steps), runs)
+    return replace(fitted, model=with_weights(model, weights))

@@ -6,16 +6,16 @@ from math import comb
 import numpy as np
 
 from polytangle.base import Array
+from polytangle.data.sampling import spread
 from polytangle.models.settings import SYMMETRIC, Settings
 from polytangle.networks.network import NETWORKS, Network
 from polytangle.networks.symmetric import Powers, Terms
-from polytangle.search.sampling import spread
 from polytangle.solvers.least_squares import RidgePath
 from polytangle.solvers.tensor import fit_tensor_network
 from polytangle.spaces.bases import exponents
 
 
-def imitation(settings: Settings, order: int, x: Array, y: Array) -> Network:
+def converted_function(settings: Settings, order: int, x: Array, y: Array) -> Network:
     """Fit the network that the settings ask for, by default an MPS, to samples of a function."""
     n, one = x.shape[1], np.ones((len(x), 1))
     symmetric: Terms | Powers = Terms(exponents(n, order))

@@ -1,0 +1,60 @@
+"""The constants that decide which model a fit returns, each with its reason.
+
+Change one only for a gain on the generated tasks of `python -m benchmarks.population`.
+Errors are in deviations, and a score is the log of an RMS error, so 0.1 is about 10%.
+"""
+
+# Validation
+
+FOLDS = 5  # a fold holds out one block of rows in this many
+FOLD_ROWS = 3500  # a series is given folds until about this many of its rows have been trained on
+MOST_BLOCKS = 4  # in a plant's fold; interleaved blocks cover more of its operating range than one
+BLOCK_TIMESCALES = 4  # a shorter block could be interpolated from the rows on either side
+LEAST_BLOCK = 25  # rows; the subspace method needs the stretches between blocks to be long
+RUN_TIMESCALES = 24  # of a series' validation runs: enough for a chaotic forecast to be lost
+RUN_STEPS = 500  # the most for a series, and the least for a plant, where a slow drift must show
+VALIDATION_STEPS = 4000  # that judge a candidate; a long record affords up to five times as many
+GROUPS = 16  # consecutive groups of held-out errors, whose scatter gives a standard error
+ROUNDING = 1e-13  # errors below this are all the same
+OUTPUT_RANGE = 1e-4  # an output with less than this share of the others' error counts as exact
+NOISE_RATIO = 2.0  # records whose estimated noise differs by less are taken to have the same
+
+# Scheduling
+
+WORK = 1.1e5  # counted microseconds of a search, times the rows to the power WORK_GROWTH
+WORK_GROWTH = 0.6  # more rows resolve smaller gains, but less than in proportion
+MOST_ROWS = 100_000  # the work stops growing here
+RUNGS = (
+    # Of one fit: the share of the rows, the fewest and most rows, the weights, the Gauss-Newton
+    # steps and the effort of sweeps. Then each round's share of the work; the first only scouts.
+    (1 / 16, 1500, 4000, 350, 18, 0.2, (0.12, 0.38)),
+    (1 / 4, 3000, 10_000, 900, 30, 0.4, (0.25,)),
+    (1, 16_000, 16_000, 2100, 30, 1.0, (0.25,)),
+)
+PROMOTED = 1 / 3  # of a kind's candidates go on to the next rung
+ENTRY = 0.6  # of a kind's work on a rung goes to those; the rest to neighbours of the best
+FIRST_ENTRY = 0.9  # the same on the first rung, where the best are not yet known
+PARENTS = 2  # the leaders whose neighbours are tried
+BATCH = 4  # neighbours fitted at once; it is fixed so that the result does not depend on the cores
+REACH = 4.0  # the standard errors by which a kind may trail, and still get some work
+CLEAN = -5.5  # below this score, larger models go on to gain half as many digits again
+AS_GOOD_AS_THE_DATA = -16.0  # a score that leaves nothing for other kinds to gain
+SIZE_CHARGE = 0.005  # added to a score for each factor of e in weights, to break near ties
+
+# Decision and checks
+
+FINALISTS = 16  # the best candidates, which are probed and may be combined
+FINAL_RANGE = 1.0  # the score by which a finalist may trail the best
+ENSEMBLES = (3, 5, 9, 15)  # sizes; odd, so that a median is always one member's value
+STANDARD_ERRORS = 0.5  # within which a smaller model counts as being as good as the best
+MOST_SLACK = 0.1  # however unsure the scores, a smaller model may not be worse by more
+PROBE_GAIN = 1.2  # of the training input: new records usually pass the old range a little
+PROBE_STEPS = 1500  # of each probe
+WILD = 4.0  # times the finalists' usual distance from their consensus on the probes
+TAME = 0.1  # a distance below this is never wild
+DETERMINISTIC = 0.05  # the one-step error below which a series is taken to have an attractor
+LONG_RUN = 30_000  # steps that a deterministic model should spend on the attractor
+ATTRACTOR_WORTH = 0.5  # the score that is given up for a model which stays on it
+REFIT_SLACK = 0.2  # the score by which a fit to all rows may be worse than its fold's fit
+DETERMINED = 0.3  # fits to all and to inner rows must differ by less than this share of a clamp
+INNER = 0.6  # the share of rows, nearest the centre, that the second of those fits sees

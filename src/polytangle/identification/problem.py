@@ -1,0 +1,120 @@
+"""A standardised series, the settings, and what every kind of model needs to know of them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from polytangle.base import Array, InputError, Mask, Rows
+from polytangle.constants import FOLDS, RUN_STEPS, RUN_TIMESCALES
+from polytangle.data.noise import record_weights
+from polytangle.data.sampling import seasons, timescale
+from polytangle.data.series import Series
+from polytangle.models.dynamics import Dynamics
+from polytangle.models.settings import Settings
+
+LONGEST_WINDOW = 200  # rows, unless a season or a lag that the caller set is longer
+MIN_ROWS = 8  # to predict
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The search sees `series`, which for a long one is a sample of `whole`."""
+
+    settings: Settings
+    series: Series
+    weights: Array  # (rows, outputs): one over each cell's noise level, and 0 if it is not measured
+    whole: Series
+    whole_weights: Rows
+    origin: Array  # where each output and input was 0, or 0 if that is too far off to use
+    gaps: Array | None = None  # for uneven times: from each row to the next, in usual steps
+
+    @classmethod
+    def of(cls, settings: Settings, series: Series) -> Self:
+        """Take a standardised series whole."""
+        weights, channels = record_weights(series)[:], series.y.shape[1] + series.u.shape[1]
+        return cls(settings, series, weights, series, weights, np.zeros(channels))
+
+    @property
+    def driven(self) -> bool:
+        return self.series.u.shape[1] > 0
+
+    @property
+    def open(self) -> bool:
+        """Whether the settings leave the dynamics to the data."""
+        s = self.settings
+        unset = s.lags is None and s.input_lags is None and not s.fixes_polynomial
+        return s.dynamics == "auto" and unset and self.warmup > 0
+
+    @cached_property
+    def timescale(self) -> int:
+        return timescale(self.series)
+
+    @cached_property
+    def seasons(self) -> tuple[int, ...]:
+        """The likeliest periods, of those that the warm-up may span."""
+        s = self.settings
+        if s.lags is not None or s.warmup == 0:
+            return ()
+        return seasons(self.series, s.warmup or len(self.series))
+
+    @cached_property
+    def drifting(self) -> Mask:
+        """Which outputs have a trend: the means of their two halves are a deviation apart."""
+        first, second = np.array_split(self.series.y, 2)
+        return np.abs(first.mean(axis=0) - second.mean(axis=0)) > 1
+
+    @property
+    def recurrent(self) -> bool:
+        """Whether the series keeps to one region of its own accord."""
+        return not self.driven and not self.drifting.any()
+
+    @property
+    def stationary(self) -> bool:
+        """Whether it also keeps its amplitude."""
+        first, *_, last = (
+            y.std() for y in np.array_split(self.series.y, min(FOLDS, len(self.series)))
+        )
+        return self.recurrent and 0.8 * first < last < 1.25 * first
+
+    @cached_property
+    def horizon(self) -> int:
+        """The steps of the runs that matter, if the records are that long."""
+        if self.driven:
+            return self.settings.horizon or max(RUN_STEPS, 2 * self.timescale)
+        return self.settings.horizon or min(RUN_TIMESCALES * self.timescale, RUN_STEPS)
+
+    @cached_property
+    def warmup(self) -> int:
+        """The most past rows that a model may need."""
+        s, age = self.settings, self.series.age
+        fixed = max((0, *s.output_lags, *s.lags_of_inputs))
+        s.require_predictors(self.driven)
+        if s.warmup is not None and fixed > s.warmup:
+            raise InputError(f"Lag {fixed} exceeds warmup={s.warmup}. Raise warmup.")
+        most = min(LONGEST_WINDOW, max(int(np.median(age)) // 2, 1))
+        if (
+            s.dynamics != "rnn"
+            and s.lags is not None
+            and (s.input_lags is not None or not self.driven)
+        ):
+            most = 1
+        most = max([most, *(season + 1 for season in self.seasons)])
+        longest = max(fixed, most if s.warmup is None else min(most, s.warmup))
+        if longest and (age >= longest).sum() < MIN_ROWS:
+            raise InputError(
+                f"Too few rows: with lags up to {longest}, a fit needs {longest + MIN_ROWS} in a "
+                f"row, but the longest record has {age.max() + 1}. Give more data or fewer lags."
+            )
+        return longest
+
+    @cached_property
+    def timed(self) -> Series:
+        """The series, with the time to the next row as a last input."""
+        gaps = np.ones(len(self.series)) if self.gaps is None else self.gaps
+        return replace(self.series, u=np.column_stack([self.series.u, gaps]))
+
+    def seen_by(self, model: Dynamics) -> Series:
+        """The series as a model takes it."""
+        return self.timed if model.n_inputs > self.series.u.shape[1] else self.series

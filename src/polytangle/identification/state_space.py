@@ -1,0 +1,252 @@
+"""Nonlinear state-space models: start from subspace identification, add a polynomial, and grow."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count
+from typing import Self
+
+import numpy as np
+
+from polytangle.base import InputError
+from polytangle.data.series import Series
+from polytangle.identification import growth
+from polytangle.identification.problem import Problem
+from polytangle.identification.protocol import Budget, Estimate, Grid, Identifier, TrainingSet
+from polytangle.identification.shooting import (
+    LENGTH,
+    Form,
+    Iterate,
+    Layout,
+    Segments,
+    standardised,
+    train,
+)
+from polytangle.identification.subspace import dead_times, random_chain, subspace
+from polytangle.models.dynamics import Delayed
+from polytangle.models.state_space import Recurrent
+from polytangle.models.summary import Choice
+from polytangle.solvers.workers import Workers
+
+ORDERS = ((1, 2, 3, 4, 6, 8), (10, 12), (14, 16), (20, 24), (32, 40))  # tried while the last gain
+SHAPES = (  # (projections, order, interactions, gain) of the first polynomials
+    *((2, 4, 1, 1), (2, 4, 2, 1), (3, 3, 3, 1), (4, 3, 1, 1), (2, 8, 1, 1), (1, 6, 1, 1)),
+    *((1, 3, 1, 0.5), (2, 3, 2, 0.5)),  # plain cubics, such as springs
+    *((1, 1, 1, 5), (2, 1, 1, 5), (3, 2, 1, 3)),  # switches, such as friction and stops
+)
+MIN_ROWS = 40
+WARMUP = 50
+SHORT = 3000  # rows that tell something new; on fewer, few states and odd starts do better
+
+
+@dataclass(frozen=True, eq=False)
+class StateSpaceCandidate:
+    """A model to train on. If it has a `form` to take first, it is linear as yet."""
+
+    iterate: Iterate
+    delays: tuple[int, ...]
+    seed: tuple[int, ...]
+    form: Form | None = None
+    converted: bool = False
+
+    @property
+    def key(self) -> tuple[int, ...]:
+        return self.seed
+
+    def cost(self, problem: Problem, budget: Budget) -> float:
+        iterate = (
+            growth.reformed(self.iterate, self.form, self._rng()) if self.form else self.iterate
+        )
+        layout = _layout(problem, budget.rows, self.delays, budget.last)
+        p, n, outputs = iterate.size, iterate.model.n_state, problem.series.y.shape[1]
+        per_row = 0.5 + (n + outputs) * p / 600 + outputs * p**2 / 30_000
+        return 2e4 + budget.steps * (800 + layout.rows * per_row)
+
+    def fit(self, training: TrainingSet, budget: Budget) -> Grid | None:
+        problem, rng = training.problem, self._rng()
+        layout = _layout(problem, budget.rows, self.delays, budget.last)
+        segments = Segments.of(training, layout)
+        iterate: Iterate | None = self.iterate
+        if self.form:
+            iterate = _with_polynomial(self.iterate, self.form, segments, rng)
+        iterate = iterate and train(iterate, segments, budget.steps)
+        converting = budget.last and _converts(problem) and not self.converted
+        if iterate and converting:
+            iterate = growth.converted(iterate, segments, problem.settings)
+            iterate = iterate and train(iterate, segments, budget.steps)
+        if not iterate:
+            return None
+        trained = replace(self, iterate=iterate, form=None, converted=self.converted or converting)
+        estimate = trained._estimate(problem)
+        seen_all = layout.rows >= len(problem.series) and estimate.admissible
+        return Grid.of(estimate._replace(complete=seen_all and iterate.converged))
+
+    def neighbours(self, problem: Problem, budget: Budget) -> list[Self]:
+        if self.converted:
+            return []
+        children = growth.children(self.iterate, problem.settings.order, self._rng())
+        return [
+            replace(self, iterate=child, seed=(*self.seed, k)) for k, child in enumerate(children)
+        ]
+
+    def refits(self, training: TrainingSet, budget: Budget) -> Iterator[Estimate]:
+        problem = training.problem
+        layout = _layout(problem, len(problem.series), self.delays, last=True)
+        steps = max(budget.steps * min(budget.rows, layout.rows) // layout.rows, 8)
+        if iterate := train(self.iterate, Segments.of(training, layout), steps):
+            yield replace(self, iterate=iterate)._estimate(problem)
+
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng([len(self.seed), *self.seed])
+
+    def _estimate(self, problem: Problem) -> Estimate:
+        iterate, settings = self.iterate.at_rate(1), problem.settings
+        started = iterate.started(_warmup(problem) - max(self.delays, default=0))
+        model = Delayed(started, self.delays) if self.delays else started
+        dynamics, lags, name = "state", (), "switches" if iterate.form.order == 1 else "terms"
+        if self.converted:
+            name = settings.tensor_network or settings.network.replace("auto", "mps")
+        if isinstance(iterate.model, Recurrent):
+            dynamics, lags = "rnn", tuple(range(1, max(settings.output_lags, default=1) + 1))
+        states = iterate.model.n_state // max(len(lags), 1)
+        choice = Choice.of(dynamics, name, iterate.model.network, lags=lags, states=states)
+        polynomial = iterate.model.network is not None or settings.order in (None, 1)
+        admissible = self.converted if _converts(problem) else polynomial
+        rows = len(problem.series.times_after(model.warmup))
+        return Estimate(model, choice, iterate.size, rows, self, admissible=admissible)
+
+
+def _converts(problem: Problem) -> bool:
+    """Whether the settings ask for another cell or network than the one that is searched."""
+    s = problem.settings
+    stored = s.tensor_network is not None or s.network == "powers"
+    return s.dynamics == "rnn" or (stored and s.order != 1)
+
+
+def _warmup(problem: Problem) -> int:
+    return min(problem.warmup, problem.settings.warmup or WARMUP)
+
+
+def _oversampling(problem: Problem) -> int:
+    room = min(len(problem.series) // 1500, int(problem.series.age.max()) // MIN_ROWS)
+    return max(min(problem.timescale // 24, room), 1)
+
+
+def _layout(problem: Problem, rows: int, delays: tuple[int, ...], last: bool) -> Layout:
+    """An oversampled record is searched at a lower rate, and finished at its own."""
+    surplus, total = _oversampling(problem), len(problem.series)
+    length = LENGTH if problem.driven else max(2 * problem.timescale // surplus, 8)
+    factor = 1 if last else int(np.clip(total // rows, 1, surplus))
+    rows = min(rows * min(surplus, 4) if last else rows, total // factor)
+    return Layout(rows, delays, factor, length * surplus // factor)
+
+
+def _with_polynomial(
+    linear: Iterate, form: Form, segments: Segments, rng: np.random.Generator
+) -> Iterate | None:
+    """Add a polynomial to a linear model. One that is untrained has its states whitened first."""
+    if linear.starts is None:
+        if not (trained := train(linear, segments, rng.choice([0, 4]))):
+            return None
+        linear = standardised(trained, segments)
+    return growth.reformed(linear, form, rng)
+
+
+def _linear_models(
+    training: TrainingSet, layout: Layout, workers: Workers, rng: np.random.Generator
+) -> list[Iterate]:
+    """Fit linear models of rising order, and some chains of first-order lags. The best is first."""
+    segments, series = Segments.of(training, layout), _thinned(training, layout)
+    starts = [random_chain(series, n, rng) for n in (2, 3, 4)]
+    found: list[Iterate] = []
+    for orders in ORDERS:
+        starts += [subspace(series, n) for n in orders]
+        iterates = [Iterate(start, Form(strength=0.01), layout.factor) for start in starts]
+        trained = workers.map("linear state-space models", partial(_linear, segments), iterates)
+        before = min((one.error for one in found if one.model.n_state < orders[0]), default=np.inf)
+        found, starts = (
+            sorted([*found, *filter(None, trained)], key=partial(_criterion, layout)),
+            [],
+        )
+        if not found or found[0].model.n_state < orders[-2] or found[0].error > 0.9 * before:
+            break
+    return found
+
+
+def _linear(segments: Segments, start: Iterate) -> Iterate | None:
+    trained = train(start, segments, 25 if start.model.n_state <= 8 else 8)
+    return trained and train(
+        replace(standardised(trained, segments), form=Form(strength=1)), segments, 3
+    )
+
+
+def _criterion(layout: Layout, linear: Iterate) -> float:
+    """The error on the segments, with an allowance for what each state could fit by chance."""
+    return linear.error * np.exp(linear.model.n_state * (0.01 + 12 / layout.rows))
+
+
+def _thinned(training: TrainingSet, layout: Layout) -> Series:
+    series = training.rows.delayed(layout.delays) if layout.delays else training.rows
+    return series.decimated(layout.factor)
+
+
+def _propose(training: TrainingSet, workers: Workers) -> Iterator[StateSpaceCandidate]:
+    """Yield the best linear models, then without end a random polynomial on one of them."""
+    problem, seed = training.problem, training.problem.settings.random_state
+    rng, warmup = np.random.default_rng(seed), _warmup(problem)
+    layout = _layout(problem, int(np.clip(len(problem.series) // 16, 1500, 4000)), (), last=False)
+    linear = _linear_models(training, layout, workers, rng)
+    delays = dead_times(training.rows, warmup - min(warmup // 2, 10))
+    if max(delays, default=0) >= 2:
+        late = _linear_models(training, layout._replace(delays=delays), workers, rng)
+        if late and not (linear and _criterion(layout, linear[0]) < _criterion(layout, late[0])):
+            linear, layout = late, layout._replace(delays=delays)
+    if not linear:
+        return
+    seeds = ((int(rng.integers(2**31)), k) for k in count())
+    for iterate in linear[:3]:
+        yield StateSpaceCandidate(iterate, layout.delays, next(seeds))
+    if problem.settings.order == 1:
+        return
+    series = _thinned(training, layout)
+    per_state, chains = (
+        (0.7, 0.6) if len(problem.series) <= SHORT * _oversampling(problem) else (1.0, 0.3)
+    )
+    odds = np.array([(linear[0].error / m.error) ** 4 * per_state**m.model.n_state for m in linear])
+    sees = ["state"] * 3 + ["both"] * 2 + ["input" if problem.driven else "both"]
+    for k in count():
+        base = linear[rng.choice(len(linear), p=odds / odds.sum())]
+        if problem.driven and rng.random() < chains:  # the best linear fit can mislead
+            base = Iterate(
+                random_chain(series, int(rng.integers(2, 5)), rng), base.form, layout.factor
+            )
+        projections, order, interactions, gain = SHAPES[k % len(SHAPES)]
+        where = str(rng.choice(["state", "state", "both", "both", "output"]))
+        strength, steepness = int(rng.choice([10, 30, 100])), int(rng.choice([2, 4]))
+        order = problem.settings.order or order
+        form = Form(
+            projections,
+            order,
+            interactions,
+            where,
+            strength,
+            steepness,
+            str(rng.choice(sees)),
+            gain,
+        )
+        yield StateSpaceCandidate(base, layout.delays, next(seeds), form)
+
+
+def _suits(problem: Problem) -> bool:
+    longest = int(problem.series.age.max()) + 1
+    if problem.settings.dynamics not in ("state", "rnn"):
+        return problem.open and problem.driven and problem.warmup > 3 and longest > 2 * MIN_ROWS
+    if longest <= MIN_ROWS or not problem.warmup:
+        raise InputError(
+            f"A hidden state needs a warm-up and a record of more than {MIN_ROWS} rows; the "
+            f"longest has {longest}. Use dynamics='lags'."
+        )
+    return True
+
+
+STATE_SPACE = Identifier("state-space models", _suits, _propose)

@@ -1,0 +1,35 @@
+"""The median of several models."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from polytangle.models.dynamics import Delayed, Dynamics, Ensemble
+from polytangle.models.narx import Narx, Window
+from polytangle.networks.bounded import MedianEnsemble
+
+
+def median_of(models: Sequence[Dynamics]) -> Dynamics:
+    """Join models, with as much of their state in common as they allow."""
+    narx = [model for model in models if isinstance(model, Narx)]
+    delayed = [model for model in models if isinstance(model, Delayed)]
+    if len(narx) == len(models):
+        return _feeding_back(narx)
+    if len(delayed) == len(models) and len({model.delays for model in delayed}) == 1:
+        return Delayed(Ensemble(tuple(model.dynamics for model in delayed)), delayed[0].delays)
+    return Ensemble(tuple(models))
+
+
+def _feeding_back(models: Sequence[Narx]) -> Narx:
+    """NARX models all read the median, so that in chaos they keep to one trajectory."""
+    first, windows = models[0], [model.window for model in models]
+    lags = sorted({lag for window in windows for lag in window.lags})
+    window = Window(tuple(lags), tuple(sorted({lag for w in windows for lag in w.input_lags})))
+    channels = tuple(map(str, range(first.bounds.shape[1] + first.n_inputs)))
+    split = channels[: first.bounds.shape[1]], channels[first.bounds.shape[1] :]
+    place = {name: k for k, name in enumerate(window.names(*split))}
+    columns = tuple(np.array([place[name] for name in own.names(*split)]) for own in windows)
+    function = MedianEnsemble(tuple(model.function for model in models), columns)
+    bounds = np.median([model.bounds for model in models], axis=0)
+    return replace(first, window=window, function=function, bounds=bounds)

@@ -1,1 +1,0 @@
-"""Choose a model by free runs on held-out rows."""

@@ -1,0 +1,66 @@
+"""From a series to a fitted model: scale it, search, decide, and report the winner."""
+
+from dataclasses import replace
+
+from polytangle.base import Array, InputError
+from polytangle.data.sampling import spread
+from polytangle.data.series import Series
+from polytangle.entropy.marginals import Marginals
+from polytangle.identification.problem import Problem
+from polytangle.identification.protocol import Estimate
+from polytangle.identification.registry import IDENTIFIERS
+from polytangle.models.fitted import Fitted, Names
+from polytangle.models.narx import Narx
+from polytangle.models.ode import untimed
+from polytangle.models.settings import Settings
+from polytangle.models.support import Support
+from polytangle.networks.bounded import MedianEnsemble
+from polytangle.selection.decision import decide
+from polytangle.selection.probes import Probes
+from polytangle.selection.scheduler import search
+from polytangle.selection.task import Task, attractor_window
+from polytangle.selection.validation import Validation
+from polytangle.solvers.device import check_device
+from polytangle.solvers.workers import Progress, start_workers
+
+
+def fit_series(
+    settings: Settings,
+    series: Series,
+    names: Names,
+    progress: Progress | None = None,
+    gaps: Array | None = None,
+    client: object = None,
+) -> Fitted:
+    """Fit checked settings to a series whose outputs and inputs have the given names.
+
+    For uneven times, `gaps` holds the time from each row to the next, in typical steps.
+    """
+    check_device(settings.device)
+    settings = settings if gaps is None else replace(settings, dynamics="flow").checked()
+    task = Task.of(series, names, settings)
+    problem = task.problem(settings, gaps)
+    validation = Validation.of(problem)
+    with start_workers(settings.n_jobs, progress, client) as workers:
+        found = search(IDENTIFIERS, validation, workers)
+        trials = [trial for own in found.values() for trial in own if trial.admissible]
+        if not trials:
+            raise InputError(
+                "Every model of these settings diverged here. Leave more to the search."
+            )
+        window = attractor_window(validation, min(trials, key=lambda trial: trial.rank).models)
+        probes = Probes(problem, Support.of(problem.series, window) if window else None)
+        winner, estimate = decide(trials, validation, probes, workers)
+        [baseline] = (own[0] for identifier, own in found.items() if identifier.baseline)
+        final = untimed(estimate.model), estimate.choice, estimate.rows
+        fitted = task.fitted(*final, validation, winner.models, baseline.models, window)
+    return replace(fitted, marginals=_marginals(estimate, problem))
+
+
+def _marginals(estimate: Estimate, problem: Problem) -> Marginals | None:
+    """The distribution of the variables of a plain NARX polynomial, for its entanglement."""
+    model, series = estimate.model, problem.series
+    if not isinstance(model, Narx) or isinstance(model.function, MedianEnsemble):
+        return None
+    times = spread(series.times_after(model.warmup), 2**22 // model.function.n_variables)
+    return Marginals.of(model.window.variables(series, times), min(estimate.choice.order, 64))

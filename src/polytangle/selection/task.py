@@ -1,0 +1,148 @@
+"""A series in the caller's units: what the search sees of it, and how its result is reported."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from polytangle import constants
+from polytangle.base import Array, InputError, Mask
+from polytangle.data.noise import record_weights
+from polytangle.data.sampling import extremes, stretches, timescale
+from polytangle.data.series import Scaling, Series, Standardised
+from polytangle.identification.problem import Problem
+from polytangle.models.dynamics import Dynamics, Scaled
+from polytangle.models.fitted import Fitted, HeldOut, Names
+from polytangle.models.intervals import Calibration
+from polytangle.models.settings import Settings
+from polytangle.models.summary import Choice, Summary
+from polytangle.models.support import Support
+from polytangle.program.weights import weights_of
+from polytangle.selection.validation import Validation
+
+STRETCHES, STRETCH = 16, 8192  # the sample of a long series
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A series to fit. Models see it standardised, and results come back in its own units."""
+
+    series: Series
+    names: Names
+    sampled: Mask  # the rows that the search sees
+    y_scaling: Scaling
+    u_scaling: Scaling
+
+    @classmethod
+    def of(cls, series: Series, names: Names, settings: Settings | None = None) -> Self:
+        """With `settings`, a long series is sampled, so that memory does not grow with its rows."""
+        if not series.y.size:
+            raise InputError("No row is complete. Drop the columns that are mostly missing.")
+        sampled = _sampled(series, settings) if settings else series.age >= 0
+        sample = series.select(sampled)
+        return cls(series, names, sampled, Scaling.of(sample.y), Scaling.of(sample.u))
+
+    def problem(self, settings: Settings, gaps: Array | None = None) -> Problem:
+        settings.require_affordable(len(self.series), *map(len, self.names))
+        sample, weights = self.series.select(self.sampled), record_weights(self.series)
+        y, u = (
+            Standardised(self.series.y, self.y_scaling),
+            Standardised(self.series.u, self.u_scaling),
+        )
+        origin = np.append(self.y_scaling(0), self.u_scaling(0))
+        return Problem(
+            settings,
+            Series(self.y_scaling(sample.y), self.u_scaling(sample.u), sample.age),
+            weights[np.flatnonzero(self.sampled)],
+            Series(y, u, self.series.age),  # type: ignore[arg-type]
+            weights,
+            np.where(np.abs(origin) < 20, origin, 0),  # further off, it would cost digits
+            None if gaps is None else gaps[self.sampled],
+        )
+
+    def fitted(
+        self,
+        model: Dynamics,
+        choice: Choice,
+        rows: int,
+        validation: Validation,
+        models: Sequence[Dynamics],
+        linear: Sequence[Dynamics],
+        window: int = 0,
+    ) -> Fitted:
+        """Report a model, by the held-out runs of its fold `models` and of the baselines."""
+        scaling, runs = self.y_scaling, validation.inside(validation.steps)
+        calibrating = _calibration_runs(validation, models[0])
+        long, first = calibrating.errors(models), replace(calibrating, steps=1)
+        errors = _with_baselines(runs.errors(models), runs, linear)
+        summary = Summary(
+            choice,
+            len(weights_of(model)),
+            *self.names,
+            rows,
+            runs.steps,
+            ("model", "linear", "last value" if validation.problem.warmup else "mean"),
+            _rms(_with_baselines(long[:, :1], first, linear), first) * scaling.deviation,
+            _rms(errors, runs) * scaling.deviation,
+        )
+        return Fitted(
+            Scaled(model, scaling, self.u_scaling),
+            summary,
+            Support.of(self.series.select(self.sampled), window),
+            None,
+            Calibration.of(long * scaling.deviation, calibrating.counted),
+            HeldOut(scaling.undo(runs.truth), scaling.undo(runs.truth + errors)),
+        )
+
+
+def attractor_window(validation: Validation, models: Sequence[Dynamics]) -> int:
+    """The rows over which a deterministic, stationary series shows its attractor; otherwise 0."""
+    problem, first = validation.problem, validation.inside(1, 40)
+    if (
+        not problem.stationary
+        or (_rms(first.errors(models), first) > constants.DETERMINISTIC).any()
+    ):
+        return 0
+    return max(2 * constants.RUN_TIMESCALES * problem.timescale, 50)
+
+
+def _sampled(series: Series, settings: Settings) -> Mask:
+    """Stretches grow with a slow series, and with the lags and the horizon that were asked for."""
+    asked = (
+        *settings.output_lags,
+        *settings.lags_of_inputs,
+        settings.warmup or 0,
+        settings.horizon or 0,
+    )
+    length = max(STRETCH * np.clip(timescale(series) // 24, 1, 8), 8 * max(asked))
+    length, count = min(length, len(series)), STRETCHES * round(max(settings.work, 1))
+    return stretches(len(series), length, count) | extremes(series, length // 4 + 1)
+
+
+def _calibration_runs(validation: Validation, model: Dynamics) -> Validation:
+    """Start from as many held-out rows, and run as far, as about half a second allows."""
+    problem = validation.problem
+    size = 4 * len(weights_of(model)) + 100 * problem.series.y.shape[1]
+    affordable = 4e8 * problem.settings.work / size
+    steps = min(
+        max(min(1000, int(affordable / 40)), validation.steps),
+        max(validation.longest, validation.steps),
+    )
+    starting = 20 * model.warmup if problem.driven or problem.series.y.shape[1] > 1 else 0
+    return replace(
+        validation.inside(1, int(np.clip(affordable / (steps + starting), 40, 2000))), steps=steps
+    )
+
+
+def _with_baselines(errors: Array, runs: Validation, linear: Sequence[Dynamics]) -> Array:
+    """Add the errors of the linear model, and of the last value or, with no past, of the mean."""
+    last = runs.problem.series.y[runs.rows[:, :1] - 1] if runs.problem.warmup else 0.0
+    return np.stack([errors, runs.errors(linear), last - runs.truth])
+
+
+def _rms(errors: Array, runs: Validation) -> Array:
+    """The RMS over the runs and steps that count, for each output."""
+    counted = runs.weights > 0
+    squares = np.where(counted, errors, 0).clip(-1e150, 1e150) ** 2
+    return np.sqrt(squares.sum(axis=(-3, -2)) / np.maximum(counted.sum(axis=(0, 1)), 1))

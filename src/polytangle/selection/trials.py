@@ -1,0 +1,91 @@
+"""Fit one candidate on every fold, and tune it on the held-out runs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
+
+import numpy as np
+
+from polytangle.base import Array
+from polytangle.constants import SIZE_CHARGE
+from polytangle.identification.protocol import Budget, Candidate, Estimate, Point
+from polytangle.models.dynamics import Dynamics
+from polytangle.selection.validation import Validation
+
+Entry = tuple[Candidate, ...]  # one for each fold, which knows nothing of that fold's held-out rows
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A candidate's estimate on each fold, and their scores."""
+
+    estimates: tuple[Estimate, ...]
+    scores: Array
+    budget: Budget
+
+    @classmethod
+    def of(cls, estimates: Sequence[Estimate], validation: Validation, budget: Budget) -> Self:
+        errors = validation.errors([estimate.model for estimate in estimates])
+        return cls(tuple(estimates), validation.scores(errors), budget)
+
+    @property
+    def models(self) -> list[Dynamics]:
+        return [estimate.model for estimate in self.estimates]
+
+    @property
+    def entry(self) -> Entry:
+        return tuple(estimate.candidate for estimate in self.estimates)
+
+    @property
+    def size(self) -> int:
+        return self.estimates[0].size
+
+    @property
+    def admissible(self) -> bool:
+        return all(estimate.admissible for estimate in self.estimates)
+
+    @property
+    def score(self) -> float:
+        return float(self.scores.mean())
+
+    @property
+    def rank(self) -> float:
+        """The score, with a slight preference for small models."""
+        return self.score + SIZE_CHARGE * np.log1p(self.size)
+
+
+@np.errstate(all="ignore")  # a candidate may diverge; it then loses
+def try_out(validation: Validation, budget: Budget, entry: Entry) -> Trial | None:
+    """Return the best point of the candidate's grid, or None if a fit diverges."""
+    fits = [
+        own.fit(fold.training, budget) for own, fold in zip(entry, validation.folds, strict=True)
+    ]
+    grids = [grid for grid in fits if grid]
+    if len(grids) < len(fits):
+        return None
+
+    @cache
+    def estimates(point: Point) -> list[Estimate]:
+        return [grid.at(point) for grid in grids]
+
+    @cache
+    def trial(point: Point) -> Trial:
+        return Trial.of(estimates(point), validation, budget)
+
+    return trial(_descend(lambda point: trial(point).rank, grids[0].start, grids[0].shape))
+
+
+def _descend(cost: Callable[[Point], float], point: Point, shape: Point) -> Point:
+    """Walk downhill along one axis after another, until no neighbour is lower."""
+    while True:
+        start = point
+        for axis in reversed(range(len(shape))):
+            for step in (-1, 1):
+                while 0 <= point[axis] + step < shape[axis]:
+                    ahead = (*point[:axis], point[axis] + step, *point[axis + 1 :])
+                    if not cost(ahead) < cost(point):
+                        break
+                    point = ahead
+        if point == start:
+            return point

@@ -1,0 +1,178 @@
+"""Judge models by free runs through rows that they were not fitted to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from polytangle import constants
+from polytangle.base import Array, Indices, Mask
+from polytangle.constants import FOLDS, GROUPS, ROUNDING
+from polytangle.data.sampling import spread
+from polytangle.data.series import Series, ages
+from polytangle.identification.problem import Problem
+from polytangle.identification.protocol import TrainingSet
+from polytangle.models.dynamics import Dynamics, free_runs
+
+EXACT = -100.0  # the score of a model whose first step is right to rounding error
+
+
+class Fold(NamedTuple):
+    training: TrainingSet
+    starts: Indices  # the held-out rows at which runs begin
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """Runs of `steps` rows. One may pass through training rows, but only held-out ones count."""
+
+    problem: Problem
+    folds: tuple[Fold, ...]
+    steps: int
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        """Hold out interleaved blocks of a plant's record, and otherwise each fifth in turn.
+
+        Every row of a plant's run tests the model anew, so one fold is enough.
+        """
+        rows, work = len(problem.series), problem.settings.work
+        if not (problem.driven and problem.warmup):
+            folds = int(np.clip(round(constants.FOLD_ROWS * min(work, 2) / rows), 1, FOLDS))
+            return cls.of_fifths(problem, problem.warmup, folds)
+        least = max(constants.BLOCK_TIMESCALES * problem.timescale, constants.LEAST_BLOCK)
+        blocks = int(np.clip(rows // (FOLDS * least), 1, constants.MOST_BLOCKS))
+        held = _held(problem, problem.warmup, blocks, 0)
+        steps = min(problem.horizon, int(_rows_ahead(problem.series, held | True)[held].max()))
+        runs = min(_step_budget(problem) // steps + 2, int(held.sum()) // 4 + 1)
+        fold = Fold(TrainingSet(problem, held), spread(np.flatnonzero(held), runs))
+        return cls(problem, (fold,), steps)
+
+    @classmethod
+    def of_fifths(cls, problem: Problem, warmup: int, folds: int = 1) -> Self:
+        """Hold out up to `folds` fifths in turn, the last first, with runs that stay in them."""
+        masks = [held for k in range(FOLDS) if (held := _held(problem, warmup, 1, k)).any()]
+        trainings = [TrainingSet(problem, held) for held in masks[:folds]]
+        empty = cls(problem, tuple(Fold(own, np.empty(0, int)) for own in trainings), 1)
+        whole = problem.driven or problem.settings.horizon
+        steps = max(min(problem.horizon, empty.longest if whole else empty.longest // 2), 1)
+        return empty.inside(steps)
+
+    @cached_property
+    def longest(self) -> int:
+        """The longest run that every fold has room for among its held-out rows."""
+        series = self.problem.series
+        return int(min(_rows_ahead(series, fold.training.held).max() for fold in self.folds))
+
+    def inside(self, steps: int, runs: int | None = None) -> Self:
+        """Hold out the same rows, for about this many runs that stay among them."""
+        series, steps = self.problem.series, min(steps, self.longest)
+        held = sum(int(fold.training.held.sum()) for fold in self.folds)
+        runs = runs or min(_step_budget(self.problem) // steps + 2, 8 * held // steps)
+        room = (np.flatnonzero(_rows_ahead(series, f.training.held) >= steps) for f in self.folds)
+        starts = (spread(rows, runs // len(self.folds)) for rows in room)
+        folds = (Fold(fold.training, rows) for fold, rows in zip(self.folds, starts, strict=True))
+        return replace(self, folds=tuple(folds), steps=steps)
+
+    @cached_property
+    def rows(self) -> Indices:
+        """(runs, steps). Past the end of the series, the last row stands in."""
+        starts = np.concatenate([fold.starts for fold in self.folds])
+        return np.minimum(starts[:, None] + np.arange(self.steps), len(self.problem.series) - 1)
+
+    @cached_property
+    def counted(self) -> Mask:
+        """(runs, steps): which rows are held out, and of the record that their run began in."""
+        age, sizes = self.problem.series.age[self.rows], [len(f.starts) for f in self.folds]
+        parts = zip(self.folds, np.split(self.rows, np.cumsum(sizes)[:-1]), strict=True)
+        held = np.concatenate([fold.training.held[rows] for fold, rows in parts])
+        return held & (age - age[:, :1] == np.arange(self.steps))
+
+    @cached_property
+    def weights(self) -> Array:
+        return self.problem.weights[self.rows] * self.counted[..., None]
+
+    @property
+    def truth(self) -> Array:
+        return self.problem.series.y[self.rows]
+
+    def errors(self, models: Sequence[Dynamics]) -> Array:
+        """Run each fold's model; return (runs, steps, outputs) errors."""
+        runs = [
+            free_runs(model, self.problem.seen_by(model), fold.starts, self.steps)
+            for model, fold in zip(models, self.folds, strict=True)
+        ]
+        return np.concatenate(runs) - self.truth
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def scores(self, errors: Array) -> Array:
+        """Score consecutive groups of errors. Their mean is a log RMS error: 0.1 is about 10%.
+
+        Half of it is the mean of the logs, which for chaos measures how long a forecast lasts. Half
+        is the log of the pooled error, which one bad run spoils. Each output has its own log, so
+        each counts against its own noise.
+        """
+        squares = np.nan_to_num((errors * self.weights) ** 2, nan=1e250, posinf=1e250)
+        squares[self.weights == 0] = 0
+        if errors[:, 0].size and self.weights[:, 0].any() and squares[:, 0].mean() < ROUNDING**2:
+            return np.full(len(self._groups), EXACT)
+        if self.problem.driven or self.problem.settings.horizon:
+            means, emphasis = self._by_row(squares)[:, None], np.ones(1)
+        else:  # the first steps of a run count too
+            means = squares.cumsum(axis=1) / np.maximum((self.weights > 0).cumsum(axis=1), 1)
+            emphasis = np.arange(1, self.steps + 1) ** -0.5
+        means = means + ROUNDING**2 + constants.OUTPUT_RANGE**2 * means.mean(axis=2, keepdims=True)
+        pooled = means.mean(axis=0)
+        logs = (np.log(means) + np.log(pooled) + means / pooled - 1).mean(axis=2) / 4
+        scores = logs @ emphasis / emphasis.sum()
+        return np.array([own.mean() for own in np.array_split(scores, len(self._groups))])
+
+    def _by_row(self, squares: Array) -> Array:
+        """Average over each group of rows. A row counts once, however many runs pass it."""
+        shares = self._shares
+        sums = [(squares[cells] * shares[cells]).sum(axis=0) for cells in self._groups]
+        counts = np.array([shares[cells].sum(axis=0) for cells in self._groups])
+        pooled = np.sum(sums, axis=0) / np.maximum(counts.sum(axis=0), 1)
+        return np.where(counts > 0, sums / np.maximum(counts, 1e-9), pooled)
+
+    @cached_property
+    def _shares(self) -> Array:
+        visits = np.bincount(self.rows[self.counted], minlength=len(self.problem.series))
+        return (self.weights > 0) / np.maximum(visits[self.rows], 1)[..., None]
+
+    @cached_property
+    def _groups(self) -> list[tuple[Indices, ...]]:
+        """The (run, step) pairs of each group of consecutive held-out rows."""
+        rows = np.unique(self.rows[self.counted])
+        whole = self.problem.driven or self.problem.settings.horizon
+        count = max(min(GROUPS, len(rows) // 4 if whole else len(self.rows)), 1)
+        return [
+            np.nonzero(self.counted & np.isin(self.rows, own))
+            for own in np.array_split(rows, count)
+        ]
+
+
+def standard_error(differences: Array) -> float:
+    """That of the mean of the differences between two models' scores."""
+    return float(differences.std() / np.sqrt(max(len(differences) - 1, 1)))
+
+
+def _step_budget(problem: Problem) -> int:
+    steps = constants.VALIDATION_STEPS
+    steps = int(np.clip(len(problem.series), steps, 5 * steps)) if problem.driven else steps
+    return int(steps * problem.settings.work**0.5)
+
+
+def _held(problem: Problem, warmup: int, blocks: int, fold: int) -> Mask:
+    """Cut the rows after the warm-ups into `FOLDS` times `blocks`, and take every fifth one."""
+    usable = problem.series.age >= warmup
+    block = (np.cumsum(usable) - 1) * FOLDS * blocks // usable.sum()
+    return usable & (block % FOLDS == FOLDS - 1 - fold)
+
+
+def _rows_ahead(series: Series, mask: Mask) -> Indices:
+    """For each row of a mask, count the rows from it to the end of its record or of the mask."""
+    last = np.append((series.age[1:] == 0) | ~mask[1:], True)
+    return np.where(mask, ages(last[::-1])[::-1] + 1, 0)
