@@ -6,8 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from polytangle.models.dynamics import Delayed, Dynamics, Ensemble
+from polytangle.models.filtering import Filtered
 from polytangle.models.narx import Narx, Window
 from polytangle.networks.bounded import MedianEnsemble
+
+
+def joinable(model: Dynamics) -> bool:
+    """Members that run apart need an input to keep them together. A law is to stay one equation."""
+    return isinstance(model, Narx) or (model.n_inputs > 0 and not isinstance(model, Filtered))
 
 
 def median_of(models: Sequence[Dynamics]) -> Dynamics:

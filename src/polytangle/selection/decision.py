@@ -11,7 +11,7 @@ from polytangle import constants
 from polytangle.base import Array
 from polytangle.identification.protocol import Estimate, TrainingSet
 from polytangle.models.dynamics import Dynamics
-from polytangle.models.ensembles import median_of
+from polytangle.models.ensembles import joinable, median_of
 from polytangle.selection.probes import Consensus, Probes
 from polytangle.selection.trials import Trial
 from polytangle.selection.validation import Validation, standard_error
@@ -68,7 +68,7 @@ def decide(
     ]
     finalists = [Finalist((trial,), trial.models, trial.scores) for trial in sound]
     if not validation.problem.settings.fixes_polynomial:
-        members = [trial for trial in sound if trial in best]
+        members = [trial for trial in sound if trial in best and joinable(trial.models[0])]
         groups = [members[:count] for count in constants.ENSEMBLES if count <= len(members)]
         finalists += workers.map("ensembles", partial(_ensemble, validation), groups)
     winner = _lasting(finalists, probes)
