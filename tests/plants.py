@@ -1,6 +1,7 @@
 """Series with known equations, and quick models of them, for the tests of the interface."""
 
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -63,3 +64,9 @@ def every_model():
 
     networks = [("lags", name) for name in ("terms", "powers", *NETWORKS)]
     return networks + [(name, "auto") for name in DYNAMICS[1:]]
+
+
+@cache
+def saved_model(name):
+    """A model of tests/models/1, which tests share and so must not change."""
+    return pt.load(Path(__file__).parent / "models" / "1" / f"{name}.ptm")

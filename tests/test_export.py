@@ -1,4 +1,4 @@
-"""Exported code and equations, run without the library and compared with it."""
+"""Exported code, run without the library and compared with it."""
 
 import ctypes
 import json
@@ -7,35 +7,50 @@ import runpy
 import shutil
 import subprocess
 import sys
+from copy import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
-import sympy
 from numpy.testing import assert_allclose
-from plants import drive, every_model, logistic, quick, respond, tank, tank_model
+from plants import drive, quick, saved_model
 
 import polytangle as pt
-from polytangle.export import source
-from polytangle.export.files import exported
-from polytangle.program.trace import trace_function
+from polytangle.export import c_source
+from polytangle.export.files import WRITERS
+from polytangle.export.schedule import Schedule
+from polytangle.export.source import Interface
+from polytangle.export.symbolic import to_casadi
+from polytangle.program.trace import SCALAR_OPERATIONS, trace_function
 
 pytestmark = pytest.mark.filterwarnings("ignore::polytangle.PolytangleWarning")
 
+KINDS = ["lags", "powers", "mps", "graded", "ring", "mera", "state", "rnn", "tethered", "dead_time"]
+STRICT = ["-pedantic", "-Wall", "-Wextra", "-Wdouble-promotion", "-Werror"]
 
-def run_c(path, u, outputs):
-    if not shutil.which("gcc"):
-        pytest.skip("needs gcc")
-    strict = "-std=c99 -pedantic -Wall -Wextra -Werror -O1 -shared -fPIC".split()  # noqa: SIM905
-    subprocess.run(["gcc", *strict, path, "-o", path.with_suffix(".so"), "-lm"], check=True)
-    library = ctypes.CDLL(str(path.with_suffix(".so")))
+
+def need(program):
+    return shutil.which(program) or pytest.skip(f"needs {program}")
+
+
+def compiled(path):
+    library = path.with_suffix(".so")
+    options = ["-std=c99", *STRICT, "-shared", "-fPIC"]
+    subprocess.run([need("gcc"), *options, path, "-o", library, "-lm"], check=True)
     name, size = re.search(r"(\w+)_states = (\d+)", path.read_text()).groups()
-    state = np.array((ctypes.c_double * int(size)).in_dll(library, f"{name}_start"))
-    y = np.empty((len(u), outputs))
-    for row, out in zip(u, y, strict=True):
+    return ctypes.CDLL(str(library)), name, int(size)
+
+
+def run_c(path, u, outputs, real=ctypes.c_double):
+    library, name, size = compiled(path)
+    state = np.array((real * size).in_dll(library, f"{name}_start"))
+    y = np.empty((len(u), outputs), real)
+    for row, out in zip(u.astype(real), y, strict=True):
         library[f"{name}_step"](state.ctypes, row.copy().ctypes, out.ctypes)
     return y
 
 
+@np.errstate(all="ignore")
 def run_python(path, u, outputs):
     assert re.findall(r"^(?:import|from) \w+", path.read_text(), re.MULTILINE) == ["import numpy"]
     return runpy.run_path(str(path))["run"](u)
@@ -55,121 +70,273 @@ def run_onnx(path, u, outputs):
     return np.array(y)
 
 
+def run_octave(folder, runs):
+    """Run each function on its inputs, in one process since Octave is slow to start."""
+    script = []
+    for name, u in runs.items():
+        script.append(
+            f"state = {name}(); u = reshape({u.ravel().tolist()}, {list(u.shape[::-1])});"
+        )
+        script.append(f"for t = 1:{len(u)} [state, y] = {name}(state, u(:, t));")
+        script.append("printf('%.17g ', y); end; printf('\\n');")
+    (folder / "main.m").write_text("\n".join(script))
+    command = [need("octave-cli"), "--norc", "--no-history", "main.m"]
+    lines = subprocess.check_output(command, cwd=folder, text=True).splitlines()
+    return {name: np.array(line.split(), float) for name, line in zip(runs, lines, strict=True)}
+
+
 RUNNERS = {".c": run_c, ".py": run_python, ".onnx": run_onnx}
 
 
-def assert_exports_match(model, folder, u, stem="plant", history=None, u_history=None):
-    expected = np.reshape(model.forecast(len(u), history, u, u_history), (len(u), -1))
+def experiment(model, rows=40):
+    """Return inputs that grow until the clamps act, and the library's response."""
+    u = drive(rows, 5, len(model.summary_.inputs)) * np.linspace(0.5, 3, rows)[:, None]
+    return u, np.reshape(model.forecast(rows, u=u if u.size else None), (rows, -1))
+
+
+def assert_exports_match(model, folder, stem="plant"):
+    u, expected = experiment(model)
     for suffix, run in RUNNERS.items():
-        model.export(path := folder / (stem + suffix), history, u_history)
+        model.export(path := folder / (stem + suffix))
         assert_allclose(run(path, u, expected.shape[1]), expected, rtol=0, atol=1e-9)
 
 
-@pytest.mark.parametrize("kind", every_model(), ids="-".join)
+def written(path, program, **options):
+    names = ("y",) * program.n_outputs, ("u",) * program.n_inputs
+    interface = Interface(path.stem, *names, np.empty(0), 1.0, np.zeros(program.n_inputs))
+    path.write_bytes(WRITERS[path.suffix](Schedule.of(program), interface, **options))
+    return path
+
+
+def c_jacobians(path, state, u, outputs):
+    library, name, n = compiled(path)
+    blocks = [np.full((i, j), np.nan) for i in (n, outputs) for j in (n, len(u))]
+    library[f"{name}_jacobian"](state.ctypes, u.ctypes, *(x.ctypes for x in blocks))
+    return np.block([blocks[:2], blocks[2:]])
+
+
+def differences(function, x):
+    return np.array([function(x + h) - function(x - h) for h in 1e-6 * np.eye(len(x))]).T / 2e-6
+
+
+@pytest.mark.parametrize("kind", KINDS)
 def test_exports_match_the_library(kind, tmp_path):
-    u = drive(200, 5, 2) * np.linspace(0.5, 3, 200)[:, None]  # grows until the clamps act
-    past = tank(100, 3)
-    assert_exports_match(tank_model(*kind), tmp_path, u, "plant", past["level"], past[["a", "b"]])
+    assert_exports_match(saved_model(kind), tmp_path)
 
 
-@pytest.mark.parametrize("kind", [("lags", "terms"), ("lags", "mps")], ids="-".join)
-@pytest.mark.parametrize("column", [0, 1])
-def test_a_missing_input_gives_nan(kind, column, tmp_path):
-    u = drive(6, 5, 2)
-    u[2, column] = np.nan
+def test_matlab_matches_the_library(tmp_path):
+    runs = {f"plant_{kind}": experiment(saved_model(kind)) for kind in KINDS}
+    for kind in KINDS:
+        saved_model(kind).export(tmp_path / f"plant_{kind}.m")
+    runs["every"] = EVERY_U, EVERY(EVERY_U)
+    runs["guard"] = GUARD_U, GUARD_Y
+    written(tmp_path / "every.m", EVERY), written(tmp_path / "guard.m", GUARD)
+    for name, y in run_octave(tmp_path, {name: u for name, (u, _) in runs.items()}).items():
+        assert_allclose(y, runs[name][1].ravel(), rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["mera", "state", "tethered", "dead_time"])
+def test_casadi_and_the_jacobian_in_c_match_the_library(kind, tmp_path):
+    casadi = pytest.importorskip("casadi")
+    model = saved_model(kind)
+    step, start, u = model.to_casadi(), model.stepper().state, experiment(model)[0][0]
+
+    def library(x):
+        stepper = model.stepper()
+        stepper.state = x[: len(start)]
+        y = stepper(x[len(start) :])
+        return np.append(stepper.state, y)
+
+    point, x = np.append(start, u), casadi.SX.sym("x", len(start) + len(u))
+    results = casadi.vertcat(*step(*casadi.vertsplit(x, [0, len(start), len(point)])))
+    values, slopes = casadi.Function("f", [x], [results, casadi.jacobian(results, x)])(point)
+    assert_allclose(values.full()[:, 0], library(point), atol=1e-12)
+    assert_allclose(slopes.full(), differences(library, point), atol=1e-6)
+    model.export(path := tmp_path / "plant.c", jacobian=True)
+    assert_allclose(
+        c_jacobians(path, start, u, len(values.full()) - len(start)), slopes, atol=1e-12
+    )
+
+
+def _every_operation(x):
+    a, b = x[:, :1], x[:, 1:]
+    return np.concatenate([op(*(a * b, b)[: op.nin]) for op in SCALAR_OPERATIONS], axis=1)
+
+
+EVERY, EVERY_U = trace_function(_every_operation, 2), np.array([[0.5, 0.7], [1.5, 0.3]])
+GUARD = trace_function(lambda x: (x**4 - x**3).clip(-1, 1), 1)
+GUARD_U, GUARD_Y = np.array([[0.5], [1e200], [np.nan]]), np.array([[-0.0625], [-1], [np.nan]])
+
+
+def test_every_operation_is_spelt_and_differentiated(tmp_path):
+    expected, u = _every_operation(EVERY_U), EVERY_U[0]
     for suffix, run in RUNNERS.items():
-        tank_model(*kind).export(path := tmp_path / f"plant{suffix}")
-        assert np.isnan(run(path, u, 1)[:, 0]).tolist() == [False] * 2 + [True] * 4
+        path = written(tmp_path / f"every{suffix}", EVERY)
+        assert_allclose(run(path, EVERY_U, EVERY.n_outputs), expected)
+    path = written(tmp_path / "slopes.c", EVERY, jacobian=True)
+    slopes = differences(lambda x: _every_operation(x[None])[0], u)
+    assert_allclose(c_jacobians(path, np.empty(0), u, EVERY.n_outputs), slopes, atol=1e-8)
+    pytest.importorskip("casadi")
+    assert_allclose(to_casadi(Schedule.of(EVERY))([], u)[1].full()[:, 0], expected[0])
 
 
-@pytest.mark.parametrize("suffix", [".c", ".py"])
-@np.errstate(all="ignore")
+@pytest.mark.parametrize("suffix", RUNNERS)
 def test_a_clamp_stops_an_overflow_but_not_a_missing_input(suffix, tmp_path):
-    program = trace_function(lambda x: (x**4 - x**3).clip(-1, 1), 1)
-    path, u = tmp_path / f"guard{suffix}", np.array([[0.5], [1e200], [np.nan]])
-    path.write_bytes(exported(path, program, ("y",), ("u",), np.empty(0)))
-    assert_allclose(RUNNERS[suffix](path, u, 1), [*program(u[:2]), [np.nan]])
+    assert_allclose(GUARD(GUARD_U[:2]), GUARD_Y[:2])
+    assert_allclose(
+        RUNNERS[suffix](written(tmp_path / f"guard{suffix}", GUARD), GUARD_U, 1), GUARD_Y
+    )
+
+
+def test_a_missing_input_gives_nan_from_when_it_arrives(tmp_path):
+    model = saved_model("dead_time")
+    u, y = experiment(model)
+    u[2] += 1
+    arrived = np.maximum.accumulate(np.ravel(model.forecast(len(u), u=u)) != y[:, 0])
+    u[2] = np.nan
+    for suffix, run in RUNNERS.items():
+        model.export(path := tmp_path / f"plant{suffix}")
+        assert np.isnan(run(path, u, 1)[:, 0]).tolist() == arrived.tolist()
 
 
 def test_large_stages_become_loops(tmp_path, monkeypatch):
-    monkeypatch.setattr(source, "UNROLLED", 2)
-    for network in ("powers", "mps"):
-        assert_exports_match(tank_model("lags", network), tmp_path, drive(20, 0, 2), network)
+    monkeypatch.setattr(c_source, "UNROLLED", 2)
+    for kind in ("powers", "mps"):
+        assert_exports_match(saved_model(kind), tmp_path, kind)
     assert all(loop in (tmp_path / "powers.c").read_text() for loop in ("i++) v[", ", &v["))
 
 
-def test_exports_with_no_inputs_or_no_state(tmp_path):
-    autonomous = quick(lags=[1, 3]).fit(np.column_stack([logistic(200), logistic(200, 0.4)]))
-    assert_exports_match(autonomous, tmp_path, np.empty((8, 0)), "free")
+def test_a_model_with_no_state_is_exported(tmp_path):
     u = drive(100, 0, 1)
-    assert_exports_match(quick(lags=[], input_lags=0, order=3).fit(u**3, u), tmp_path, u, "static")
+    assert_exports_match(quick(lags=[], input_lags=0, order=1).fit(3 * u, u), tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["lags", "rnn"])
+def test_float32_is_close(kind, tmp_path):
+    u, expected = experiment(model := saved_model(kind))
+    model.export(path := tmp_path / "plant.c", dtype=np.float32, jacobian=True)
+    assert "double" not in path.read_text()
+    assert_allclose(run_c(path, u, 1, ctypes.c_float), expected, atol=2e-5)
+
+
+@pytest.mark.parametrize(("compiler", "standard"), [("gcc", "c99"), ("g++", "c++11")])
+def test_a_header_links_from_two_source_files(compiler, standard, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(c_source, "UNROLLED", 20)
+    model = saved_model("powers")
+    model.export("plant.h", jacobian=True)
+    model.export("plant.c")
+    (tmp_path / "first.c").write_text("""
+        #include "plant.h"
+        #include "plant.h"
+        void first(double *state, double *y) { double u[] = {0.1, 0.2}; plant_step(state, u, y); }
+    """)
+    (tmp_path / "main.c").write_text("""
+        #include <stdio.h>
+        #include "plant.h"
+        void first(double *state, double *y);
+        int main(void) {
+            double state[plant_states] = {plant_start[0]}, u[] = {0.3, 0.4}, y, before;
+            first(state, &before);
+            plant_step(state, u, &y);
+            printf("%.17g %.17g", before, y);
+        }
+    """)
+    sources = ["first.c", "main.c", "plant.c"]
+    subprocess.run([need(compiler), f"-std={standard}", *STRICT, *sources, "-lm"], check=True)
+    y = np.array(subprocess.check_output(["./a.out"]).split(), float)
+    assert_allclose(y, model.forecast(2, u=[[0.1, 0.2], [0.3, 0.4]]))
+
+
+def renamed(outputs, inputs):
+    model = copy(saved_model("lags"))
+    fitted = model.saved_.fitted
+    summary = replace(fitted.summary, outputs=outputs, inputs=inputs)
+    model.saved_ = replace(model.saved_, fitted=replace(fitted, summary=summary))
+    return model
 
 
 def test_any_name_is_safe(tmp_path):
-    names = ['*/ #error "', "a\n'''\\", "??/ {u} é% \\input"]
-    data = tank(60).set_axis(names, axis=1)
-    model = quick(order=1, lags=1, input_lags=0).fit(data[names[:1]], data[names[1:]])
-    assert_exports_match(model, tmp_path, drive(5, 0, 2), "2nd plänt")
-    assert runpy.run_path(str(tmp_path / "2nd plänt.py"))["INPUTS"] == tuple(names[1:])
-    assert len(model.equations().splitlines()) == 1
-    assert r"\{u\} é\% \textbackslash{}" in model.equations("latex")
+    fmpy = pytest.importorskip("fmpy")
+    from fmpy.validation import validate_fmu
+
+    names = '*/ #error "<&', "a\n'''\\\0%}", "??/ {{u}} é% \\input"
+    model = renamed(names[:1], names[1:])
+    assert_exports_match(model, tmp_path, "2nd plänt")
+    assert runpy.run_path(str(tmp_path / "2nd plänt.py"))["INPUTS"] == names[1:]
+    assert r"\{\{u\}\} é\% \textbackslash{}" in model.equations("latex")
+    model.export(path := str(tmp_path / "2nd plänt.fmu"))
+    assert validate_fmu(path) == []
+    found = [variable.name for variable in fmpy.read_model_description(path).modelVariables]
+    assert found == [r"a\n'''\\x00%}", names[2], names[0]]
+    u, expected = experiment(model, 3)
+    model.export(tmp_path / "plant.m")
+    assert_allclose(run_octave(tmp_path, {"plant": u})["plant"], expected[:, 0])
 
 
-def test_export_errors_name_the_remedy(tmp_path, monkeypatch):
-    with pytest.raises(pt.InputError, match=r"\.c, \.py, \.onnx"):
-        tank_model().export(tmp_path / "plant.m")
+@pytest.mark.parametrize("kind", ["lags", "tethered", "dead_time"])
+def test_an_fmu_is_valid_and_matches_the_library(kind, tmp_path):
+    fmpy = pytest.importorskip("fmpy")
+    from fmpy.validation import validate_fmu
+
+    need("cc")
+    u, expected = experiment(model := saved_model(kind))
+    model.export(path := str(tmp_path / "plant.fmu"))
+    assert validate_fmu(path) == []
+    dt, names = model.saved_.span, model.summary_
+    signals = np.rec.fromarrays([dt * np.arange(len(u)), *u.T], names=["time", *names.inputs])
+    result = fmpy.simulate_fmu(path, stop_time=dt * len(u), output_interval=dt, input=signals)
+    assert_allclose(np.transpose([result[y][1:] for y in names.outputs]), expected, atol=1e-9)
+
+
+def test_an_fmu_takes_any_step_and_rolls_back(tmp_path):
+    fmpy = pytest.importorskip("fmpy")
+    need("cc")
+    (model := saved_model("lags")).export(path := str(tmp_path / "plant.fmu"))
+    folder = fmpy.extract(path, tmp_path / "plant")
+    fmu = fmpy.instantiate_fmu(folder, fmpy.read_model_description(path))
+    fmu.setupExperiment(startTime=7)
+    expected = model.forecast(4, u=[[0.1, 0.2], *[[0.3, 0.4]] * 3]).to_numpy()
+    fmu.setReal([0, 1], [0.1, 0.2])
+    assert_allclose(fmu.getReal([2]), expected[0])  # before any step
+    fmu.doStep(7, 0.25)
+    saved = fmu.getFMUstate()
+    for _ in range(2):
+        fmu.setReal([0, 1], [0.3, 0.4])
+        assert_allclose(fmu.getReal([2]), expected[0])  # held until the next sample
+        fmu.doStep(7.25, 3.75)
+        assert_allclose(fmu.getReal([2]), expected[3])
+        fmu.setFMUstate(saved)
+    fmu.freeFMUstate(saved)
+    fmu.freeInstance()
+
+
+@pytest.mark.parametrize("suffix", [".h", ".m", ".fmu"])
+def test_an_export_replaces_only_an_export(suffix, tmp_path):
+    need("cc")
+    for _ in range(2):
+        saved_model("linear").export(path := tmp_path / f"plant{suffix}")
+    path.write_bytes(other := path.read_bytes().replace(b"polytangle", b"other tool"))
+    with pytest.raises(pt.InputError, match="would be lost"):
+        saved_model("linear").export(path)
+    assert path.read_bytes() == other
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("plant.f90", {}, r"\.c, \.py, \.onnx, \.h, \.m, \.fmu"),
+        ("my plant.m", {}, r"Name it my_plant\.m"),
+        ("plant.c", {"dtype": "int8"}, "float64, float32"),
+        ("plant.py", {"jacobian": True}, "jacobian is an option of C"),
+        ("plant.onnx", {}, r'pip install "polytangle\[onnx\]"'),
+        ("plant.fmu", {}, "needs a C compiler"),
+    ],
+)
+def test_export_errors_name_the_remedy(name, options, message, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(pt.InputError, match=r'pip install "polytangle\[onnx\]"'):
-        tank_model().export(tmp_path / "plant.onnx")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CC", raising=False)
+    with pytest.raises(pt.InputError, match=message):
+        saved_model("lags").export(tmp_path / name, **options)
     assert not list(tmp_path.iterdir())
-
-
-def run_text(text, columns, times):
-    """Execute printed equations as Python, on columns that are dictionaries by time."""
-    space = {"Min": min, "Max": max, "sqrt": np.sqrt} | columns
-    code = compile(text, "equations", "exec")
-    for t in times:
-        exec(code, space | {"t": t})
-    return columns
-
-
-@pytest.mark.parametrize("kind", [k for k in every_model() if k[0] != "flow"], ids="-".join)
-def test_printed_steps_are_the_model(kind):
-    model, past, u = tank_model(*kind), tank(300), 2 * drive(20, 5, 2)
-    columns = {name: {-1: past[name].iloc[-1]} for name in past}
-    for name, values in zip("ab", u.T, strict=True):
-        columns[name] |= enumerate(values)
-    columns |= {f"state{k}": {0: x} for k, x in enumerate(model.stepper().state, 1)}
-    level = run_text(model.equations(expand=False, max_terms=2000), columns, range(20))["level"]
-    assert_allclose([level[t] for t in range(20)], model.forecast(20, u=u), atol=1e-9)
-
-
-def test_a_polynomial_is_expanded_in_the_units_of_the_data():
-    u = 100 * np.append(0, drive(319))
-    y = respond(u, lambda y, u, t: 0.9 * y[t - 1] + 1e-5 * u[t - 1] ** 3)
-    model = quick(lags=1, input_lags=[1], order=3, network="terms").fit(y[:300], u[:300])
-    found = run_text(model.equations(), {"y": {299: y[299]}, "u": u}, range(300, 320))["y"]
-    assert_allclose(list(found.values())[1:], model.forecast(20, u=u[300:]), atol=1e-9)
-    short = model.equations(digits=6)
-    assert short.startswith("y[t] = 1.0e-5*u[t-1]**3 + 0.9*y[t-1]\n")
-    assert "Shortened to 6 digits" in short
-    assert r"\text{y}_{t} &= 1.0 \cdot 10^{-5} \text{u}_{t-1}^{3}" in model.equations(
-        "latex", digits=6
-    )
-    [equation] = model.equations("sympy")
-    assert float(equation.rhs.coeff(sympy.Symbol("u[t-1]"), 3)) == pytest.approx(1e-5)
-
-
-def test_an_expansion_that_rounding_would_ruin_is_shown_as_steps():
-    x = 1e6 + logistic(200)
-    model = quick(lags=1, order=2, network="terms").fit(x)
-    found = run_text(model.equations(), {"y": {199: x[-1]}}, [200])["y"][200]
-    assert found == pytest.approx(model.forecast(1)[0], abs=1e-7)
-
-
-def test_an_enormous_model_gives_its_structure():
-    model = quick(lags=30, order=8, network="powers", horizon=1).fit(drive(400))
-    text = model.equations(max_terms=20)
-    assert all(part in text for part in ("Too large", "48,903,492 terms", "network powers"))
-    with pytest.raises(pt.InputError, match="Too large"):
-        model.equations("sympy", max_terms=20)

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from importlib import import_module
 from math import inf, log10
 from numbers import Real
+from types import ModuleType
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -57,6 +59,14 @@ def real_array(name: str, value: ArrayLike) -> Array:
     except (TypeError, ValueError):
         pass
     raise InputError(f"{name} is no array of real numbers: {value!r:.60}. Give such an array.")
+
+
+def extra(name: str, what: str) -> ModuleType:
+    """Import the optional library that the extra of the same name installs."""
+    try:
+        return import_module(name)
+    except ImportError:
+        raise InputError(f'{what} needs an extra: pip install "polytangle[{name}]"') from None
 
 
 def require_memory(numbers: int, what: str, remedy: str) -> None:

@@ -186,13 +186,15 @@ def show(
 @grouped
 def export(
     model: Model,
-    to: Annotated[Path, Argument(help="The file to write: .c, .py or .onnx.")],
+    to: Annotated[Path, Argument(help="The file to write: .c, .h, .m, .py, .onnx or .fmu.")],
     history: History = None,
+    dtype: Annotated[str, Option(help="For C: float64 or float32.")] = "float64",
+    jacobian: Annotated[bool, Option("--jacobian", help="For C: add the derivatives.")] = False,
     *,
     roles: Roles,
     layout: Layout,
 ) -> None:
-    """Write a model as C, NumPy or ONNX, to run without polytangle."""
+    """Write a model as C, MATLAB, NumPy, ONNX or an FMU, to run without polytangle."""
     from polytangle.cli import using
 
-    using.export(model, to, history or [], roles, layout)
+    using.export(model, to, history or [], roles, layout, dtype, jacobian)

@@ -108,12 +108,20 @@ def update(path: Path, files: list[Path], to: Path, roles: Roles, layout: Layout
     say(f"Saved {to}")
 
 
-def export(path: Path, to: Path, history: list[Path], roles: Roles, layout: Layout) -> None:
+def export(
+    path: Path,
+    to: Path,
+    history: list[Path],
+    roles: Roles,
+    layout: Layout,
+    dtype: str,
+    jacobian: bool,
+) -> None:
     check_target(to, Kind.EXPORT, path, *history)
     model = load(path)
     past = Data.read(history, roles, layout, model.summary_).whole() if history else ()
     with working():
-        model.export(to, *past)
+        model.export(to, *past, dtype=dtype, jacobian=jacobian)
     say(f"Saved {to}")
 
 

@@ -2,19 +2,21 @@
 
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from polytangle.analysis import control, running, update
 from polytangle.base import Array, InputError
 from polytangle.data import records
+from polytangle.data.frames import Data
 from polytangle.data.records import read_records
 from polytangle.data.series import Series
 from polytangle.entropy.marginals import Marginals
 from polytangle.estimators.estimator import Estimator, losses, warn
 from polytangle.estimators.neural import NeuralForecaster
-from polytangle.export.files import exported
+from polytangle.export.schedule import Schedule
+from polytangle.export.symbolic import to_casadi
 from polytangle.io.atomic import write_atomically
 from polytangle.io.storage import read_model
 from polytangle.models.fitted import Fitted, Names
@@ -23,6 +25,9 @@ from polytangle.models.settings import Settings
 from polytangle.networks.network import Network
 from polytangle.solvers.blas import one_blas_thread
 from polytangle.solvers.workers import Progress
+
+if TYPE_CHECKING:
+    import casadi
 
 
 @dataclass(eq=False)
@@ -119,11 +124,44 @@ class Forecaster(Settings, Estimator):
 
         return equations(self._saved, format, digits, expand, max_terms)
 
-    def export(self, path: str | PathLike[str], history: Any = None, u_history: Any = None) -> None:
-        """Write the step, and the state after `history`, to a .c, .py or .onnx file."""
-        start, summary = self.stepper(history, u_history), self.summary_
-        content = exported(path, start.program, summary.outputs, summary.inputs, start.state)
-        write_atomically(path, content)
+    def export(
+        self,
+        path: str | PathLike[str],
+        history: Data = None,
+        u_history: Data = None,
+        *,
+        dtype: str = "float64",
+        jacobian: bool = False,
+    ) -> None:
+        """Write the step and a starting state to a file that runs without polytangle.
+
+        Args:
+            path: Its extension chooses the kind: .c, .h, .m, .py, .onnx or .fmu.
+            history: The outputs that the starting state follows. By default, the training data.
+            u_history: The inputs of `history`.
+            dtype: For C, "float64" or "float32".
+            jacobian: For C, whether to add a function that does what `jacobians` does.
+
+        Example:
+            >>> model = pt.Forecaster("lags", order=1, lags=1).fit(0.9 ** np.arange(50))
+            >>> model.export("decay.h", dtype="float32", jacobian=True)
+        """
+        from polytangle.export.files import exported  # Jinja is slow to import
+
+        start = self.stepper(history, u_history).state
+        write_atomically(path, exported(path, self._saved, start, dtype, jacobian))
+
+    def to_casadi(self) -> "casadi.Function":
+        """Return the step as a function that CasADi can differentiate and optimise through.
+
+        Returns:
+            A function from `(state, u)` to `(next_state, y)`. The state is that of `stepper`.
+
+        Example:
+            >>> pt.Forecaster("lags", order=1, lags=1).fit(0.9 ** np.arange(50)).to_casadi()
+            Function(step:(state,u[0])->(next_state,y) SXFunction)
+        """
+        return to_casadi(Schedule.of(self._saved.fitted.program))
 
     def plain_polynomial(self) -> tuple[Network, Marginals, tuple[str, ...]]:
         """Return the map from standardised lags to the next outputs, for `entanglement`."""

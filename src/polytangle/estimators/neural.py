@@ -95,6 +95,7 @@ class NeuralForecaster(NeuralSettings, Estimator):
     update, stepper, linearize, equations, export = map(
         _refusal, ["update", "stepper", "linearize", "equations", "export"]
     )
+    to_casadi = _refusal("to_casadi")
 
 
 def _starts(validation: Validation, warmup: int) -> tuple[Indices, Indices]:

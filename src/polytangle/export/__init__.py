@@ -1,1 +1,1 @@
-"""A program written out as C, NumPy, ONNX or equations."""
+"""A program written out as C, MATLAB, NumPy, ONNX, an FMU, a CasADi function or equations."""

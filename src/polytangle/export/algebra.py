@@ -2,41 +2,45 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from math import comb
+from math import comb, prod
 
 import numpy as np
 import sympy
 from sympy import Expr
 
 from polytangle.export.schedule import Schedule
-from polytangle.program import interpreter as op
 
 UNREACHED = 1e40  # a clamp this far out only guards against overflow
-ARITHMETIC = {op.MULTIPLY: operator.mul, op.ADD: operator.add, op.SUBTRACT: operator.sub}
-ARITHMETIC |= {op.DIVIDE: operator.truediv, op.COPY: lambda a, b: a}
-CLAMPS = {op.MINIMUM: sympy.Min, op.MAXIMUM: sympy.Max}
+ARITHMETIC: dict[np.ufunc, Callable[[Expr, Expr], Expr]] = {
+    np.multiply: operator.mul,
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.divide: operator.truediv,
+    np.positive: lambda a, b: a,
+}
+CLAMPS: dict[np.ufunc, Callable[..., Expr]] = {np.fmin: sympy.Min, np.fmax: sympy.Max}
 
 
 def extent(s: Schedule) -> tuple[float, float]:
     """The degree and the most terms while no clamp acts: infinite if the step is no polynomial."""
     read = np.concatenate([x.ravel() for stage in s.stages for x in (stage.a, stage.b)])
-    n = int(np.isin(len(s.constants) + np.arange(s.n_state + s.n_inputs), read).sum())
+    n = int(np.isin(s.given, read).sum())
     degrees = np.where(np.arange(s.size) < len(s.constants), 0.0, 1.0)
-    for code, out, *operands in s.stages:
+    for op, out, *operands in s.stages:
         a, b = (degrees[x] for x in operands)
-        if code == op.MATMUL:
+        if op is np.matmul:
             degrees[out] = (a[:, :, None] + b).max(axis=1)
-        elif code in (op.DIVIDE, op.SQRT, *CLAMPS):
+        elif op is np.divide or op not in ARITHMETIC:
             degrees[out] = np.where(b > 0, np.inf, a)
         else:
-            degrees[out] = a + b if code == op.MULTIPLY else np.maximum(a, b)
+            degrees[out] = a + b if op is np.multiply else np.maximum(a, b)
     degree = degrees[s.results].max()
     return degree, comb(n + int(degree), n) if degree < np.inf else np.inf
 
 
 def multiplications(s: Schedule) -> int:
-    counts = {op.MULTIPLY: lambda a, b: a.size, op.MATMUL: lambda a, b: a.size * b.shape[1]}
-    return sum(counts[code](a, b) for code, _, a, b in s.stages if code in counts)
+    products = [stage for stage in s.stages if stage.op in (np.multiply, np.matmul)]
+    return sum(a.size * prod(b.shape[1:]) for _, _, a, b in products)
 
 
 def expanded(s: Schedule, given: Sequence[Expr]) -> tuple[list[Expr], bool]:
@@ -44,13 +48,13 @@ def expanded(s: Schedule, given: Sequence[Expr]) -> tuple[list[Expr], bool]:
     ring, variables = sympy.sring(list(given), domain=sympy.RR)
     limits = [UNREACHED]
 
-    def apply(code: int, a: Expr, b: Expr) -> Expr:
+    def apply(op: np.ufunc, a: Expr, b: Expr) -> Expr:
         if isinstance(a, float) and isinstance(b, float):
-            return float(_named(code, a, b, lambda value: value))
-        if code in CLAMPS:
+            return float(_named(op, a, b, lambda value: value))
+        if op in CLAMPS:
             limits.append(abs(b))
             return a
-        return ARITHMETIC[code](a, b)
+        return ARITHMETIC[op](a, b)
 
     results = _evaluate(s, variables, apply)
     return [ring(result).as_expr() for result in results], min(limits) < UNREACHED
@@ -65,32 +69,32 @@ def named_steps(s: Schedule, given: Sequence[Expr]) -> tuple[list[Expr], dict[Ex
             value if value.is_Atom else names.setdefault(value, sympy.Symbol(f"a{len(names) + 1}"))
         )
 
-    results = _evaluate(s, given, lambda code, a, b: _named(code, a, b, name))
+    results = _evaluate(s, given, lambda op, a, b: _named(op, a, b, name))
     return results, {symbol: value for value, symbol in names.items()}
 
 
-def _named(code: int, a: Expr, b: Expr, name: Callable[[Expr], Expr]) -> Expr:
+def _named(op: np.ufunc, a: Expr, b: Expr, name: Callable[[Expr], Expr]) -> Expr:
     """Apply an operation, naming whatever would otherwise be repeated or nested."""
     a, b = sympy.sympify(a), sympy.sympify(b)
-    if code == op.SQRT:
-        return name(sympy.sqrt(a))
-    if code in CLAMPS and b.is_Number:
-        bounded = a if abs(b) >= UNREACHED else CLAMPS[code](a, b, evaluate=False)
-        return bounded if code == op.MAXIMUM or bounded is a else name(bounded)
-    if code in CLAMPS:
-        return name(CLAMPS[code](name(a), name(b), evaluate=False))
-    if code in (op.MULTIPLY, op.DIVIDE) and not (a.is_Number or b.is_Number):
+    if op not in ARITHMETIC and op not in CLAMPS:
+        return name(getattr(sympy, op.__name__)(a))
+    if op in CLAMPS and b.is_Number:
+        bounded = a if abs(b) >= UNREACHED else CLAMPS[op](a, b, evaluate=False)
+        return bounded if op is np.fmax or bounded is a else name(bounded)
+    if op in CLAMPS:
+        return name(CLAMPS[op](name(a), name(b), evaluate=False))
+    if op in (np.multiply, np.divide) and not (a.is_Number or b.is_Number):
         a, b = (name(x) if x.is_Add else x for x in (a, b))
-    return ARITHMETIC[code](a, b)
+    return ARITHMETIC[op](a, b)
 
 
 def _evaluate(s: Schedule, given: Sequence[Expr], apply: Callable[..., Expr]) -> list[Expr]:
     values, each = np.empty(s.size, object), np.frompyfunc(apply, 3, 1)
     for address, value in enumerate([*s.constants.tolist(), *given]):
         values[address] = value
-    for code, out, a, b in s.stages:
-        if code == op.MATMUL:
-            values[out] = each(op.MULTIPLY, values[a][:, :, None], values[b]).sum(axis=1)
+    for op, out, a, b in s.stages:
+        if op is np.matmul:
+            values[out] = each(np.multiply, values[a][:, :, None], values[b]).sum(axis=1)
         else:
-            values[out] = each(code, values[a], values[b])
+            values[out] = each(op, values[a], values[b])
     return list(values[s.results])

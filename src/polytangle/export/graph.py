@@ -4,22 +4,19 @@ import json
 
 import numpy as np
 
-from polytangle.base import Indices, InputError
+from polytangle.base import Indices, extra
+from polytangle.export.operations import OPERATIONS, SELECTIONS
 from polytangle.export.schedule import Schedule
 from polytangle.export.source import Interface
-from polytangle.program import interpreter as op
-
-BINARY = {op.MULTIPLY: "Mul", op.ADD: "Add", op.SUBTRACT: "Sub", op.DIVIDE: "Div"}
-BINARY |= {op.MINIMUM: "Min", op.MAXIMUM: "Max", op.MATMUL: "MatMul"}
-UNARY = {op.COPY: "Identity", op.SQRT: "Sqrt"}
+from polytangle.export.transforms import passing_nan
 
 
-def to_onnx(s: Schedule, interface: Interface) -> bytes:
+def to_onnx(step: Schedule, interface: Interface) -> bytes:
     """Map float64 vectors (state, u) to (next_state, y). An empty one is left out."""
-    try:
-        from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
-    except ImportError:
-        raise InputError('ONNX export needs an extra: pip install "polytangle[onnx]"') from None
+    extra("onnx", "ONNX export")
+    from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+
+    s = passing_nan(step)
     nodes: list[NodeProto] = []
     tables: list[TensorProto] = []
     sizes = {"constants": len(s.constants), "state": s.n_state, "u": s.n_inputs}
@@ -46,9 +43,12 @@ def to_onnx(s: Schedule, interface: Interface) -> bytes:
 
     table(s.constants, "constants")
     flat = table(np.array([-1], np.int64))
-    for code, out, a, b in s.stages:
-        operands = map(gather, (a, b) if code in BINARY else (a,))
-        node("Reshape", node((BINARY | UNARY)[code], *operands), flat, name=f"v{out.min()}")
+    for stage in s.stages:
+        operands = [gather(x) for x in stage.operands]
+        value = node("MatMul" if stage.op is np.matmul else OPERATIONS[stage.op].onnx, *operands)
+        if stage.op in SELECTIONS:
+            value = node("Where", value, *operands)
+        node("Reshape", value, flat, name=f"v{stage.out.min()}")
     for name, addresses in zip(("next_state", "y"), np.split(s.results, [s.n_state]), strict=True):
         if len(addresses):
             gather(addresses, name)
@@ -57,6 +57,6 @@ def to_onnx(s: Schedule, interface: Interface) -> bytes:
     model = helper.make_model_gen_version(
         graph, producer_name="polytangle", opset_imports=[helper.make_opsetid("", 13)]
     )
-    facts = interface._asdict() | {"start": interface.start.tolist()}
-    helper.set_model_props(model, {key: json.dumps(value) for key, value in facts.items()})
+    facts = {key: json.dumps(x, default=list) for key, x in interface._asdict().items()}
+    helper.set_model_props(model, facts)
     return model.SerializeToString()

@@ -1,23 +1,31 @@
 """A program as a short list of array operations, for writers of other languages."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from polytangle.base import Array, Indices
-from polytangle.program.interpreter import MATMUL, MULTIPLY, PRODUCT, forward
+from polytangle.program.interpreter import COPY, MATMUL, MAXIMUM, MINIMUM, PRODUCT
 from polytangle.program.program import Program
+from polytangle.program.trace import SCALAR_OPERATIONS
+
+UFUNCS = {code: ufunc for ufunc, code in SCALAR_OPERATIONS.items()}
+UFUNCS |= {COPY: np.positive, MINIMUM: np.fmin, MAXIMUM: np.fmax}
 
 
 class Stage(NamedTuple):
-    """out = a op b, on arrays of addresses: matrices for MATMUL, and otherwise vectors."""
+    """out = op(a, b), on arrays of addresses: matrices for `matmul`, and otherwise vectors."""
 
-    op: int
+    op: np.ufunc
     out: Indices  # always consecutive
     a: Indices
-    b: Indices
+    b: Indices  # repeats a if `op` takes one argument
+
+    @property
+    def operands(self) -> tuple[Indices, ...]:
+        return (self.a, self.b)[: self.op.nin]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,37 +37,53 @@ class Schedule:
 
     constants: Array
     stages: tuple[Stage, ...]
-    results: Indices  # the next state, then the outputs
+    results: Indices  # of a step: the next state, then the outputs
     n_state: int
     n_inputs: int
     size: int
 
     @classmethod
     def of(cls, program: Program) -> Self:
-        memory, given = program.memory.copy(), program.n_state + program.n_inputs
-        forward(program.code, memory)
-        varies, needed = np.zeros((2, len(memory)), bool)
-        varies[program.n_weights :][:given] = needed[program.n_weights :][:given] = True
-        needed[program.results] = True
         stages = list(_stages(program.code.astype(int)))
-        for _, out, a, b in stages:
-            varies[out] = varies[a].any() or varies[b].any()
+        given = program.n_weights + np.arange(program.n_state + program.n_inputs)
+        return cls.pruned(program.memory.copy(), stages, given, program.n_state, program.results)
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def pruned(
+        cls, memory: Array, stages: Sequence[Stage], given: Indices, n_state: int, results: Indices
+    ) -> Self:
+        """Fold the constants into `memory`, drop what is not needed, and number the rest anew."""
+        varies, needed = np.zeros((2, len(memory)), bool)
+        varies[given] = needed[given] = needed[results] = True
+        for stage in stages:
+            varies[stage.out] = varies[stage.a].any() or varies[stage.b].any()
+            memory[stage.out] = stage.op(*(memory[x] for x in stage.operands))
         for _, out, a, b in reversed(stages):
             if (needed[out] & varies[out]).any():
                 needed[out] = needed[a] = needed[b] = True
         constant, variable = needed & ~varies, needed & varies
         moved = np.where(constant, constant.cumsum(), constant.sum() + variable.cumsum()) - 1
         kept = (Stage(op, *(moved[x] for x in xs)) for op, *xs in stages if variable[xs[0]].any())
-        sizes = program.n_state, program.n_inputs, int(needed.sum())
-        return cls(memory[constant], tuple(kept), moved[program.results], *sizes)
+        sizes = n_state, len(given) - n_state, int(needed.sum())
+        return cls(memory[constant], tuple(kept), moved[results], *sizes)
 
     @property
     def n_outputs(self) -> int:
         return len(self.results) - self.n_state
 
+    @property
+    def given(self) -> Indices:
+        """The addresses of the state and the input."""
+        return len(self.constants) + np.arange(self.n_state + self.n_inputs)
+
 
 def consecutive(addresses: Indices) -> bool:
     return bool(addresses.size and (np.diff(addresses.ravel()) == 1).all())
+
+
+def block(start: int, *shape: int) -> Indices:
+    return start + np.arange(np.prod(shape, dtype=int)).reshape(shape)
 
 
 def _stages(code: Indices) -> Iterator[Stage]:
@@ -67,16 +91,12 @@ def _stages(code: Indices) -> Iterator[Stage]:
     first = 0
     for row, (op, out, a, b, m, k, n) in enumerate(code.tolist()):
         if op == MATMUL:
-            yield Stage(op, _block(out, m, n), _block(a, m, k), _block(b, k, n))
+            yield Stage(np.matmul, block(out, m, n), block(a, m, k), block(b, k, n))
         elif op == PRODUCT:
-            yield Stage(MULTIPLY, _block(out, m), _block(a, m), _block(b, m))
+            yield Stage(np.multiply, block(out, m), block(a, m), block(b, m))
         else:
             after = code[row + 1] if row + 1 < len(code) else np.full(4, -1)
             if (after[0], after[1]) == (op, out + 1) and after[2:4].max() < code[first, 1]:
                 continue
-            yield Stage(op, *code[first : row + 1, 1:4].T)
+            yield Stage(UFUNCS[op], *code[first : row + 1, 1:4].T)
         first = row + 1
-
-
-def _block(start: int, *shape: int) -> Indices:
-    return start + np.arange(np.prod(shape)).reshape(shape)

@@ -29,7 +29,11 @@ class Kind(StrEnum):
 
 SIGNATURES = {
     Kind.MODEL: rb'.{8}\{[^\0]*"polytangle":',
-    Kind.EXPORT: rb'(/\* |""")A model written by polytangle|\x08.\x12\x0apolytangle',
+    Kind.EXPORT: (
+        rb'(/\* |"""|% )A model written by polytangle'
+        rb"|\x08.\x12\x0apolytangle"  # ONNX
+        rb'|PK\x03\x04.{26}modelDescription\.xml<[^<]*<[^<]* generationTool="polytangle"'
+    ),
     Kind.REPORT: rb"(?i:<!doctype html>).*<footer>Made with polytangle",
     Kind.PICTURE: rb"\x89PNG",
 }
