@@ -139,9 +139,9 @@ def test_intervals_cover_an_autoregression():
     deviation = np.sqrt(np.cumsum(0.64 ** np.arange(30)))
     assert_allclose((upper - lower) / 2, 1.645 * deviation, rtol=0.09)  # 87% to 93%
     inner, _ = model.interval(30, level=0.5)
-    assert (inner > lower).all() and (np.diff(upper - lower) > -1e-12).all()
-    with pytest.raises(pt.InputError, match="calibrated for"):
-        model.interval(5000)
+    assert (inner > lower).all()
+    lower, upper = model.interval(5000)
+    assert_allclose((upper - lower)[1000:].mean() / 2, 1.645 * deviation[-1], rtol=0.09)
     with pytest.raises(pt.InputError, match="held-out runs"):
         quick(order=1).fit(y[:25]).interval(1, level=0.99)
 

@@ -84,8 +84,11 @@ def test_a_gap_splits_the_record(y):
     with pytest.warns(pt.PolytangleWarning, match=r"split the data: 1\..* 93 windows"):
         model = quick(lags=3, order=2, network="terms").fit(y)
     assert_allclose(model.forecast(3), logistic(103)[100:], atol=1e-6)
-    with pytest.raises(pt.InputError, match=r"starts from 3 .* ends with [12]\."):
-        model.forecast(3, y.iloc[:51] if isinstance(y, pd.Series) else y[:51])
+    if isinstance(y, pd.Series):
+        with pytest.raises(pt.InputError, match=r"starts from 3 .* ends with 2\."):
+            model.forecast(3, y.iloc[:51])
+    else:
+        assert_allclose(model.forecast(3, y[:51]), logistic(54)[51:], atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -58,3 +58,17 @@ ATTRACTOR_WORTH = 0.5  # the score that is given up for a model which stays on i
 REFIT_SLACK = 0.2  # the score by which a fit to all rows may be worse than its fold's fit
 DETERMINED = 0.3  # fits to all and to inner rows must differ by less than this share of a clamp
 INNER = 0.6  # the share of rows, nearest the centre, that the second of those fits sees
+
+# Noise and intervals
+
+NOISE_WORK = 1.5e5  # counted microseconds for 1,000 cells; it grows as their square root
+OUTLIERS = 1e-3  # the least prior probability of a bad cell; a Gaussian one is then bad at 4.6 sd
+TAILS = (0.0, 0.1, 0.25)  # 1 / degrees of freedom; heavy tails let a series' real shocks through
+EVIDENCE = 5.0  # the log likelihood that an offset, or noise that grows with the level, must gain
+FILTER_MEMORY = 100  # rows of history that are filtered, besides those that set the state
+FILTER_GAIN = 0.9  # runs start from the filter if it cuts their first mean square to this share
+WEIGHT_DRAWS = 4  # of the weights' errors; each is used with both signs
+BOOTSTRAP_RUN = 10  # steps whose errors are resampled together, since they are correlated
+CALIBRATION_RUNS = 600  # give a width to about 3%; an ensemble's members share them
+SPREAD_STARTS, SPREAD_PATHS = 24, 32  # the held-out runs whose spread is found, and paths for each
+PRIOR_RUNS = 3  # the independent held-out runs that the noise model's own widths are worth

@@ -144,7 +144,7 @@ def runs(fitted: Fitted, series: Series, rows: Indices, step: Indices) -> Array:
     """Make all the runs that `tiled` laid out, in one batch."""
     starts, longest = rows[step == 1], int(step.max())
     u = np.pad(series.u, ((0, longest), (0, 0)))  # short runs go on into rows that are discarded
-    y = fitted.runs(fitted.model.start(series, starts), u, starts, longest)
+    y = fitted.runs(fitted.states(series, starts), u, starts, longest)
     return y[np.cumsum(step == 1) - 1, step - 1]
 
 

@@ -30,7 +30,7 @@ def lyapunov_exponents(
     drive = read_inputs(saved.inputs, u, steps, "u", "to drive the run")
     if np.isnan(drive).any():
         raise InputError("u has missing values. A run needs every input.")
-    past = running.origin(saved, history, u_history).series
+    past = saved.fitted.start(running.origin(saved, history, u_history).series).past
     return (
         exponents_along(saved.fitted.model, past, drive, whole_number("count", count, 1))
         / saved.span

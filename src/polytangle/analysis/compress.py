@@ -65,7 +65,9 @@ def compress(
     fitted = replace(
         fitted, model=replace(scaled, dynamics=dynamics), summary=summary, calibration=calibration
     )
-    ending = records.ending(saved.ending, dynamics.warmup) if len(saved.ending) else saved.ending
+    if fitted.uncertainty:  # the errors were those of other weights
+        fitted = replace(fitted, uncertainty=replace(fitted.uncertainty, weight_errors=()))
+    ending = fitted.ending(saved.ending)
     result.saved_ = replace(saved, fitted=fitted, ending=ending)
     return result
 

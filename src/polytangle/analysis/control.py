@@ -27,7 +27,9 @@ class Stepper:
     state: Array
 
     def __call__(self, u: Any = ()) -> Any:
-        y, [self.state] = self.program.run(self.state[None], _row(self.inputs, u)[None], FIRST, 1)
+        y, [self.state] = self.program.run(
+            self.state[None], read_sample(self.inputs, u)[None], FIRST, 1
+        )
         return y.item() if self.flat else y[0, 0]
 
 
@@ -54,8 +56,8 @@ def linearize(saved: Saved, y: Any, u: Any) -> Linearization:
     """See `Forecaster.linearize`."""
     model = saved.fitted.model
     program, n = trace(model), model.n_state
-    u = model.u_scaling.mean if u is None else _row(saved.inputs, u)
-    level = model.y_scaling.mean if y is None else _row(saved.outputs, y)
+    u = model.u_scaling.mean if u is None else read_sample(saved.inputs, u)
+    level = model.y_scaling.mean if y is None else read_sample(saved.outputs, y)
     steady = Series.of(*(np.tile(x, (model.warmup + 1, 1)) for x in (level, u)))
     [state] = model.start(steady, np.array([model.warmup]))
     if y is None and n:
@@ -92,13 +94,13 @@ def _step(program: Program, state: Array, u: Array) -> tuple[Array, Array]:
     return values[0], slopes[0, :, program.n_weights :]
 
 
-def _row(channels: Channels, values: Any) -> Array:
+def read_sample(channels: Channels, values: Any, missing: bool = False) -> Array:
     """Read one sample: a number, a sequence in the model's order, or values by name."""
     try:
         named = isinstance(values, Mapping | pd.Series)
         ordered = [values[key] for key in channels.labels or channels.names] if named else values
         row = np.array(ordered, float).reshape(channels.count)
-        if (np.abs(row) <= LARGEST).all():
+        if all(abs(x) <= LARGEST or (missing and x != x) for x in row.tolist()):
             return row
     except (KeyError, TypeError, ValueError):
         pass

@@ -131,6 +131,15 @@ def simulate(
 
 @app.command()
 @grouped
+def smooth(model: Model, files: Files, to: To = None, *, roles: Roles, layout: Layout) -> None:
+    """Write the measured outputs without their noise, spikes and holes."""
+    from polytangle.cli import using
+
+    using.smooth(model, files, to, roles, layout)
+
+
+@app.command()
+@grouped
 def backtest(
     files: Files,
     folds: Annotated[int, Option(help="How many times to fit, each on more of the past.")] = 3,

@@ -96,6 +96,17 @@ def simulate(
     write_records(runs, to, layout)
 
 
+def smooth(path: Path, files: list[Path], to: Path | None, roles: Roles, layout: Layout) -> None:
+    check_target(to, Kind.TABLE, path, *files)
+    model = load(path)
+    check_no_measurements(to, model.summary_.inputs)
+    data, smoothed = Data.read(files, roles, layout, model.summary_), {}
+    for key in data.records:
+        with working(), naming(key):
+            smoothed[key] = model.smooth(*data.pair(key)).set_axis(data.outputs, axis=1)
+    write_records(smoothed, to, layout)
+
+
 def update(path: Path, files: list[Path], to: Path, roles: Roles, layout: Layout) -> None:
     check_target(to, Kind.MODEL, *files)
     model = load(path)

@@ -16,6 +16,7 @@ from polytangle.data.series import Series, ages
 from polytangle.data.stamps import read_index
 
 LARGEST = 1e100
+MOST_HOLES = 100  # rows that are searched for each measured one that a start needs
 ENDS = np.fmin, np.fmax  # they pass over NaN, and need no copy
 
 
@@ -250,3 +251,16 @@ def ending(series: Series, rows: int) -> Series:
     kept, complete = join([Series(series.y[last], series.u[last], series.age[last])])
     count = min(len(kept), kept.age[-1] + 1) if complete[-1:].any() else 0
     return Series.of(kept.y[len(kept) - count :].copy(), kept.u[len(kept) - count :].copy())
+
+
+def ending_with_holes(series: Series, rows: int) -> Series:
+    """Return the last rows, until `rows` have an output, or back to a gap or a missing input."""
+    first = len(series) - 1 - series.age[-1] if len(series) else 0
+    first = max(first, len(series) - MOST_HOLES * rows)
+    first += np.flatnonzero(np.isnan(series.u[first:]).any(axis=1)).max(initial=-1) + 1
+    measured = first + np.flatnonzero(np.isfinite(series.y[first:]).any(axis=1))
+    if not len(measured):
+        first = len(series)
+    elif len(measured) > rows:
+        first = measured[-rows]
+    return Series.of(series.y[first:].copy(), series.u[first:].copy())

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from polytangle.analysis import backtests, running
-from polytangle.base import Array, InputError, PolytangleWarning, whole_number
+from polytangle.analysis import backtests, running, spread
+from polytangle.base import Array, InputError, PolytangleWarning
 from polytangle.data import records
 from polytangle.data.records import Channels, Record
 from polytangle.data.series import Series
@@ -64,7 +64,7 @@ class Estimator(ABC):
         fitted = self.fit_series(series, (outputs.names, inputs.names), progress, gaps, client)
         if lost := losses(read, series, fitted.model.warmup):
             lost += f" The fit used {fitted.summary.windows:,} windows."
-        ending = records.ending(last.series, fitted.model.warmup)
+        ending = fitted.ending(last.series)
         return Saved(settings, fitted, outputs, inputs, ending, last.clock, span), lost
 
     def forecast(
@@ -77,7 +77,9 @@ class Estimator(ABC):
         """
         runs, note = running.forecasts(self._saved, steps, history, u_history, u)
         warn(note)
-        return self._saved.outputs.returned(runs, history)
+        return self._saved.outputs.returned(
+            {k: run.wrap(run.y) for k, run in runs.items()}, history
+        )
 
     def interval(
         self, steps: int, level: float = 0.9, history: Any = None, u: Any = None,
@@ -85,16 +87,31 @@ class Estimator(ABC):
     ) -> tuple[Any, Any]:  # fmt: skip
         """Return lower and upper bounds around `forecast`, which takes the same arguments.
 
-        At each step they held the truth in a share `level` of the held-out runs.
+        Args:
+            steps: The rows to forecast.
+            level: The probability that a measurement falls between the bounds, up to 0.99.
+            history: The outputs to go on from. By default, the training data.
+            u: The inputs of the rows to come.
+            u_history: The inputs of `history`.
+
+        Returns:
+            The lower and the upper bounds, each in the form of the forecast.
+
+        Example:
+            >>> y = np.random.default_rng(0).normal(size=500)
+            >>> lower, upper = pt.Forecaster(order=1, lags=1).fit(y).interval(3, level=0.9)
+            >>> (upper - lower).round()
+            array([3., 3., 3.])
         """
-        widths = self._saved.fitted.calibration.half_widths(whole_number("steps", steps, 1), level)
-        runs, note = running.forecasts(self._saved, steps, history, u_history, u)
+        saved = self._saved
+        runs, note = running.forecasts(saved, steps, history, u_history, u)
+        bounds = {key: spread.bounds(saved.fitted, run, level) for key, run in runs.items()}
         warn(note)
         lower, upper = (
-            self._saved.outputs.returned(
-                {key: run + side.reshape(run.shape) for key, run in runs.items()}, history
+            saved.outputs.returned(
+                {k: run.wrap(bounds[k][side]) for k, run in runs.items()}, history
             )
-            for side in (-widths, widths)
+            for side in (0, 1)
         )
         return lower, upper
 

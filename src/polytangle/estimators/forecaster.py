@@ -4,11 +4,9 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
-from polytangle.analysis import control, running, update
+from polytangle.analysis import control, online, running, spread, update
 from polytangle.base import Array, InputError
-from polytangle.data import records
+from polytangle.data import groups, records
 from polytangle.data.frames import Data
 from polytangle.data.records import read_records
 from polytangle.data.series import Series
@@ -93,7 +91,7 @@ class Forecaster(Settings, Estimator):
         *_, last = read.values()
         with one_blas_thread():
             fitted = update.updated(saved.fitted, series)
-        ending = records.ending(last.series, self.warmup_)
+        ending = fitted.ending(last.series)
         self.saved_ = replace(saved, fitted=fitted, clock=last.clock, ending=ending)
         return self
 
@@ -101,8 +99,85 @@ class Forecaster(Settings, Estimator):
         """Return a callable that goes on from `history`, one sample for each call."""
         saved = self._saved
         past = running.origin(saved, history, u_history)
-        [state] = saved.fitted.model.start(past.series, np.array([len(past.series)]))
+        state = saved.fitted.start(past.series).state
         return control.Stepper(saved.fitted.program, saved.inputs, past.flat, state)
+
+    def filter(self, history: Data = None, u_history: Data = None) -> online.Tracker:
+        """Return a Kalman filter that goes on from `history`, one row for each update.
+
+        Args:
+            history: The outputs so far, with NaN where none was measured. By default, the end of
+                the training data.
+            u_history: The inputs of `history`.
+
+        Returns:
+            A tracker, with `update`, `forecast`, `state` and `covariance`.
+
+        Example:
+            >>> y = np.sin(0.3 * np.arange(203))
+            >>> tracker = pt.Forecaster(order=1, lags=2).fit(y[:200]).filter()
+            >>> for measured in y[200], -999.0:
+            ...     tracker.update(measured)
+            >>> np.allclose(tracker.forecast(1), y[202])
+            True
+        """
+        return online.tracker(self._saved, history, u_history)
+
+    def smooth(self, y: Data, u: Data = None) -> Data:
+        """Estimate the outputs without noise, spikes or holes, each from all rows of its record.
+
+        Args:
+            y: The measured outputs, in any form that `fit` takes.
+            u: The inputs. A missing one keeps its last value.
+
+        Returns:
+            The outputs, in the form of `y`.
+
+        Example:
+            >>> y = np.sin(0.3 * np.arange(200))
+            >>> model = pt.Forecaster(order=1, lags=2).fit(y)
+            >>> dirty = y.copy()
+            >>> dirty[[50, 90]] = np.nan, -999
+            >>> np.allclose(model.smooth(dirty), y, atol=1e-4)
+            True
+        """
+        return self._saved.outputs.returned(online.smoothed(self._saved, y, u), y)
+
+    def sample(
+        self,
+        steps: int,
+        paths: int = 100,
+        history: Data = None,
+        u: Data = None,
+        u_history: Data = None,
+        *,
+        random_state: int | None = None,
+    ) -> Array | list[Array] | dict[groups.Key, Array]:
+        """Draw random futures of the measurements, with the spread that `interval` describes.
+
+        Args:
+            steps: The rows of each path.
+            paths: How many to draw.
+            history: The outputs to go on from. By default, the training data.
+            u: The inputs of the rows to come.
+            u_history: The inputs of `history`.
+            random_state: The seed. By default, the model's.
+
+        Returns:
+            An array (paths, steps, outputs), without the last axis if the outputs are one vector.
+            A list of records gives a list of them, and a long table gives them by id.
+
+        Example:
+            >>> y = np.random.default_rng(0).normal(size=500).cumsum()
+            >>> pt.Forecaster(order=1, lags=1).fit(y).sample(10, paths=200).shape
+            (200, 10)
+        """
+        self._saved.fitted.require_uncertainty("sample")
+        runs, note = running.forecasts(self._saved, steps, history, u_history, u)
+        seed = self.random_state if random_state is None else random_state
+        drawn = spread.samples(self._saved.fitted, runs, paths, seed)
+        warn(note)
+        return drawn if groups.is_long(history) else groups.gathered(drawn, long=False)
 
     def linearize(self, y: Any = None, u: Any = None) -> control.Linearization:
         """Return state-space matrices at the point where `y` and `u` have been held steady.

@@ -92,6 +92,7 @@ class NeuralForecaster(NeuralSettings, Estimator):
         fitted: Any = self._saved.fitted
         return fitted.neural.module.layer
 
+    filter, smooth, sample = map(_refusal, ["filter", "smooth", "sample"])
     update, stepper, linearize, equations, export = map(
         _refusal, ["update", "stepper", "linearize", "equations", "export"]
     )

@@ -15,6 +15,7 @@ from polytangle.models.fitted import Fitted
 from polytangle.models.intervals import Calibration
 from polytangle.models.narx import Narx, Window
 from polytangle.models.neural import Neural, NeuralFitted, NeuralSettings
+from polytangle.models.noise import NoiseModel
 from polytangle.models.ode import Ode
 from polytangle.models.saved import Saved
 from polytangle.models.settings import Settings
@@ -22,6 +23,7 @@ from polytangle.models.starting import Estimated
 from polytangle.models.state_space import Recurrent, StateSpace
 from polytangle.models.summary import Choice, Summary
 from polytangle.models.support import Support
+from polytangle.models.uncertainty import Uncertainty
 from polytangle.networks.bounded import AffineMap, Bounded, Linear, MedianEnsemble
 from polytangle.networks.graded import Graded
 from polytangle.networks.mera import Mera
@@ -43,7 +45,7 @@ def _kind(cls: type, fields: str, **renamed: str) -> Kind:
     return Kind(cls, {name: name for name in fields.split()} | renamed)
 
 
-_FIT = "model summary support marginals calibration"
+_FIT = "model summary support marginals calibration uncertainty"
 _SETTINGS = "network representation order lags bond_dim warmup horizon n_jobs random_state"
 
 KINDS = {
@@ -71,6 +73,8 @@ KINDS = {
     "support": _kind(Support, "range smallest window statistics"),
     "marginals": _kind(Marginals, "diagonal off_diagonal"),
     "calibration": _kind(Calibration, "steps widths runs"),
+    "uncertainty": _kind(Uncertainty, "noise run_noise memory filtered weight_errors"),
+    "noise": _kind(NoiseModel, "measurement process slopes offset outliers tail"),
     # Dynamics
     "scaled": _kind(Scaled, "dynamics y_scaling u_scaling"),
     "scaling": _kind(Scaling, "mean deviation"),

@@ -49,6 +49,8 @@ def _decoded(value: Tree) -> Tree:
         return tuple(map(_decoded, value))
     if isinstance(value, dict):
         cls, attributes = KINDS[value.pop("kind")]
+        if cls is Series and not np.isinf(value["y"]).any():  # NaN is a cell that was not measured
+            return Series(value["y"], _decoded(value["u"]), _decoded(value["age"]))
         return cls(**{attributes[field]: _decoded(part) for field, part in value.items()})
     if isinstance(value, float | np.ndarray) and not np.isfinite(value).all():
         raise ValueError("a number is not finite")
@@ -76,5 +78,7 @@ def _try_out(saved: Saved) -> None:
     units = np.hstack([saved.span, model.y_scaling.deviation, model.u_scaling.deviation])
     if not (np.isfinite(state).all() and (units > 0).all()):
         raise ValueError("it cannot start a run")
+    if fitted.uncertainty:
+        fitted.uncertainty.check(model.dynamics)
     fitted.support.departure(y[:1].repeat(fitted.support.window, axis=0))
     _ = str(summary), vars(saved.settings), saved.clock and saved.clock.after(2)

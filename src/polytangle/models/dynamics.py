@@ -1,6 +1,6 @@
 """What all dynamics provide, and the ways to combine them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
 
@@ -141,3 +141,28 @@ def each_member(
         late = series.delayed(model.delays)
         return replace(model, dynamics=each_member(model.dynamics, late, change))
     return change(model, series)
+
+
+def members_of(model: Dynamics) -> list[tuple[Dynamics, Indices]]:
+    """Return each member as dynamics of its own, with the columns of its state in the whole."""
+    if isinstance(model, Ensemble):
+        firsts = np.cumsum([0, *(member.n_state for member in model.members)])
+        return [
+            (inner, first + columns)
+            for member, first in zip(model.members, firsts, strict=False)
+            for inner, columns in members_of(member)
+        ]
+    if isinstance(model, Delayed):
+        queues = np.arange(sum(model.delays))
+        return [
+            (replace(model, dynamics=inner), np.append(queues, len(queues) + columns))
+            for inner, columns in members_of(model.dynamics)
+        ]
+    return [(model, np.arange(model.n_state))]
+
+
+def median_of(model: Dynamics, outputs: Iterator[Array]) -> Array:
+    """Combine results of the members, in the order of `members_of`, as the model combines them."""
+    if isinstance(model, Ensemble):
+        return median([median_of(member, outputs) for member in model.members])
+    return median_of(model.dynamics, outputs) if isinstance(model, Delayed) else next(outputs)

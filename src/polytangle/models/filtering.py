@@ -1,15 +1,17 @@
 """Follow noisy measurements by a Kalman filter: to start a run, and to fit weights through them."""
 
-from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from polytangle.base import Array, Indices
 from polytangle.data.series import Series
-from polytangle.models.starting import NUDGE, Started
-from polytangle.program.trace import Traceable, trace
+from polytangle.models.starting import Started
+from polytangle.program.filter import Filter, noise_of
+from polytangle.program.kalman import PRECISION, Belief, Noise
+from polytangle.program.program import Program
+from polytangle.program.trace import Traceable, trace, with_constant_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,46 +26,49 @@ class Filtered(Started):
     drift: float  # the variance that each step adds to the state, over that of the noise
 
     def start(self, series: Series, times: Indices) -> Array:
-        [(state, *_)] = deque(self.follow(series, times - self.warmup, self.warmup), maxlen=1)
-        return trace(self).run(state, series.u, times - 1, 1)[1]
-
-    def follow(self, series: Series, starts: Indices, steps: int) -> Iterator[tuple[Array, ...]]:
-        """For each row from `starts` on, yield the states, gains and surprises' variance."""
-        n, k, runs, program = self.n_state, len(self.noise), len(starts), trace(self)
-        y, eye, noise = series.y - self.origin, np.eye(n), np.diag(self.noise**2)
-        state, nudges = np.pad(y[starts], ((0, 0), (0, n - k))), NUDGE * np.eye(n + 1, n, -1)
-        covariance = np.diag(np.append(self.noise**2, np.ones(n - k)))
-        drift, rows = self.drift * (self.noise**2).mean() * eye, starts.repeat(n + 1)
-        yield state, np.zeros((runs, k, n)), np.broadcast_to(noise, (runs, k, k))
-        for step in range(1, steps):
-            points = (state[:, None] + nudges).reshape(-1, n)
-            moved = program.run(points, series.u, rows + step - 1, 1)[1].reshape(runs, n + 1, n)
-            state = moved[:, :1]
-            slopes = ((moved[:, 1:] - state) / NUDGE).clip(-1e3, 1e3)
-            covariance = slopes.swapaxes(1, 2) @ covariance @ slopes + drift
-            spread = covariance[:, :k, :k] * (1 + 1e-12 * eye[:k, :k]) + noise
-            gain = np.linalg.solve(spread, covariance[:, :k])
-            state = (state + (y[starts + step, None] - state[..., :k]) @ gain)[:, 0]
-            covariance = covariance - covariance[:, :, :k] @ gain
-            covariance = (covariance + covariance.swapaxes(1, 2)) / 2
-            yield state, gain, spread
+        if self.warmup == 1:
+            return trace(self).run(self._guess(series.y[times - 1]), series.u, times - 1, 1)[1]
+        kalman, states = Filter.of(self._program), []
+        for rows in times[:, None] + np.arange(-self.warmup, 0):
+            noise, belief, y = self._before(kalman, series.y[rows])
+            kalman.run(noise, belief, y, series.u[rows])
+            states.append(belief.state)
+        return np.array(states)
 
     def observed(self, series: Series, rows: Indices) -> tuple["Observer", Array, Array]:
         """Freeze the filter on (runs, steps) rows. Return it, its first states and its inputs."""
-        states, gains, spreads = (
-            np.stack(parts, axis=1)
-            for parts in zip(*self.follow(series, rows[:, 0], rows.shape[1]), strict=True)
-        )
-        values, axes = np.linalg.eigh(np.nan_to_num(spreads))
-        whiteners = axes / np.sqrt(np.abs(values))[..., None, :] @ axes.swapaxes(2, 3)
-        parts = series.u[rows], series.y[rows] - self.origin, gains, whiteners
+        kalman, k, y, u = Filter.of(self._program), len(self.noise), series.y[rows], series.u[rows]
+        runs = zip(y, u, strict=True)
+        works = [kalman.recorded(*self._before(kalman, own), drive)[1] for own, drive in runs]
+        precisions = np.array([work.cells[..., PRECISION, None] for work in works])
+        gains = np.nan_to_num(np.array([work.cross for work in works]) * precisions)
+        # The filter takes cells in turn, so each innovation is net of the gains of those before.
+        net = np.linalg.inv(np.eye(k) + np.triu(gains[..., :k], 1))
+        whiteners = net * np.sqrt(precisions).swapaxes(2, 3)
+        parts = u, np.nan_to_num(y - self.origin), net @ gains, whiteners
         inputs = np.concatenate([part.reshape(*rows.shape, -1) for part in parts], axis=2)
-        return Observer(self.stepper, len(self.noise)), states[:, 0], inputs
+        return Observer(self.stepper, k), self._guess(y[:, 0]), inputs
+
+    @cached_property
+    def _program(self) -> Program:
+        return with_constant_weights(trace(self))
+
+    def _guess(self, y: Array) -> Array:
+        """Return the states that these rows measure. A missing output is taken at its mean."""
+        return np.pad(np.nan_to_num(y) - self.origin, ((0, 0), (0, self.n_state - y.shape[1])))
+
+    def _before(self, kalman: Filter, y: Array) -> tuple[Noise, Belief, Array]:
+        """Return the noise, the belief that the first row gives, and the rows without that one."""
+        variances, first = self.noise**2, np.ones(self.n_state)
+        first[: len(variances)] = np.where(np.isnan(y[0]), 1, variances)
+        noise = noise_of(variances, self.drift * variances.mean() * np.eye(self.n_state)[None])
+        later = np.vstack([np.full_like(variances, np.nan), y[1:]])
+        return noise, kalman.belief(self._guess(y[:1]), np.diag(first)), later
 
 
 @dataclass(frozen=True, eq=False)
 class Observer:
-    """A filter whose measurements and gains come as inputs. Its outputs are its surprises.
+    """A filter whose measurements and gains come as inputs. Its outputs are its innovations.
 
     They are in deviations, so the weights that make their squares least are the likeliest. Unlike
     a free run, it stays with a chaotic series for as long as that goes on.
@@ -82,7 +87,7 @@ class Observer:
 
     def step(self, state: Array, u: Array) -> tuple[Array, Array]:
         k, n, m = self.n_outputs, self.n_state, self.model.n_inputs
-        surprise = (u[:, m : m + k] - state[:, :k])[:, None]
+        innovation = (u[:, m : m + k] - state[:, :k])[:, None]
         gain, whitener = u[:, m + k : -k * k].reshape(-1, k, n), u[:, -k * k :].reshape(-1, k, k)
-        state, _ = self.model.step(state + (surprise @ gain)[:, 0], u[:, :m])
-        return state, (surprise @ whitener)[:, 0]
+        state, _ = self.model.step(state + (innovation @ gain)[:, 0], u[:, :m])
+        return state, (innovation @ whitener)[:, 0]

@@ -1,11 +1,13 @@
 """Everything that a fit leaves behind."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from polytangle.base import Array, Indices, InputError
+from polytangle.data.records import ending, ending_with_holes
 from polytangle.data.series import Series
 from polytangle.entropy.marginals import Marginals
 from polytangle.models.dynamics import Scaled
@@ -13,6 +15,8 @@ from polytangle.models.intervals import Calibration
 from polytangle.models.narx import Narx
 from polytangle.models.summary import Summary
 from polytangle.models.support import Support
+from polytangle.models.tracking import Tracks
+from polytangle.models.uncertainty import Uncertainty
 from polytangle.networks.network import Network
 from polytangle.program.clamps import Clamps
 from polytangle.program.program import Program
@@ -29,6 +33,14 @@ class HeldOut:
     runs: Array  # (contenders, runs, steps, outputs), in the order of `Summary.contenders`
 
 
+class Start(NamedTuple):
+    """Where a run begins."""
+
+    state: Array
+    past: Series  # its warm-up, with bad cells replaced
+    tracks: Tracks | None = None  # the filter at that row, if there is a noise model
+
+
 @dataclass(frozen=True, eq=False)
 class Fitted:
     model: Scaled
@@ -37,6 +49,7 @@ class Fitted:
     marginals: Marginals | None  # of a lag model's standardised variables
     calibration: Calibration
     held_out: HeldOut | None = None  # it is the data, and so is not saved
+    uncertainty: Uncertainty | None = None  # None for a neural model, and for one of format 1
 
     @cached_property
     def program(self) -> Program:
@@ -50,9 +63,46 @@ class Fitted:
         """Run freely from each of `states`, reading `u` from the matching row of `starts` on."""
         return self.program.run(states, u, starts, steps)[0]
 
-    def run(self, past: Series, u: Array) -> tuple[Array, int | None]:
-        """Run freely on from `past`. Also return the first row that a clamp changed, if any."""
-        return self._clamps.run(self.model.start(past, np.array([len(past)])), u)
+    def require_uncertainty(self, what: str) -> Uncertainty:
+        if self.uncertainty is None:
+            raise InputError(
+                f"{what} needs a noise model, and this model was saved before polytangle fitted "
+                "one. Fit it again."
+            )
+        return self.uncertainty
+
+    def ending(self, series: Series) -> Series:
+        """Return the last rows, as many as a start uses. With a noise model they may have holes."""
+        if self.uncertainty is None:
+            return ending(series, self.model.warmup)
+        return ending_with_holes(series, self.uncertainty.memory)
+
+    def start(self, past: Series) -> Start:
+        """Find the state after the rows that `ending` kept."""
+        model, uncertainty, end = self.model, self.uncertainty, np.array([len(past)])
+        if uncertainty is None:
+            return Start(model.start(past, end)[0], past)
+        scaled = model.standardised(past)
+        tracks, y = uncertainty.followed(model.dynamics, scaled)
+        past = replace(past, y=np.where(y == scaled.y, past.y, model.y_scaling.undo(y)))
+        filtered = uncertainty.prefers_filter(model.dynamics, len(past))
+        state = tracks.state if filtered else model.start(past, end)[0]
+        return Start(state, ending(past, model.warmup), tracks)
+
+    def states(self, series: Series, times: Indices) -> Array:
+        """Return the states from which runs produce y at each of `times`."""
+        model, uncertainty = self.model, self.uncertainty
+        if uncertainty is None or not uncertainty.filtered:
+            return model.start(series, times)
+        filters = uncertainty.along(model.dynamics, model.standardised(series), times)
+        states = np.array([tracks.state for tracks in filters])
+        if (early := ~uncertainty.prefers_filter(model.dynamics, series.age[times])).any():
+            states[early] = model.start(series, times[early])
+        return states
+
+    def run(self, state: Array, u: Array) -> tuple[Array, int | None]:
+        """Run freely from a state. Also return the first row that a clamp changed, if any."""
+        return self._clamps.run(state[None], u)
 
     @cached_property
     def _clamps(self) -> Clamps:

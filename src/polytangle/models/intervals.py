@@ -15,6 +15,8 @@ LEVELS = np.concatenate([np.linspace(0, 0.9, 19), np.linspace(0.91, 0.99, 9)])
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
+    """Widths in the data's units or, for a model with a noise model, as multiples of its spread."""
+
     steps: Indices  # where the widths were measured
     widths: Array  # (levels, steps, outputs): quantiles of the absolute error
     runs: Indices  # how many lasted to each of the steps
@@ -37,11 +39,27 @@ class Calibration:
         widths = np.apply_along_axis(lambda w: isotonic_regression(w, weights=runs).x, 1, widths)
         return cls(steps, widths, runs)
 
+    def factors(self, steps: int, level: float) -> Array:
+        """Return (steps, outputs) widths that are relative, and so hold on past the last step."""
+        if (needed := _runs_needed(level)) > self.runs[0]:
+            raise InputError(
+                f"level={level} needs {needed} held-out runs, and the fit had {self.runs[0]}. "
+                "Lower the level, or fit to more rows."
+            )
+        shares = np.array([np.interp(level, LEVELS, unit) for unit in np.eye(len(LEVELS))])
+        return self._along(np.tensordot(shares, self.widths, 1), steps)
+
+    def scales(self, steps: int) -> Array:
+        """Return the factors that give Gaussian errors the relative widths at a level of 0.9."""
+        return self._along(self.widths[np.searchsorted(LEVELS, 0.9)] / 1.645, steps)
+
+    def _along(self, widths: Array, steps: int) -> Array:
+        wanted = np.arange(1, steps + 1)
+        return np.column_stack([np.interp(wanted, self.steps, own) for own in widths.T])
+
     def half_widths(self, steps: int, level: float) -> Array:
         """Return (steps, outputs) distances from the forecast."""
-        if not isinstance(level, Real) or not 0 < level <= LEVELS[-1]:
-            raise InputError(f"level={level!r} is not available. Give one above 0, up to 0.99.")
-        runs, needed = self.runs, ceil(round(1 / (1 - level), 6))
+        runs, needed = self.runs, _runs_needed(level)
         if steps > (reach := self.steps[runs >= needed].max(initial=0)):
             raise InputError(
                 f"level={level} needs {needed} held-out runs, so it is calibrated for {reach} "
@@ -52,6 +70,10 @@ class Calibration:
         ranks = np.minimum((level * (runs + 1) - 1) / np.maximum(runs - 1, 1), 1)
         shares = np.array([np.interp(ranks, LEVELS, unit) for unit in np.eye(len(LEVELS))])
         widths = np.maximum.accumulate((shares[..., None] * self.widths).sum(axis=0))
-        return np.column_stack(
-            [np.interp(np.arange(1, steps + 1), self.steps, w) for w in widths.T]
-        )
+        return self._along(widths, steps)
+
+
+def _runs_needed(level: float) -> int:
+    if not isinstance(level, Real) or not 0 < level <= LEVELS[-1]:
+        raise InputError(f"level={level!r} is not available. Give one above 0, up to 0.99.")
+    return ceil(round(1 / (1 - level), 6))

@@ -105,9 +105,8 @@ class NeuralFitted(Fitted):
     def counts(self) -> tuple[int, int]:
         return self.neural.module.readout.out_features, self.neural.n_inputs
 
-    def run(self, past: Series, u: Array) -> tuple[Array, None]:
-        state = self.model.start(past, np.array([len(past)]))
-        return self.runs(state, u, np.zeros(1, int), len(u))[0], None
+    def run(self, state: Array, u: Array) -> tuple[Array, None]:
+        return self.runs(state[None], u, np.zeros(1, int), len(u))[0], None
 
     def runs(self, states: Array, u: Array, starts: Indices, steps: int) -> Array:
         y, _ = self.neural.run(states, self.model.u_scaling(u), starts, steps)

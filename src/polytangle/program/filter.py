@@ -38,6 +38,7 @@ def noise_of(measurement: Array, process: Array, outliers: float = 0.0, tail: fl
         slopes=np.zeros(len(measurement)),
         owners=np.zeros(states, np.int64),
         outliers=float(outliers),
+        resolution=0.0,
         tail=float(tail),
         log_peak=log_peak,
     )
@@ -108,6 +109,17 @@ class Filter:
         After each row, `noise.settling` times that row's `settling` joins the process noise.
         """
         return self._forward(noise, belief, y, u, settling, self.work)
+
+    def update(self, noise: Noise, belief: Belief, y: Array, u: Array, settling: float) -> None:
+        """As `run` for one row, once that has accepted the noise and the belief, but faster."""
+        row_y, row_u, extra, _ = rows = self._row
+        row_y[0], row_u[0], extra[0] = y, u, settling
+        kalman.forward(self.layout, noise, belief, self.work, self.scratch, *rows)
+
+    @cached_property
+    def _row(self) -> tuple[Array, Array, Array, Array]:
+        k, m = self.program.n_outputs, self.program.n_inputs
+        return np.empty((1, k)), np.empty((1, m)), np.empty(1), np.empty((1, 4, k))
 
     def recorded(
         self, noise: Noise, belief: Belief, y: Array, u: Array, settling: Array | None = None

@@ -45,6 +45,7 @@ class Noise(NamedTuple):
     slopes: Array  # (outputs,): the noise's deviation is in proportion to 1 + slope * output
     owners: Indices  # (blocks, width): the output whose level each state's noise follows
     outliers: float  # the prior probability that a cell is bad
+    resolution: float  # joins the innovation's variance when a cell is judged good or bad
     tail: float  # 1 / the degrees of freedom of the good cells' innovations; 0 is Gaussian
     log_peak: float  # the log of their density at 0
 
@@ -149,7 +150,8 @@ def _update(
         out[WEIGHT, i], out[LOG_DENSITY, i] = 0.0, 0.0
         if not np.isfinite(innovation / variance):
             continue
-        weight, log_density = _judge(noise, min(innovation**2 / variance, 1e200))
+        weight, _ = _judge(noise, min(innovation**2 / (variance + noise.resolution), 1e200))
+        _, log_density = _judge(noise, min(innovation**2 / variance, 1e200))
         out[WEIGHT, i], out[LOG_DENSITY, i] = weight, log_density - np.log(variance) / 2
         cell[INNOVATION], cell[PRECISION] = innovation, weight / variance
         _add(state, cell[PRECISION] * innovation, cross)
@@ -158,7 +160,8 @@ def _update(
         standard = min(max(weight * innovation / np.sqrt(variance), -4.0), 4.0)
         belief.bias[i] = MEMORY * belief.bias[i] + (1 - MEMORY) * standard
         if abs(belief.bias[i]) > 1 or min(belief.doubt[i], 1 - weight) > 0.5:
-            _allow_jump(covariance, h, noise.jumps[block], min(GROWTH * variance, 1.0))
+            added = GROWTH * (variance + (1 - weight) * noise.resolution)
+            _allow_jump(covariance, h, noise.jumps[block], min(added, 1.0))
             belief.bias[i] = 0.0
         belief.doubt[i] = 1 - weight
 

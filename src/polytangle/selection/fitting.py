@@ -11,7 +11,6 @@ from polytangle.identification.protocol import Estimate
 from polytangle.identification.registry import IDENTIFIERS
 from polytangle.models.fitted import Fitted, Names
 from polytangle.models.narx import Narx
-from polytangle.models.ode import untimed
 from polytangle.models.settings import Settings
 from polytangle.models.support import Support
 from polytangle.networks.bounded import MedianEnsemble
@@ -19,6 +18,7 @@ from polytangle.selection.decision import decide
 from polytangle.selection.probes import Probes
 from polytangle.selection.scheduler import search
 from polytangle.selection.task import Task, attractor_window
+from polytangle.selection.uncertainty import estimate_uncertainty
 from polytangle.selection.validation import Validation
 from polytangle.solvers.device import check_device
 from polytangle.solvers.workers import Progress, start_workers
@@ -52,8 +52,11 @@ def fit_series(
         probes = Probes(problem, Support.of(problem.series, window) if window else None)
         winner, estimate = decide(trials, validation, probes, workers)
         [baseline] = (own[0] for identifier, own in found.items() if identifier.baseline)
-        final = untimed(estimate.model), estimate.choice, estimate.rows
-        fitted = task.fitted(*final, validation, winner.models, baseline.models, window)
+        final = estimate.model, estimate.choice, estimate.rows
+        uncertainty = estimate_uncertainty(estimate.model, problem)
+        fitted = task.fitted(
+            *final, validation, winner.models, baseline.models, window, uncertainty
+        )
     return replace(fitted, marginals=_marginals(estimate, problem))
 
 

@@ -130,7 +130,7 @@ def fit_partitions(
     *_, last = found.values()
     windows = sum(max(s.rows - len(s.check) - fitted.model.warmup, 0) for s in found.values())
     fitted = replace(fitted, summary=replace(fitted.summary, windows=windows))
-    ending = records.ending(last.ending, fitted.model.warmup) if len(last.ending) else last.ending
+    ending = fitted.ending(last.ending)
     span = last.clock.span if last.clock else 1.0
     lost = sum(own.incomplete for own in found.values())
     note = f"Rows with missing values, which split the data: {lost:,}." if lost else ""

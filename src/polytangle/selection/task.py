@@ -12,13 +12,16 @@ from polytangle.data.noise import record_weights
 from polytangle.data.sampling import extremes, stretches, timescale
 from polytangle.data.series import Scaling, Series, Standardised
 from polytangle.identification.problem import Problem
-from polytangle.models.dynamics import Dynamics, Scaled
+from polytangle.models.dynamics import Dynamics, Scaled, members_of
 from polytangle.models.fitted import Fitted, HeldOut, Names
 from polytangle.models.intervals import Calibration
+from polytangle.models.ode import untimed
 from polytangle.models.settings import Settings
 from polytangle.models.summary import Choice, Summary
 from polytangle.models.support import Support
+from polytangle.models.uncertainty import Uncertainty
 from polytangle.program.weights import weights_of
+from polytangle.selection.calibration import calibrated
 from polytangle.selection.validation import Validation
 
 STRETCHES, STRETCH = 16, 8192  # the sample of a long series
@@ -70,11 +73,18 @@ class Task:
         models: Sequence[Dynamics],
         linear: Sequence[Dynamics],
         window: int = 0,
+        uncertainty: Uncertainty | None = None,
     ) -> Fitted:
         """Report a model, by the held-out runs of its fold `models` and of the baselines."""
         scaling, runs = self.y_scaling, validation.inside(validation.steps)
         calibrating = _calibration_runs(validation, models[0])
         long, first = calibrating.errors(models), replace(calibrating, steps=1)
+        if uncertainty is None:
+            calibration = Calibration.of(long * scaling.deviation, calibrating.counted)
+        else:
+            uncertainty, calibration, long = calibrated(
+                model, uncertainty, calibrating, models, long
+            )
         errors = _with_baselines(runs.errors(models), runs, linear)
         summary = Summary(
             choice,
@@ -87,12 +97,13 @@ class Task:
             _rms(errors, runs) * scaling.deviation,
         )
         return Fitted(
-            Scaled(model, scaling, self.u_scaling),
+            Scaled(untimed(model), scaling, self.u_scaling),
             summary,
             Support.of(self.series.select(self.sampled), window),
             None,
-            Calibration.of(long * scaling.deviation, calibrating.counted),
+            calibration,
             HeldOut(scaling.undo(runs.truth), scaling.undo(runs.truth + errors)),
+            uncertainty,
         )
 
 
@@ -130,9 +141,9 @@ def _calibration_runs(validation: Validation, model: Dynamics) -> Validation:
         max(validation.longest, validation.steps),
     )
     starting = 20 * model.warmup if problem.driven or problem.series.y.shape[1] > 1 else 0
-    return replace(
-        validation.inside(1, int(np.clip(affordable / (steps + starting), 40, 2000))), steps=steps
-    )
+    most = max(constants.CALIBRATION_RUNS // len(members_of(model)), 100)
+    runs = int(np.clip(affordable / (steps + starting), 40, most))
+    return replace(validation.inside(1, runs), steps=steps)
 
 
 def _with_baselines(errors: Array, runs: Validation, linear: Sequence[Dynamics]) -> Array:
