@@ -101,20 +101,20 @@ def estimate_noise(
     ones = np.ones(series.y.shape[1])
     guess = NoiseModel(1e-3 * ones, 1e-3 * ones, 0 * ones)
     cost = model.filter().cost
-    measured = PredictionError.of(model, series, int(work / PASSES / cost))
-    searches = PASSES * cost * len(measured.y) < 8 * work
-    if model.feeds_back and not searches:  # least squares takes all error to be equation error
-        guess = replace(guess, measurement=1e-6 * ones)
-    best = measured.trial(guess)
-    sample = measured.screened(best.noise) if robust else measured
-    best = plain = _searched(sample, best.noise, _more_process, (4, 2, 1, 0.5) if searches else ())
-    if searches:
-        start = replace(
-            best.noise, offset=1e-2 * best.noise.measurement + 1e-2 * best.noise.process
-        )
-        best = _searched(sample, start, _more_offset, (2, 1))
-        best = _searched(sample, best.noise, _more_process, (3, 1))
-    run_noise = _completed(measured, plain, TAILS if robust and searches else TAILS[1:2], robust)
+    measured = PredictionError.of(model, series, ceil(work / PASSES / cost))
+    if PASSES * cost * len(measured.y) > 8 * work:
+        if model.feeds_back:  # least squares takes all error to be equation error
+            guess = replace(guess, measurement=1e-6 * ones)
+        noise = _with_slopes(measured.trial(guess))[0]
+        noise = replace(noise, outliers=OUTLIERS, tail=SCORE_TAIL) if robust else noise
+        return noise, replace(noise, offset=0 * ones)
+    start = measured.trial(guess).noise
+    sample = measured.screened(start) if robust else measured
+    plain = _searched(sample, start, _more_process, (4, 2, 1, 0.5))
+    start = replace(plain.noise, offset=(plain.noise.measurement + plain.noise.process) / 100)
+    best = _searched(sample, start, _more_offset, (2, 1))
+    best = _searched(sample, best.noise, _more_process, (3, 1))
+    run_noise = _completed(measured, plain, TAILS, robust)
     if best.loss > plain.loss - EVIDENCE:
         return run_noise, replace(run_noise, offset=0 * ones)
     return run_noise, _completed(measured, best, (run_noise.tail,), robust)
@@ -144,10 +144,8 @@ def _searched(
     return best
 
 
-def _completed(
-    sample: PredictionError, trial: Trial, tails: Sequence[float], robust: bool
-) -> NoiseModel:
-    """Let the noise grow with the level where it clearly does, and choose its tails."""
+def _with_slopes(trial: Trial) -> tuple[NoiseModel, Array]:
+    """Let the noise change with the level where it clearly does. Also return the new squares."""
     shapes = np.array([replace(trial.noise, slopes=s).scales(trial.predictions) for s in SLOPES])
     losses = []
     for shape in shapes**2:
@@ -156,6 +154,15 @@ def _completed(
     clear = np.min(losses, axis=0) < losses[len(SLOPES) // 2] - EVIDENCE
     noise = replace(trial.noise, slopes=np.where(clear, SLOPES[np.argmin(losses, axis=0)], 0.0))
     squares = trial.squares / noise.scales(trial.predictions) ** 2
+    scales = _scales(squares, SCORE_TAIL)
+    return _scaled(noise, scales), squares / scales
+
+
+def _completed(
+    sample: PredictionError, trial: Trial, tails: Sequence[float], robust: bool
+) -> NoiseModel:
+    """Add the slopes, the likeliest of these tails, and the share of bad cells."""
+    noise, squares = _with_slopes(trial)
     if not robust:
         return _scaled(noise, _scales(squares, 0.0))
     counted, found = np.isfinite(sample.y), []
