@@ -188,6 +188,15 @@ def test_a_clamp_stops_an_overflow_but_not_a_missing_input(suffix, tmp_path):
     )
 
 
+def test_the_arctangent_finds_every_quadrant(tmp_path):
+    program, angles = trace_function(lambda x: np.arctan2(x[:, :1], x[:, 1:]), 2), np.arange(-3, 4)
+    points = 2 * np.column_stack([np.sin(angles), np.cos(angles)])
+    assert_allclose(program(points)[:, 0], angles, atol=1e-14)
+    for suffix, run in RUNNERS.items():
+        found = run(written(tmp_path / f"angle{suffix}", program), points, 1)
+        assert_allclose(found[:, 0], angles, atol=1e-14)
+
+
 def test_a_missing_input_gives_nan_from_when_it_arrives(tmp_path):
     model = saved_model("dead_time")
     u, y = experiment(model)

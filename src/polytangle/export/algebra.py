@@ -30,6 +30,8 @@ def extent(s: Schedule) -> tuple[float, float]:
         a, b = (degrees[x] for x in operands)
         if op is np.matmul:
             degrees[out] = (a[:, :, None] + b).max(axis=1)
+        elif op is np.arctan2:
+            degrees[out] = np.inf
         elif op is np.divide or op not in ARITHMETIC:
             degrees[out] = np.where(b > 0, np.inf, a)
         else:
@@ -76,6 +78,8 @@ def named_steps(s: Schedule, given: Sequence[Expr]) -> tuple[list[Expr], dict[Ex
 def _named(op: np.ufunc, a: Expr, b: Expr, name: Callable[[Expr], Expr]) -> Expr:
     """Apply an operation, naming whatever would otherwise be repeated or nested."""
     a, b = sympy.sympify(a), sympy.sympify(b)
+    if op is np.arctan2:
+        return name(sympy.atan2(a, b))
     if op not in ARITHMETIC and op not in CLAMPS:
         return name(getattr(sympy, op.__name__)(a))
     if op in CLAMPS and b.is_Number:

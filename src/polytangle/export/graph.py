@@ -1,6 +1,7 @@
 """One step of a model as an ONNX graph."""
 
 import json
+from collections.abc import Callable
 
 import numpy as np
 
@@ -45,7 +46,8 @@ def to_onnx(step: Schedule, interface: Interface) -> bytes:
     flat = table(np.array([-1], np.int64))
     for stage in s.stages:
         operands = [gather(x) for x in stage.operands]
-        value = node("MatMul" if stage.op is np.matmul else OPERATIONS[stage.op].onnx, *operands)
+        kind = "MatMul" if stage.op is np.matmul else OPERATIONS[stage.op].onnx
+        value = _arctan2(node, table, *operands) if kind == "Atan" else node(kind, *operands)
         if stage.op in SELECTIONS:
             value = node("Where", value, *operands)
         node("Reshape", value, flat, name=f"v{stage.out.min()}")
@@ -60,3 +62,18 @@ def to_onnx(step: Schedule, interface: Interface) -> bytes:
     facts = {key: json.dumps(x, default=list) for key, x in interface._asdict().items()}
     helper.set_model_props(model, facts)
     return model.SerializeToString()
+
+
+def _arctan2(node: Callable[..., str], table: Callable[[np.ndarray], str], a: str, b: str) -> str:
+    """ONNX has only the plain arctangent, which runtimes give in float32. A Newton step follows."""
+    from onnx import TensorProto
+
+    zero, right, half, back = (table(np.array(k * np.pi)) for k in (0, 0.5, 1, -1))
+    rough = node("Atan", node("Cast", node("Div", a, b), to=TensorProto.FLOAT))
+    turn = node("Where", node("Less", a, zero), back, half)
+    turn = node("Where", node("Less", b, zero), turn, zero)
+    angle = node("Add", node("Cast", rough, to=TensorProto.DOUBLE), turn)
+    sin, cos = node("Sin", angle), node("Sin", node("Add", angle, right))
+    across = node("Sub", node("Mul", a, cos), node("Mul", b, sin))
+    along = node("Add", node("Mul", b, cos), node("Mul", a, sin))
+    return node("Add", angle, node("Div", across, along))

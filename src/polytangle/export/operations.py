@@ -29,6 +29,11 @@ def _selection(g: Array, a: Array, b: Array, z: Array) -> tuple[Array, Array]:
     return by_a, g - by_a
 
 
+def _rotation(g: Array, a: Array, b: Array, z: Array) -> tuple[Array, Array]:
+    share = g / (a * a + b * b)
+    return share * b, -1 * share * a
+
+
 # A clamp turns a NaN from an overflow into its bound b, as the interpreter does. So in ONNX, whose
 # Min and Max pass NaN on, it is a comparison that selects an operand.
 SELECTIONS = np.fmin, np.fmax
@@ -50,6 +55,7 @@ OPERATIONS: dict[np.ufunc, Operation] = {
     np.sin: _function("sin", lambda g, a, b, z: (g * np.cos(a),)),
     np.exp: _function("exp", lambda g, a, b, z: (g * z,)),
     np.log: _function("log", lambda g, a, b, z: (g / a,)),
+    np.arctan2: Operation("atan2{f}({a}, {b})", "atan2({a}, {b})", "Atan", "atan2", _rotation),
 }
 
 # Only derivatives use these, and those are written only as C.

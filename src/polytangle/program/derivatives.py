@@ -88,8 +88,15 @@ def _partials(kind: int, out: int, a: int, b: int, values: Array) -> tuple[int, 
             by_a[lane], by_b[lane] = (1.0, 0.0) if z[lane] == x[lane] else (0.0, 1.0)
         elif kind == op.DIVIDE:
             by_a[lane], by_b[lane] = 1 / y[lane], -z[lane] / y[lane]
-        else:
+        elif kind == op.SQRT:
             by_a[lane], by_b[lane] = 0.5 / z[lane], 0.0
+        elif kind == op.ATAN2:
+            square = x[lane] ** 2 + y[lane] ** 2
+            by_a[lane], by_b[lane] = y[lane] / square, -x[lane] / square
+        elif kind == op.SIN:
+            by_a[lane], by_b[lane] = np.cos(x[lane]), 0.0
+        else:
+            by_a[lane], by_b[lane] = z[lane] if kind == op.EXP else 1 / x[lane], 0.0
     return end + BY_A, end + BY_B
 
 

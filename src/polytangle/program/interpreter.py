@@ -17,7 +17,8 @@ from numba import config, njit
 from polytangle.base import Array, Indices
 
 # Scalar: out = a op b. MATMUL: (m, n) = (m, k) @ (k, n). PRODUCT: m products at once.
-MULTIPLY, ADD, SUBTRACT, COPY, MINIMUM, MAXIMUM, DIVIDE, SQRT, MATMUL, PRODUCT = range(10)
+MULTIPLY, ADD, SUBTRACT, COPY, MINIMUM, MAXIMUM, DIVIDE = range(7)
+SQRT, SIN, EXP, LOG, ATAN2, MATMUL, PRODUCT = range(7, 14)  # the first four ignore b
 
 Loop = TypeVar("Loop", bound=Callable[..., object])
 
@@ -107,7 +108,11 @@ def _scalar(op: int, x: float, y: float) -> float:
         return x * y if op == MULTIPLY else x + y if op == ADD else x - y
     if op <= MAXIMUM:
         return x if op == COPY or (x <= y if op == MINIMUM else x >= y) else y
-    return x / y if op == DIVIDE else np.sqrt(x)
+    if op <= SQRT:
+        return x / y if op == DIVIDE else np.sqrt(x)
+    if op == ATAN2:
+        return np.arctan2(x, y)
+    return np.sin(x) if op == SIN else np.exp(x) if op == EXP else np.log(x)
 
 
 @inlined

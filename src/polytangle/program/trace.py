@@ -2,7 +2,8 @@
 
 A model's arithmetic is written once, for a batch of rows. On NumPy arrays it computes; on `Traced`
 arrays with one row it records itself. Such code may use `+ - * / @`, `**` with a whole exponent,
-`sqrt`, `minimum`, `maximum`, `concatenate`, `stack`, indexing and the methods of `Traced`.
+`sqrt`, `sin`, `exp`, `log`, `arctan2`, `minimum`, `maximum`, `concatenate`, `stack`, indexing and
+the methods of `Traced`.
 """
 
 from array import array
@@ -27,6 +28,10 @@ SCALAR_OPERATIONS: dict[np.ufunc, int] = {
     np.maximum: op.MAXIMUM,
     np.divide: op.DIVIDE,
     np.sqrt: op.SQRT,
+    np.sin: op.SIN,
+    np.exp: op.EXP,
+    np.log: op.LOG,
+    np.arctan2: op.ATAN2,
 }
 JOINS: set[object] = {np.concatenate, np.stack}
 _TRACED: WeakKeyDictionary[object, Program] = WeakKeyDictionary()  # models never change
