@@ -63,7 +63,7 @@ INNER = 0.6  # the share of rows, nearest the centre, that the second of those f
 
 NOISE_WORK = 1.5e5  # counted microseconds for 1,000 cells; it grows as their square root
 OUTLIERS = 1e-3  # the least prior probability of a bad cell; a Gaussian one is then bad at 4.6 sd
-TAILS = (0.0, 0.1, 0.25)  # 1 / degrees of freedom; heavy tails let a series' real shocks through
+TAILS = (0.0, 0.1, 0.25, 0.5)  # 1 / degrees of freedom; heavy tails let real shocks through
 EVIDENCE = 5.0  # the log likelihood that an offset, or noise that grows with the level, must gain
 FILTER_MEMORY = 100  # rows of history that are filtered, besides those that set the state
 FILTER_GAIN = 0.9  # runs start from the filter if it cuts their first mean square to this share

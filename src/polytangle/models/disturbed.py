@@ -56,8 +56,8 @@ class Disturbed:
         state = state[:, self.places]
         offsets, errors = state[:, n : n + k], state[:, n + k :]
         state, y = inline(self.plain, state[:, :n], u)
+        y = y + errors if self._has_errors else y
         if self.feeds_back:
-            y = y + errors
             state = with_columns(state, self.driven, y)
         zeros = np.zeros((1, errors.shape[1] + 1))
         return np.concatenate([state, offsets, zeros], axis=1)[:, self.order], y + offsets
@@ -94,9 +94,15 @@ class Disturbed:
         return np.array_equal(results[self.driven], results[self.plain.n_state :])
 
     @property
+    def _has_errors(self) -> bool:
+        """A function of past inputs alone needs them too, for the inputs before a record."""
+        return self.feeds_back or not len(self.driven)
+
+    @cached_property
     def depth(self) -> int:
         """The fewest rows that determine the state."""
-        return ceil((self.plain.n_state - len(self._queued)) / self.plain.n_outputs)
+        delay = int(self._chains[0][self._queued].max(initial=-1)) + 1
+        return max(ceil((self.plain.n_state - len(self._queued)) / self.plain.n_outputs), delay)
 
     @cached_property
     def _core(self) -> Dynamics:
@@ -131,7 +137,7 @@ class Disturbed:
         n, k = self.plain.n_state, self.plain.n_outputs
         owners = np.full(n, -1)
         owners[self._uncertain] = np.arange(len(self._uncertain)) % k
-        return np.concatenate([owners, np.tile(np.arange(k), 2 if self.feeds_back else 1)])
+        return np.concatenate([owners, np.tile(np.arange(k), 2 if self._has_errors else 1)])
 
     @cached_property
     def blocks(self) -> Indices:
@@ -174,10 +180,14 @@ class Disturbed:
     @cached_property
     def prior(self) -> Array:
         """The covariance of a state of which nothing is known."""
-        return self.covariance(np.ones(self.plain.n_outputs))
+        errors = np.arange(self.offsets[-1] + 1, len(self.owners))
+        return self._with_variances(self.covariance(np.ones(self.plain.n_outputs)), errors, 1.0)
 
     def with_offsets(self, covariance: Array, variances: Array | float) -> Array:
-        block, place = np.divmod(self.places[self.offsets], self.table.shape[1])
+        return self._with_variances(covariance, self.offsets, variances)
+
+    def _with_variances(self, covariance: Array, states: Indices, variances: Array | float) -> Array:
+        block, place = np.divmod(self.places[states], self.table.shape[1])
         blocks = covariance.copy()
         blocks[block, place, place] = variances
         return blocks

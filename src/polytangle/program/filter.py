@@ -124,7 +124,7 @@ class Filter:
     def recorded(
         self, noise: Noise, belief: Belief, y: Array, u: Array, settling: Array | None = None
     ) -> tuple[Cells, Work]:
-        """As `run`, but also return the states, Jacobians and gains of every row."""
+        """As `run`, but also return the Jacobians and gains of every row."""
         work = _work(self.program, self.layout, max(len(y), 1))
         return self._forward(noise, belief, y, u, settling, work), work
 
@@ -178,5 +178,5 @@ def _work(program: Program, layout: Layout, rows: int) -> Work:
         cross=np.empty((rows, k, width)),
         transition=np.empty((rows, len(layout.computed), width)),
         cells=np.empty((rows, k, 3)),
-        states=np.empty((rows, n)),
+        damping=np.empty((rows, len(layout.rows))),
     )

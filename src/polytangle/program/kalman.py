@@ -71,7 +71,7 @@ class Work(NamedTuple):
     cross: Array  # (rows, outputs, width): P H'
     transition: Array  # (rows, computed, width): F
     cells: Array  # (rows, outputs, 3)
-    states: Array  # (rows, states): after the row's update
+    damping: Array  # (rows, blocks): the factor on F that kept the variances within bounds
 
 
 @inlined
@@ -190,13 +190,14 @@ def _propagate(rows: Indices, sources: Indices, f: Array, covariance: Array, new
 
 @compiled
 def _predict(
-    layout: Layout, noise: Noise, belief: Belief, work: Work, f: Array, extra: float
+    layout: Layout, noise: Noise, belief: Belief, work: Work, slot: int, extra: float
 ) -> None:
     """Carry each block's covariance through the step, and add the process noise."""
-    new, scales = work.product, work.scales
+    new, scales, f = work.product, work.scales, work.transition[slot]
     for b in range(len(belief.covariance)):
         covariance, process, settling = belief.covariance[b], noise.process[b], noise.settling[b]
         factor = _propagate(layout.rows[b], layout.sources[b], f, covariance, new)
+        work.damping[slot, b] = np.sqrt(factor)
         for i in range(len(scales)):
             scales[i] = _scale(noise, noise.owners[b, i], work.y[noise.owners[b, i]])
             for j in range(i + 1):
@@ -229,11 +230,9 @@ def forward(
         for i in range(len(state)):
             state[i] = work.state[i]
         _update(layout.output_firsts, noise, belief, work, slot, y[t], out[t])
-        for i in range(len(state)):
-            work.states[slot, i] = state[i]
         advance(code, memory, 0, layout.results, state, u[t], work.y)
         jacobian(code, memory, layout.computed, layout.computed_firsts, f, scratch)
-        _predict(layout, noise, belief, work, f, settling[t])
+        _predict(layout, noise, belief, work, slot, settling[t])
 
 
 @compiled
@@ -252,7 +251,7 @@ def backward(layout: Layout, work: Work, adjoint: Array, smoothed: Array) -> Non
                 elif layout.rows[b, j] >= 0:
                     _add(moved, adjoint[b, j], work.transition[t, layout.rows[b, j]])
             for j in range(width):
-                adjoint[b, j] = moved[j]
+                adjoint[b, j] = work.damping[t, b] * moved[j] if np.isfinite(moved[j]) else 0.0
         for i in range(smoothed.shape[1] - 1, -1, -1):
             own, cell = adjoint[layout.output_firsts[i] // width], work.cells[t, i]
             left = cell[INNOVATION] - _dot(work.cross[t, i], own)
