@@ -242,3 +242,31 @@ def test_a_wrong_row_leaves_the_tracker_as_it_was(y, u):
     with pytest.raises(pt.InputError, match="not one sample"):
         tracker.update(y, u)
     assert_array_equal(tracker.state, before)
+
+
+def henon(rows):
+    x = np.full(rows, 0.1)
+    for t in range(2, rows):
+        x[t] = 1 - 1.4 * x[t - 1] ** 2 + 0.3 * x[t - 2]
+    return x
+
+
+def test_noisy_chaos_is_smoothed_and_found_again_after_a_long_gap():
+    x = henon(1000)
+    y = x + 0.005 * np.random.default_rng(0).normal(size=1000)
+    model = pt.Forecaster("lags", "terms", order=2, lags=2, effort="quick", n_jobs=1).fit(y)
+    y[500:600], y[25::50] = np.nan, 3
+    errors = model.smooth(y) - x
+    assert rms(errors[10:495]) < 0.003 and rms(errors[620:]) < 0.003
+    assert np.abs(errors).max() < 10
+
+
+def test_a_filter_that_is_held_at_a_clamp_comes_back():
+    ones = np.ones(1)
+    model = Narx(
+        Window((1,), ()), Linear((np.array([[3.0]]), 0 * ones)), np.array([-ones, ones]), 0
+    )
+    rows = Series.of(np.append(np.ones(20), np.full(20, 2.0))[:, None], np.empty((40, 0)))
+    noise = NoiseModel(1e-6 * ones, 1e-6 * ones, 0 * ones, outliers=1e-3)
+    weights = Tracks.of(model, [noise], rows).run(rows.y, rows.u).weights
+    assert weights[20] < 0.01 and weights[21:32].max() > 0.9

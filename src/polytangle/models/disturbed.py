@@ -49,7 +49,7 @@ class Disturbed:
         return trace(self, trainable=False)
 
     def filter(self) -> Filter:
-        return Filter.of(self.program, self.table.shape[1], self.blocks)
+        return Filter.of(self.program, self.table.shape[1], self.blocks, self.feeds_back)
 
     def step(self, state: Array, u: Array) -> tuple[Array, Array]:
         n, k = self.plain.n_state, self.plain.n_outputs
@@ -186,7 +186,9 @@ class Disturbed:
     def with_offsets(self, covariance: Array, variances: Array | float) -> Array:
         return self._with_variances(covariance, self.offsets, variances)
 
-    def _with_variances(self, covariance: Array, states: Indices, variances: Array | float) -> Array:
+    def _with_variances(
+        self, covariance: Array, states: Indices, variances: Array | float
+    ) -> Array:
         block, place = np.divmod(self.places[states], self.table.shape[1])
         blocks = covariance.copy()
         blocks[block, place, place] = variances

@@ -19,8 +19,8 @@ from polytangle.program.kalman import MAX_VARIANCE, Belief, Noise
 RESOLUTION = 0.005  # a cell within a few times this many deviations of its prediction is good
 OFFSET_ROWS = 1000  # a record starts with the offset that a walk of this many rows would leave
 FIRST_CELLS = 9  # a record starts from the first one within 3 deviations of the median one
-SETTLING = 0.1  # each row keeps this share of the extra process noise with which a record starts
-SETTLED = 4  # rows after which that is below the noise of most records
+REACH = 5.0  # deviations past the largest good cell; further out, a linearisation has failed
+SETTLED = 4  # rows after which the first ones' extra process noise is below that of most records
 
 
 @dataclass(eq=False)
@@ -31,11 +31,14 @@ class Track:
     filter: Filter
     noise: Noise
     belief: Belief
-    age: int = 0
 
     @classmethod
     def of(cls, model: Disturbed, noise: NoiseModel, rows: Series) -> Self:
-        """Stand before the first of `rows`, knowing only roughly where they start."""
+        """Stand before the first of `rows`, knowing only roughly where they start.
+
+        Extra process noise lets the first measurements set the state, and makes the filter forget
+        how far off it was when it linearised them.
+        """
         filter_ = model.filter()
         offset = 0.0 if noise.offset is None else noise.offset
         jumps = model.prior if noise.offset is None else model.with_offsets(model.prior, 1.0)
@@ -47,41 +50,34 @@ class Track:
         prior = model.prior * np.fmin(1 + ((first - level) ** 2).max(), MAX_VARIANCE)
         arrays = noise_of(noise.measurement, process, noise.outliers, noise.tail)._replace(
             settling=prior,
+            depth=model.depth,
+            restart=state[: model.table.size],
             jumps=jumps.diagonal(axis1=1, axis2=2).copy(),
             slopes=np.array(noise.slopes, float),
             owners=model.owners[model.table].astype(np.int64),
             resolution=RESOLUTION**2,
         )
         covariance = model.with_offsets(prior, np.minimum(OFFSET_ROWS * offset, 1))
-        return cls(model, filter_, arrays, filter_.belief(state, covariance))
-
-    def settling(self, rows: int) -> Array:
-        """Return the extra process noise of the next rows, and count them as passed.
-
-        It lets the first measurements set the state, and makes the filter forget how far off it
-        was when it linearised them.
-        """
-        first = self.age + 2 - self.model.depth
-        self.age += rows
-        return SETTLING ** np.arange(first, first + rows).clip(0, 300)
+        belief = filter_.belief(state, covariance)
+        belief.level[:] = level
+        return cls(model, filter_, arrays, belief)
 
     def run(self, y: Array, u: Array) -> Cells:
-        return self.filter.run(self.noise, self.belief, y, u, self.settling(len(y)))
+        return self.filter.run(self.noise, self.belief, y, u)
 
     def smooth(self, y: Array, u: Array) -> tuple[Array, Cells]:
         """Smooth rows. A first pass finds the lasting changes, which the filter follows late."""
-        noise, settling = self.noise, self.settling(len(y))
-        changes = _changes(self.filter.run(noise, deepcopy(self.belief), y, u, settling), y)
+        noise = self.noise
+        changes = _changes(self.filter.run(noise, deepcopy(self.belief), y, u), y)
         if changes.any():
-            jumps = noise.jumps[:, None] * np.eye(noise.jumps.shape[1])
-            noise = noise._replace(settling=jumps)
-        return self.filter.smooth(noise, self.belief, y, u, settling + changes)
+            noise = noise._replace(settling=noise.jumps[:, None] * np.eye(noise.jumps.shape[1]))
+        smoothed, cells = self.filter.smooth(noise, self.belief, y, u, changes)
+        bounds = REACH + np.abs(y).max(axis=0, where=cells.weights > 0.5, initial=0)
+        return smoothed.clip(-bounds, bounds, out=smoothed), cells
 
     def update(self, y: Array, u: Array) -> None:
         """As `run` for one row of the right sizes, without its checks and results."""
-        self.age += 1
-        settling = SETTLING ** min(max(self.age + 1 - self.model.depth, 0), 300)
-        self.filter.update(self.noise, self.belief, y, u, settling)
+        self.filter.update(self.noise, self.belief, y, u)
 
     @property
     def state(self) -> Array:

@@ -34,6 +34,8 @@ def noise_of(measurement: Array, process: Array, outliers: float = 0.0, tail: fl
         measurement=np.array(measurement, float),
         process=np.array(process, float, order="C"),
         settling=np.zeros(process.shape),
+        depth=0,
+        restart=np.empty(0),
         jumps=np.zeros(states),
         slopes=np.zeros(len(measurement)),
         owners=np.zeros(states, np.int64),
@@ -54,11 +56,18 @@ class Filter:
     work: Work
 
     @classmethod
-    def of(cls, program: Program, width: int | None = None, blocks: Indices | None = None) -> Self:
+    def of(
+        cls,
+        program: Program,
+        width: int | None = None,
+        blocks: Indices | None = None,
+        feeds_back: bool = False,
+    ) -> Self:
         """Prepare a program that has no weights (see `with_constant_weights`).
 
         By default all states share one covariance. Otherwise the first states form blocks of
         `width`, `blocks` names the one that each output corrects, and the rest count as known.
+        A step that `feeds_back` its outputs is linearised once a row, and any other twice.
         """
         n, results = program.n_state, program.results.astype(np.int64)
         width = n if width is None else width
@@ -78,6 +87,7 @@ class Filter:
             computed_firsts=firsts[computed],
             rows=np.where(computed, computed.cumsum() - 1, -1).reshape(-1, width),
             sources=sources.reshape(-1, width),
+            feeds_back=bool(feeds_back),
         )
         lanes = max(program.n_outputs, int(computed.sum()))
         scratch = Scratch.of(program.code, program.memory, 0, 0, n, program.n_inputs, lanes)
@@ -98,71 +108,72 @@ class Filter:
         return Belief(
             np.array(state, float).reshape(self.program.n_state),
             np.array(covariance, float, order="C").reshape(blocks, width, width),
-            *np.zeros((2, self.program.n_outputs)),
+            *np.zeros((4, self.program.n_outputs)),
+            np.zeros(1, np.int64),
         )
 
     def run(
-        self, noise: Noise, belief: Belief, y: Array, u: Array, settling: Array | None = None
+        self, noise: Noise, belief: Belief, y: Array, u: Array, changes: Array | None = None
     ) -> Cells:
         """Filter rows, in which NaN marks a missing output, and move `belief` past them.
 
-        After each row, `noise.settling` times that row's `settling` joins the process noise.
+        After each row, `noise.settling` times that row's `changes` joins the process noise.
         """
-        return self._forward(noise, belief, y, u, settling, self.work)
+        return self._forward(noise, belief, y, u, changes, self.work)
 
-    def update(self, noise: Noise, belief: Belief, y: Array, u: Array, settling: float) -> None:
+    def update(self, noise: Noise, belief: Belief, y: Array, u: Array) -> None:
         """As `run` for one row, once that has accepted the noise and the belief, but faster."""
-        row_y, row_u, extra, _ = rows = self._row
-        row_y[0], row_u[0], extra[0] = y, u, settling
+        rows = self._row
+        rows[0][0], rows[1][0] = y, u
         kalman.forward(self.layout, noise, belief, self.work, self.scratch, *rows)
 
     @cached_property
     def _row(self) -> tuple[Array, Array, Array, Array]:
         k, m = self.program.n_outputs, self.program.n_inputs
-        return np.empty((1, k)), np.empty((1, m)), np.empty(1), np.empty((1, 4, k))
+        return np.empty((1, k)), np.empty((1, m)), np.zeros(1), np.empty((1, 4, k))
 
     def recorded(
-        self, noise: Noise, belief: Belief, y: Array, u: Array, settling: Array | None = None
+        self, noise: Noise, belief: Belief, y: Array, u: Array, changes: Array | None = None
     ) -> tuple[Cells, Work]:
         """As `run`, but also return the Jacobians and gains of every row."""
         work = _work(self.program, self.layout, max(len(y), 1))
-        return self._forward(noise, belief, y, u, settling, work), work
+        return self._forward(noise, belief, y, u, changes, work), work
 
     def smooth(
-        self, noise: Noise, belief: Belief, y: Array, u: Array, settling: Array | None = None
+        self, noise: Noise, belief: Belief, y: Array, u: Array, changes: Array | None = None
     ) -> tuple[Array, Cells]:
         """As `run`, but first return the expected outputs given all rows.
 
         Only the belief at the start of each block of rows is kept, and the block is filtered again.
         """
-        settling = np.zeros(len(y)) if settling is None else settling
+        changes = np.zeros(len(y)) if changes is None else changes
         size = sum(part.size for part in self.work[-5:])
         blocks = list(row_blocks(len(y), size, int(len(y) ** 0.5) + 1))
         beliefs = []
         for rows in blocks[:-1]:
             beliefs.append(deepcopy(belief))
-            self.run(noise, belief, y[rows], u[rows], settling[rows])
+            self.run(noise, belief, y[rows], u[rows], changes[rows])
         smoothed, cells = np.empty(y.shape), np.empty((4, *y.shape))
         adjoint = np.zeros(self.layout.rows.shape)
         for rows, start in zip(blocks[::-1], [belief, *beliefs[::-1]], strict=False):
-            cells[:, rows], work = self.recorded(noise, start, y[rows], u[rows], settling[rows])
+            cells[:, rows], work = self.recorded(noise, start, y[rows], u[rows], changes[rows])
             kalman.backward(self.layout, work, adjoint, smoothed[rows])
         return smoothed, Cells(*cells)
 
     def _forward(
-        self, noise: Noise, belief: Belief, y: Array, u: Array, settling: Array | None, work: Work
+        self, noise: Noise, belief: Belief, y: Array, u: Array, changes: Array | None, work: Work
     ) -> Cells:
         rows, k, states = len(y), self.program.n_outputs, self.layout.rows.shape
-        settling = np.zeros(rows) if settling is None else settling
-        given = y, u, settling, belief.state, noise.measurement, noise.process, belief.covariance
+        changes = np.zeros(rows) if changes is None else changes
+        given = y, u, changes, belief.state, noise.measurement, noise.process, belief.covariance
         square = (*states, states[1])
         shapes = (rows, k), (rows, self.program.n_inputs), (rows,), work.state.shape, (k,)
         if [x.shape for x in given] != [*shapes, square, square]:
             raise ValueError("The rows, the noise or the belief do not fit the program.")
         require_time(1e-6 * rows * self.cost, "Filtering these rows", "Pass fewer rows.")
-        y, u, settling = (np.require(x, float, "CW") for x in (y, u, settling))
+        y, u, changes = (np.require(x, float, "CW") for x in (y, u, changes))
         out = np.empty((rows, 4, k))
-        kalman.forward(self.layout, noise, belief, work, self.scratch, y, u, settling, out)
+        kalman.forward(self.layout, noise, belief, work, self.scratch, y, u, changes, out)
         return Cells(*out.swapaxes(0, 1))
 
 
@@ -171,6 +182,7 @@ def _work(program: Program, layout: Layout, rows: int) -> Work:
     return Work(
         memory=program.memory.copy(),
         state=np.empty(n),
+        next_state=np.empty(n),
         y=np.empty(k),
         product=np.empty((width + 1, width)),
         scales=np.empty(width),

@@ -18,6 +18,8 @@ LEAST_SCALE = 0.2  # of the noise at a low level, over that at level 0
 MEMORY = 0.9  # of the running mean of the innovations: chance takes it past 1 once in 1e5 rows
 GROWTH = 3.0  # each sign of a lasting change adds this many times the innovation's variance
 MAX_VARIANCE = 1e4  # an unstable step raises no variance past this
+SETTLING = 0.1  # each later row keeps this share of the extra process noise of the first ones
+DIVERGED = 100.0  # outputs this many times as large as the last good measurements
 PREDICTION, VARIANCE, WEIGHT, LOG_DENSITY = range(4)  # the results for each cell
 EXPECTED, INNOVATION, PRECISION = range(3)  # what the smoother needs of each cell
 
@@ -33,6 +35,7 @@ class Layout(NamedTuple):
     computed_firsts: Indices
     rows: Indices  # (blocks, width): each state's row of the Jacobian, or -1
     sources: Indices  # (blocks, width): the state of its block that each repeats, or -1
+    feeds_back: bool  # whether the outputs are next states, so that a row corrects the step taken
 
 
 class Noise(NamedTuple):
@@ -40,7 +43,9 @@ class Noise(NamedTuple):
 
     measurement: Array  # (outputs,)
     process: Array  # (blocks, width, width)
-    settling: Array  # like `process`: what each row adds besides, times its own factor
+    settling: Array  # like `process`: what the first rows add besides, less and less
+    depth: int  # the rows that add all of it
+    restart: Array  # the blocks' states from which a diverged filter starts again; or none
     jumps: Array  # (blocks, width): how a lasting change is shared among the states
     slopes: Array  # (outputs,): the noise's deviation is in proportion to 1 + slope * output
     owners: Indices  # (blocks, width): the output whose level each state's noise follows
@@ -57,13 +62,17 @@ class Belief(NamedTuple):
     covariance: Array  # (blocks, width, width)
     bias: Array  # (outputs,): the running mean of the standardised innovations
     doubt: Array  # (outputs,): the probability that the last cell was bad
+    jump: Array  # (outputs,): the variance of a change that the next measured cell may show
+    level: Array  # (outputs,): the last good measurement
+    age: Indices  # (1,): the rows since the start
 
 
 class Work(NamedTuple):
     """The filter's own arrays. Those with an axis of rows keep the last few, for the smoother."""
 
     memory: Array
-    state: Array
+    state: Array  # as predicted
+    next_state: Array  # the step from there
     y: Array
     product: Array  # (width + 1, width)
     scales: Array  # (width,)
@@ -134,6 +143,9 @@ def _update(
     width = belief.covariance.shape[1]
     for i in range(len(y)):
         covariance, h = belief.covariance[firsts[i] // width], work.observation[slot, i]
+        if belief.jump[i] and np.isfinite(y[i]):
+            _allow_jump(covariance, h, noise.jumps[firsts[i] // width], belief.jump[i])
+            belief.jump[i] = 0.0
         own = noise.measurement[i] * _scale(noise, i, work.y[i]) ** 2
         out[PREDICTION, i], out[VARIANCE, i] = work.y[i], own + _times(covariance, h, work.scales)
     for i in range(len(y)):
@@ -160,10 +172,10 @@ def _update(
         standard = min(max(weight * innovation / np.sqrt(variance), -4.0), 4.0)
         belief.bias[i] = MEMORY * belief.bias[i] + (1 - MEMORY) * standard
         if abs(belief.bias[i]) > 1 or min(belief.doubt[i], 1 - weight) > 0.5:
-            added = GROWTH * (variance + (1 - weight) * noise.resolution)
-            _allow_jump(covariance, h, noise.jumps[block], min(added, 1.0))
+            belief.jump[i] = min(GROWTH * (variance + (1 - weight) * noise.resolution), 1.0)
             belief.bias[i] = 0.0
         belief.doubt[i] = 1 - weight
+        belief.level[i] = y[i] if weight > 0.5 else belief.level[i]
 
 
 @compiled
@@ -193,6 +205,8 @@ def _predict(
     layout: Layout, noise: Noise, belief: Belief, work: Work, slot: int, extra: float
 ) -> None:
     """Carry each block's covariance through the step, and add the process noise."""
+    extra += SETTLING ** min(max(belief.age[0] + 2 - noise.depth, 0), 300)
+    belief.age[0] += 1
     new, scales, f = work.product, work.scales, work.transition[slot]
     for b in range(len(belief.covariance)):
         covariance, process, settling = belief.covariance[b], noise.process[b], noise.settling[b]
@@ -207,6 +221,42 @@ def _predict(
 
 
 @compiled
+def _correct_step(layout: Layout, state: Array, work: Work, slot: int) -> None:
+    """Take the corrected `state` through the step as it was linearised before the correction.
+
+    A new step from it could land far from the outputs that were just measured.
+    """
+    blocks, width = layout.rows.shape
+    change = work.state
+    for j in range(len(state)):
+        change[j], state[j] = state[j] - change[j], work.next_state[j]
+    for i in range(len(work.y)):
+        work.y[i] += _dot(work.observation[slot, i], change[layout.output_firsts[i] :])
+    for b in range(blocks):
+        own = change[b * width :]
+        for j in range(width):
+            if layout.sources[b, j] >= 0:
+                state[b * width + j] += own[layout.sources[b, j]]
+            elif layout.rows[b, j] >= 0:
+                state[b * width + j] += _dot(work.transition[slot, layout.rows[b, j]], own)
+
+
+@compiled
+def _restart_if_diverged(noise: Noise, belief: Belief, y: Array, damping: Array) -> None:
+    diverged = False
+    for i in range(len(y)):
+        diverged |= not abs(y[i]) < DIVERGED * (1 + abs(belief.level[i]))
+    if diverged and len(noise.restart):
+        belief.age[0], damping[:] = 0, 0.0
+        width = belief.covariance.shape[1]
+        for at in range(len(noise.restart)):
+            block, i = divmod(at, width)
+            belief.state[at] = noise.restart[at]
+            for j in range(width):
+                belief.covariance[block, i, j] = noise.settling[block, i, j]
+
+
+@compiled
 def forward(
     layout: Layout,
     noise: Noise,
@@ -215,7 +265,7 @@ def forward(
     scratch: Scratch,
     y: Array,
     u: Array,
-    settling: Array,
+    changes: Array,
     out: Array,
 ) -> None:
     """Filter the rows of y and u, and fill `out` (rows, 4, outputs)."""
@@ -224,15 +274,17 @@ def forward(
         slot = t % len(work.cells)
         h, f = work.observation[slot], work.transition[slot]
         for i in range(len(state)):
-            work.state[i] = state[i]
-        advance(code, memory, 0, layout.results, state, u[t], work.y)
+            work.state[i] = work.next_state[i] = state[i]
+        advance(code, memory, 0, layout.results, work.next_state, u[t], work.y)
         jacobian(code, memory, layout.outputs, layout.output_firsts, h, scratch)
-        for i in range(len(state)):
-            state[i] = work.state[i]
         _update(layout.output_firsts, noise, belief, work, slot, y[t], out[t])
-        advance(code, memory, 0, layout.results, state, u[t], work.y)
+        if not layout.feeds_back:
+            advance(code, memory, 0, layout.results, state, u[t], work.y)
         jacobian(code, memory, layout.computed, layout.computed_firsts, f, scratch)
-        _predict(layout, noise, belief, work, slot, settling[t])
+        if layout.feeds_back:
+            _correct_step(layout, state, work, slot)
+        _predict(layout, noise, belief, work, slot, changes[t])
+        _restart_if_diverged(noise, belief, work.y, work.damping[slot])
 
 
 @compiled
