@@ -1,6 +1,6 @@
 """What every layer shares: array types, checks of input, and the limits on size."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from importlib import import_module
 from math import inf, log10
@@ -59,6 +59,17 @@ def real_array(name: str, value: ArrayLike) -> Array:
     except (TypeError, ValueError):
         pass
     raise InputError(f"{name} is no array of real numbers: {value!r:.60}. Give such an array.")
+
+
+def distinct(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+    """Append underscores to a name that is empty or already in use."""
+    used, found = {"", *taken}, []
+    for name in names:
+        while name in used:
+            name += "_"
+        used.add(name)
+        found.append(name)
+    return found
 
 
 def extra(name: str, what: str) -> ModuleType:

@@ -65,7 +65,7 @@ def _forecast(saved: Saved, steps: int, history: Any, u_history: Any, u: Any) ->
     drive = read_inputs(saved.inputs, u, steps, "u", "one for each future step")
     index = future(clock, steps, stamps_of(u))
     start = saved.fitted.start(past)
-    y, note = _run(saved, start, drive, 0)
+    y, note = noted_run(saved, start, drive, 0)
     return Run(y, start, drive, partial(saved.outputs.wrap, index=index, flat=flat)), note
 
 
@@ -83,7 +83,7 @@ def simulate(saved: Saved, u: Any, y0: Any) -> tuple[Any, str]:
         if stamps is not None and not index[: len(y)].equals(stamps):
             raise InputError("y0 and u start with different indexes. Include the rows of y0 in u.")
     past = _warmup(saved, Series.of(y, drive[: len(y)]), "y0")
-    run, note = _run(saved, saved.fitted.start(past), drive[len(y) :], len(y))
+    run, note = noted_run(saved, saved.fitted.start(past), drive[len(y) :], len(y))
     result = saved.outputs.wrap(np.concatenate([y, run]), index, flat)
     return saved.outputs.in_library(result, u), note
 
@@ -127,7 +127,7 @@ def require_inputs(inputs: Channels, u: Array, offset: int = 0) -> None:
         raise InputError(f"The input {name} is missing in row {row}. A run needs every input.")
 
 
-def _run(saved: Saved, start: Start, u: Array, offset: int) -> tuple[Array, str]:
+def noted_run(saved: Saved, start: Start, u: Array, offset: int) -> tuple[Array, str]:
     require_inputs(saved.inputs, u, offset)
     y, clamped = saved.fitted.run(start.state, u)
     return y, " ".join(_notes(saved.fitted, start.past, y, u, clamped))

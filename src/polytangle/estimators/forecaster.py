@@ -4,7 +4,9 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
-from polytangle.analysis import control, online, running, spread, update
+import pandas as pd
+
+from polytangle.analysis import control, linearization, online, responses, running, spread, update
 from polytangle.base import Array, InputError
 from polytangle.data import groups, records
 from polytangle.data.frames import Data
@@ -179,12 +181,92 @@ class Forecaster(Settings, Estimator):
         warn(note)
         return drawn if groups.is_long(history) else groups.gathered(drawn, long=False)
 
-    def linearize(self, y: Any = None, u: Any = None) -> control.Linearization:
-        """Return state-space matrices at the point where `y` and `u` have been held steady.
+    def linearize(
+        self, y: Data = None, u: Data = None, *, states: int | None = None
+    ) -> linearization.Linearization:
+        """Return the linear model about the point where `y` and `u` have been held steady.
 
-        `u` defaults to its mean in training, and `y` to the model's equilibrium for `u`.
+        Args:
+            y: The outputs. By default, the equilibrium that the model reaches under `u`.
+            u: The inputs: a number, a sequence, or values by name. By default, their means.
+            states: The most states to keep, by balanced truncation. By default, all that matter.
+
+        Returns:
+            A minimal realisation `A, B, C, D` in the data's units, with `y`, `u` and `dt`.
+
+        Example:
+            >>> u = np.random.default_rng(0).normal(size=200)
+            >>> y = np.convolve(u, 0.5 ** np.arange(60))[:200]
+            >>> model = pt.Forecaster("lags", order=1, lags=1, input_lags=0).fit(y, u)
+            >>> model.linearize(u=0.5).A.round(3)
+            array([[0.5]])
         """
-        return control.linearize(self._saved, y, u)
+        point, note = linearization.linearize(self._saved, y, u, states)
+        warn(note)
+        return point
+
+    def jacobians(self, state: Data, u: Data = ()) -> control.Jacobians:
+        """Differentiate one step exactly.
+
+        Args:
+            state: As `stepper().state` or `filter().state` holds it.
+            u: The inputs: a number, a sequence, or values by name.
+
+        Returns:
+            `A` and `B`, of the next state by the state and by `u`, and `C` and `D`, of the outputs.
+
+        Example:
+            >>> model = pt.Forecaster("lags", order=1, lags=1).fit(0.9 ** np.arange(50))
+            >>> model.jacobians(model.stepper().state).A.round(3)
+            array([[0.9]])
+        """
+        return control.jacobians(self._saved, state, u)
+
+    def static_curve(self, u: Data = None, level: float | None = None) -> pd.DataFrame:
+        """Tabulate the equilibrium that `linearize` takes for each of some steady inputs.
+
+        Args:
+            u: A row for each point, or columns by name. By default, each input's range in turn.
+            level: A confidence such as 0.9, to add a lower and an upper column for each output.
+
+        Returns:
+            The outputs, indexed by the inputs. They are NaN where there is no equilibrium.
+
+        Example:
+            >>> u = np.random.default_rng(0).normal(size=200)
+            >>> y = np.convolve(u, 0.5 ** np.arange(60))[:200]
+            >>> model = pt.Forecaster("lags", order=1, lags=1, input_lags=0).fit(y, u)
+            >>> model.static_curve([0, 1])["y"].round(3).abs().tolist()
+            [0.0, 2.0]
+        """
+        curve, note = responses.static_curve(self._saved, u, level)
+        warn(note)
+        return curve
+
+    def step_response(
+        self, u_from: Data, u_to: Data, steps: int, level: float | None = None
+    ) -> pd.DataFrame:
+        """Run the nonlinear model from one input's equilibrium, under another from time 0 on.
+
+        Args:
+            u_from: The inputs before the step: a number, a sequence, or values by name.
+            u_to: Those after it.
+            steps: The rows to return.
+            level: A confidence such as 0.9, to add a lower and an upper column for each output.
+
+        Returns:
+            The outputs, indexed by the time since the step.
+
+        Example:
+            >>> u = np.random.default_rng(0).normal(size=200)
+            >>> y = np.convolve(u, 0.5 ** np.arange(60))[:200]
+            >>> model = pt.Forecaster("lags", order=1, lags=1, input_lags=0).fit(y, u)
+            >>> model.step_response(0, 1, 3)["y"].round(3).tolist()
+            [1.0, 1.5, 1.75]
+        """
+        response, note = responses.step_response(self._saved, u_from, u_to, steps, level)
+        warn(note)
+        return response
 
     def equations(
         self, format: str = "text", *, digits: int | None = None, expand: bool = True,

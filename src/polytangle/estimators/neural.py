@@ -96,7 +96,9 @@ class NeuralForecaster(NeuralSettings, Estimator):
     update, stepper, linearize, equations, export = map(
         _refusal, ["update", "stepper", "linearize", "equations", "export"]
     )
-    to_casadi = _refusal("to_casadi")
+    to_casadi, jacobians, static_curve, step_response = map(
+        _refusal, ["to_casadi", "jacobians", "static_curve", "step_response"]
+    )
 
 
 def _starts(validation: Validation, warmup: int) -> tuple[Indices, Indices]:

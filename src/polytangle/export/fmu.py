@@ -5,14 +5,13 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import NAMESPACE_OID, uuid5
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
-from polytangle.base import InputError
+from polytangle.base import InputError, distinct
 from polytangle.export.c_source import Writer, to_c
 from polytangle.export.schedule import Schedule
 from polytangle.export.source import Interface, rendered
@@ -37,17 +36,6 @@ def to_fmu(s: Schedule, interface: Interface) -> bytes:
             binary: _compiled(compiler, header, wrapper),
         }
     )
-
-
-def distinct(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
-    """Append underscores to a name that is empty or already in use."""
-    used, found = {"", *taken}, []
-    for name in names:
-        while name in used:
-            name += "_"
-        used.add(name)
-        found.append(name)
-    return found
 
 
 def _printable(name: str) -> str:
