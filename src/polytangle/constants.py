@@ -69,6 +69,7 @@ FILTER_MEMORY = 100  # rows of history that are filtered, besides those that set
 FILTER_GAIN = 0.9  # runs start from the filter if it cuts their first mean square to this share
 WEIGHT_DRAWS = 4  # of the weights' errors; each is used with both signs
 BOOTSTRAP_RUN = 10  # steps whose errors are resampled together, since they are correlated
+STABILITY_STEPS = 1000  # of the run on which a draw of the weights must stay near the model
 CALIBRATION_RUNS = 600  # give a width to about 3%; an ensemble's members share them
 SPREAD_STARTS, SPREAD_PATHS = 24, 32  # the held-out runs whose spread is found, and paths for each
 PRIOR_RUNS = 3  # the independent held-out runs that the noise model's own widths are worth

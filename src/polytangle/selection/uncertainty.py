@@ -5,7 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from polytangle.base import Array
-from polytangle.constants import BOOTSTRAP_RUN, FILTER_MEMORY, NOISE_WORK, WEIGHT_DRAWS
+from polytangle.constants import (
+    BOOTSTRAP_RUN,
+    FILTER_MEMORY,
+    NOISE_WORK,
+    STABILITY_STEPS,
+    WEIGHT_DRAWS,
+)
 from polytangle.data.series import Series
 from polytangle.identification.problem import Problem
 from polytangle.models.disturbed import Disturbed
@@ -13,6 +19,7 @@ from polytangle.models.dynamics import Dynamics
 from polytangle.models.noise import NoiseModel
 from polytangle.models.tracking import SETTLED, Track, disturbed, noise_for, settled_after
 from polytangle.models.uncertainty import Uncertainty
+from polytangle.program.program import Program
 from polytangle.selection.noise import PredictionError, estimate_noise
 
 
@@ -49,7 +56,9 @@ def _weight_errors(model: Disturbed, noise: NoiseModel, series: Series, work: fl
     program, k = model.plain, series.y.shape[1]
     weights = program.weights
     rows = int(work / (model.filter().cost * 4 + 2e-4 * k * len(weights) * min(len(weights), 1000)))
-    runs = list(_short_runs(model, noise, series, rows)) if rows >= 5 * BOOTSTRAP_RUN else []
+    pieces = PredictionError.of(model, series, rows).pieces if rows >= 5 * BOOTSTRAP_RUN else []
+    pieces = sorted(pieces, key=len, reverse=True)
+    runs = [run for piece in pieces for run in _short_runs(model, noise, piece)]
     if not runs or not weights.any():
         return np.empty((0, len(weights)))
     states, y, u = map(np.array, zip(*runs, strict=True))
@@ -61,20 +70,42 @@ def _weight_errors(model: Disturbed, noise: NoiseModel, series: Series, work: fl
     left, values, right = np.linalg.svd(jacobian.reshape(-1, len(weights)), full_matrices=False)
     gains = values / (values**2 + 1 / (weights**2).mean() + (1e-8 * values[0]) ** 2)
     steps = (signs * errors / sizes).reshape(WEIGHT_DRAWS, -1) @ left * gains @ right
-    return steps * (len(runs) * BOOTSTRAP_RUN / len(series)) ** 0.5
+    steps *= (len(runs) * BOOTSTRAP_RUN / len(series)) ** 0.5
+    settled = pieces[0].select(pieces[0].age >= model.depth + SETTLED)
+    return _plausible(program, steps, states[0], settled)
+
+
+def _plausible(program: Program, draws: Array, state: Array, rows: Series) -> Array:
+    """Shrink each draw until a long run strays no further for it than it does from the data.
+
+    Short runs say little of slow modes, so a draw may have made one unstable.
+    """
+    u = rows.u[np.arange(STABILITY_STEPS) % len(rows)]
+
+    def run(change: Array | float) -> Array:
+        changed = program.with_weights(program.weights + change)
+        return changed.run(state[None], u, np.zeros(1, int), len(u))[0][0]
+
+    usual = run(0.0)
+    errors = np.abs(usual[: len(rows)] - rows.y[: len(u)])
+    limit = 2 * np.nanmean(np.minimum(errors, 3) ** 2)
+    for draw in draws:
+        for _ in range(6):
+            if all(np.mean((run(sign * draw) - usual) ** 2) <= limit for sign in (1, -1)):
+                break
+            draw /= 2
+        else:
+            draw[:] = 0
+    return draws
 
 
 def _short_runs(
-    model: Disturbed, noise: NoiseModel, series: Series, rows: int
+    model: Disturbed, noise: NoiseModel, piece: Series
 ) -> Iterator[tuple[Array, Array, Array]]:
     """Yield the filter's state before each run, the good cells of its outputs, and its inputs."""
-    for piece in PredictionError.of(model, series, rows).pieces:
-        track, first = Track.of(model, noise, piece), model.depth + SETTLED
-        track.run(piece.y[:first], piece.u[:first])
-        for start in range(first, len(piece) - BOOTSTRAP_RUN + 1, BOOTSTRAP_RUN):
-            state, y, u = (
-                track.state,
-                piece.y[start : start + BOOTSTRAP_RUN],
-                piece.u[start : start + BOOTSTRAP_RUN],
-            )
-            yield state, np.where(track.run(y, u).weights > 0.5, y, np.nan), u
+    track, first = Track.of(model, noise, piece), model.depth + SETTLED
+    track.run(piece.y[:first], piece.u[:first])
+    for start in range(first, len(piece) - BOOTSTRAP_RUN + 1, BOOTSTRAP_RUN):
+        rows = slice(start, start + BOOTSTRAP_RUN)
+        state, y, u = track.state, piece.y[rows], piece.u[rows]
+        yield state, np.where(track.run(y, u).weights > 0.5, y, np.nan), u
