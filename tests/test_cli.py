@@ -47,6 +47,16 @@ def table(said):
     return pd.read_csv(io.StringIO(said.out), index_col=0)
 
 
+def test_smoothing_fills_a_hole_and_drops_a_sentinel(run):
+    dirty = DATA.copy()
+    dirty.loc[DATA.index[[40, 80]], "level"] = [np.nan, -999]
+    dirty.to_csv("dirty.csv")
+    run(f"fit train.csv --input a b --model plant.ptm {EXACT}")
+    smoothed = table(run("smooth plant.ptm dirty.csv"))
+    assert list(smoothed.index) == list(DATA.index.astype(str))
+    assert_allclose(smoothed["level"], DATA["level"], atol=1e-4)
+
+
 def test_a_whole_job(run):
     said = run(f"fit train.csv --input A b --model plant.ptm {EXACT}")
     assert "outputs: level; inputs: a, b; time: Date" in said.err

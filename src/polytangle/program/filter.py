@@ -104,12 +104,15 @@ class Filter:
         return 1 + 1e-3 * (derivatives + (2 * blocks + 0.3 * results) * width**2)
 
     def belief(self, state: Array, covariance: Array) -> Belief:
-        blocks, width = self.layout.rows.shape
+        (blocks, width), k = self.layout.rows.shape, self.program.n_outputs
         return Belief(
             np.array(state, float).reshape(self.program.n_state),
             np.array(covariance, float, order="C").reshape(blocks, width, width),
-            *np.zeros((4, self.program.n_outputs)),
-            np.zeros(1, np.int64),
+            bias=np.zeros(k),
+            doubt=np.zeros(k),
+            jump=np.zeros(k),
+            level=np.zeros(k),
+            age=np.zeros(1, np.int64),
         )
 
     def run(
@@ -171,7 +174,7 @@ class Filter:
         if [x.shape for x in given] != [*shapes, square, square]:
             raise ValueError("The rows, the noise or the belief do not fit the program.")
         require_time(1e-6 * rows * self.cost, "Filtering these rows", "Pass fewer rows.")
-        y, u, changes = (np.require(x, float, "CW") for x in (y, u, changes))
+        y, u, changes = (np.require(x, float, ["C", "W"]) for x in (y, u, changes))
         out = np.empty((rows, 4, k))
         kalman.forward(self.layout, noise, belief, work, self.scratch, y, u, changes, out)
         return Cells(*out.swapaxes(0, 1))
