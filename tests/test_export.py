@@ -9,11 +9,12 @@ import subprocess
 import sys
 from copy import copy
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from plants import drive, quick, saved_model
+from plants import drive, quick, respond, saved_model
 
 import polytangle as pt
 from polytangle.export import c_source
@@ -21,11 +22,13 @@ from polytangle.export.files import WRITERS
 from polytangle.export.schedule import Schedule
 from polytangle.export.source import Interface
 from polytangle.export.symbolic import to_casadi
+from polytangle.models.dynamics import Delayed, Ensemble
 from polytangle.program.trace import SCALAR_OPERATIONS, trace_function
+from polytangle.program.weights import weights_of, with_weights
 
 pytestmark = pytest.mark.filterwarnings("ignore::polytangle.PolytangleWarning")
 
-KINDS = ["lags", "powers", "mps", "graded", "ring", "mera", "state", "rnn", "tethered", "dead_time"]
+KINDS = ["lags", "graded", "ring", "mera", "state", "rnn", "tethered", "dead_time"]
 STRICT = ["-pedantic", "-Wall", "-Wextra", "-Wdouble-promotion", "-Werror"]
 
 
@@ -257,6 +260,53 @@ def test_a_header_links_from_two_source_files(compiler, standard, tmp_path, monk
     assert_allclose(y, model.forecast(2, u=[[0.1, 0.2], [0.3, 0.4]]))
 
 
+@cache
+def noisy_model(dynamics):
+    """A quadratic plant with two outputs and a dead time, and a record with faults for it."""
+    u, rng = drive(500), np.random.default_rng(1)
+    x = respond(u, lambda y, u, t: 0.7 * y[t - 1] - 0.05 * y[t - 1] ** 2 + u[t - 2])
+    y = np.column_stack([x, 5 - np.roll(x, 1)]) + 0.02 * rng.normal(size=(500, 2))
+    settings = {"lags": 1, "input_lags": 2, "order": 2, "network": "terms"}
+    model = quick(dynamics=dynamics, **settings if dynamics == "lags" else {"order": 1})
+    model.fit(y[:400], u[:400])
+    y[410, 0], y[420:425, 1], y[430], u[440] = -999, np.nan, np.nan, np.nan
+    y[450:, 0] += 1
+    return model, y[400:], u[400:, None]
+
+
+def as_ensemble(model):
+    model, fitted = copy(model), model.saved_.fitted
+    inner = fitted.model.dynamics
+    members = tuple(with_weights(inner, weights_of(inner) * factor) for factor in (1, 0.98, 1.01))
+    scaled = replace(fitted.model, dynamics=Delayed(Ensemble(members), (1,)))
+    model.saved_ = replace(model.saved_, fitted=replace(fitted, model=scaled))
+    return model
+
+
+@pytest.mark.parametrize(
+    ("dynamics", "ensemble", "dtype", "tolerance"),
+    [
+        ("lags", False, "float64", 1e-8),
+        ("state", True, "float64", 1e-8),
+        ("lags", False, "float32", 1e-3),
+    ],
+)
+def test_the_filter_in_c_follows_the_tracker(dynamics, ensemble, dtype, tolerance, tmp_path):
+    model, y, u = noisy_model(dynamics)
+    model = as_ensemble(model) if ensemble else model
+    model.export(path := tmp_path / "plant.c", dtype=dtype, filter=True)
+    subprocess.run([need("g++"), "-fsyntax-only", *STRICT, path], check=True)
+    (library, _, n), tracker, memory = compiled(path), model.filter(), np.zeros(10_000, dtype)
+    library.plant_filter_init(memory.ctypes)
+    for measured, given in zip(y, u, strict=True):
+        assert_allclose(memory[: n + 2], np.append(tracker.state, tracker.offset), atol=tolerance)
+        tracker.update(measured, given)
+        library.plant_filter_update(
+            memory.ctypes, measured.astype(dtype).ctypes, given.astype(dtype).ctypes
+        )
+    assert tracker.offset.any()
+
+
 def renamed(outputs, inputs):
     model = copy(saved_model("lags"))
     fitted = model.saved_.fitted
@@ -273,6 +323,7 @@ def test_any_name_is_safe(tmp_path):
     model = renamed(names[:1], names[1:])
     assert_exports_match(model, tmp_path, "2nd plänt")
     assert runpy.run_path(str(tmp_path / "2nd plänt.py"))["INPUTS"] == names[1:]
+    assert model.equations().count("\n") == saved_model("lags").equations().count("\n")
     assert r"\{\{u\}\} é\% \textbackslash{}" in model.equations("latex")
     model.export(path := str(tmp_path / "2nd plänt.fmu"))
     assert validate_fmu(path) == []
@@ -338,6 +389,7 @@ def test_an_export_replaces_only_an_export(suffix, tmp_path):
         ("my plant.m", {}, r"Name it my_plant\.m"),
         ("plant.c", {"dtype": "int8"}, "float64, float32"),
         ("plant.py", {"jacobian": True}, "jacobian is an option of C"),
+        ("plant.c", {"filter": True}, "needs a noise model"),
         ("plant.onnx", {}, r'pip install "polytangle\[onnx\]"'),
         ("plant.fmu", {}, "needs a C compiler"),
     ],

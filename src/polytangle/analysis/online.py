@@ -13,6 +13,7 @@ from polytangle.data.frames import Data, Pandas, stamps_of
 from polytangle.data.groups import Key, naming, split
 from polytangle.data.records import Channels, read_inputs, read_records
 from polytangle.data.series import Series
+from polytangle.export.c_filter import FilterParts
 from polytangle.models.dynamics import Scaled
 from polytangle.models.noise import NoiseModel
 from polytangle.models.saved import Saved
@@ -114,6 +115,10 @@ def tracker(saved: Saved, history: Data, u_history: Data) -> Tracker:
         tracks.run(rows.y[block], rows.u[block])
     held = rows.u[-1].copy() if len(rows) else np.zeros(rows.u.shape[1])
     return Tracker(model, tracks, saved.outputs, saved.inputs, record.flat, held)
+
+
+def parts_of(tracker: Tracker) -> FilterParts:
+    return FilterParts(tracker._model, tracker._tracks, tracker._held)
 
 
 def smoothed(saved: Saved, y: Data, u: Data) -> dict[Key, Array | Pandas]:

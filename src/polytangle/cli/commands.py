@@ -199,6 +199,7 @@ def export(
     history: History = None,
     dtype: Annotated[str, Option(help="For C: float64 or float32.")] = "float64",
     jacobian: Annotated[bool, Option("--jacobian", help="For C: add the derivatives.")] = False,
+    filter: Annotated[bool, Option("--filter", help="For C: add the Kalman filter.")] = False,
     *,
     roles: Roles,
     layout: Layout,
@@ -206,4 +207,4 @@ def export(
     """Write a model as C, MATLAB, NumPy, ONNX or an FMU, to run without polytangle."""
     from polytangle.cli import using
 
-    using.export(model, to, history or [], roles, layout, dtype, jacobian)
+    using.export(model, to, history or [], roles, layout, dtype, jacobian, filter)

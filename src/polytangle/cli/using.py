@@ -127,12 +127,13 @@ def export(
     layout: Layout,
     dtype: str,
     jacobian: bool,
+    filter: bool,
 ) -> None:
     check_target(to, Kind.EXPORT, path, *history)
     model = load(path)
     past = Data.read(history, roles, layout, model.summary_).whole() if history else ()
     with working():
-        model.export(to, *past, dtype=dtype, jacobian=jacobian)
+        model.export(to, *past, dtype=dtype, jacobian=jacobian, filter=filter)
     say(f"Saved {to}")
 
 

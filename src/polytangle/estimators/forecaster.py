@@ -289,6 +289,7 @@ class Forecaster(Settings, Estimator):
         *,
         dtype: str = "float64",
         jacobian: bool = False,
+        filter: bool = False,
     ) -> None:
         """Write the step and a starting state to a file that runs without polytangle.
 
@@ -298,6 +299,7 @@ class Forecaster(Settings, Estimator):
             u_history: The inputs of `history`.
             dtype: For C, "float64" or "float32".
             jacobian: For C, whether to add a function that does what `jacobians` does.
+            filter: For C, whether to add the update of the tracker that `filter` returns.
 
         Example:
             >>> model = pt.Forecaster("lags", order=1, lags=1).fit(0.9 ** np.arange(50))
@@ -306,7 +308,8 @@ class Forecaster(Settings, Estimator):
         from polytangle.export.files import exported  # Jinja is slow to import
 
         start = self.stepper(history, u_history).state
-        write_atomically(path, exported(path, self._saved, start, dtype, jacobian))
+        parts = online.parts_of(self.filter(history, u_history)) if filter else None
+        write_atomically(path, exported(path, self._saved, start, dtype, jacobian, parts))
 
     def to_casadi(self) -> "casadi.Function":
         """Return the step as a function that CasADi can differentiate and optimise through.

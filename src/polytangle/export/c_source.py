@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from polytangle.base import Array, Indices, InputError
 from polytangle.export import transforms
+from polytangle.export.c_filter import FilterParts
 from polytangle.export.operations import C_OPERATIONS
 from polytangle.export.schedule import Schedule, Stage, consecutive
 from polytangle.export.source import Interface, rendered, wrapped
@@ -32,7 +34,7 @@ class Writer:
     def suffix(self) -> str:
         return "f" if self.single else ""
 
-    def numbers(self, values: Array) -> str:
+    def numbers(self, values: ArrayLike) -> str:
         """Return the contents of an initialiser, which C does not allow to be empty."""
         dtype = np.finfo(np.float32 if self.single else np.float64)
         if (largest := np.abs(values).max(initial=0)) > float(dtype.max):
@@ -45,18 +47,33 @@ class Writer:
     def state(self, values: Array) -> str:
         return self.numbers(values.clip(-GUARD_32, GUARD_32) if self.single else values)
 
+    def results(self, s: Schedule) -> list[str]:
+        return _cells("state", s.n_state) + _cells("y", s.n_outputs)
+
     def step(self, s: Schedule) -> str:
         """Read `state` and `u`, write `y`, and advance `state`."""
-        return self.body(s, _cells("state", s.n_state) + _cells("y", s.n_outputs))
+        return self.body(s, self.results(s))
 
     def jacobian(self, s: Schedule) -> str:
         """Read `state` and `u`, and write `A`, `B`, `C` and `D`."""
         n, m, k = s.n_state, s.n_inputs, s.n_outputs
-        shapes = {"A": (n, n), "B": (n, m), "C": (k, n), "D": (k, m)}
-        A, B, C, D = (np.array(_cells(x, i * j), str).reshape(i, j) for x, (i, j) in shapes.items())
-        entries, mask = transforms.jacobian(s)
-        cleared = [f"for (int i = 0; i < {i * j}; i++) {x}[i] = 0;" for x, (i, j) in shapes.items()]
-        return "\n".join([*cleared, self.body(entries, np.block([[A, B], [C, D]])[mask].tolist())])
+        blocks = {"A": (n, n), "B": (n, m), "C": (k, n), "D": (k, m)}
+        A, B, C, D = (_matrix(name, *shape) for name, shape in blocks.items())
+        return self._derivatives(s, blocks, np.block([[A, B], [C, D]]))
+
+    def leading_jacobian(self, s: Schedule, n: int) -> str:
+        """Write to `J` the derivatives of the first n next states and the outputs, by n states."""
+        kept = replace(s, results=np.delete(s.results, slice(n, s.n_state)))
+        return self._derivatives(
+            kept, {"J": (n + s.n_outputs, n)}, _matrix("J", n + s.n_outputs, n)
+        )
+
+    def _derivatives(
+        self, s: Schedule, blocks: dict[str, tuple[int, int]], targets: np.ndarray
+    ) -> str:
+        entries, mask = transforms.jacobian(s, targets.shape[1])
+        cleared = [f"for (int i = 0; i < {m * n}; i++) {x}[i] = 0;" for x, (m, n) in blocks.items()]
+        return "\n".join([*cleared, self.body(entries, targets[mask].tolist())])
 
     def body(self, s: Schedule, targets: Sequence[str]) -> str:
         s = transforms.passing_nan(transforms.bounded(s, GUARD_32) if self.single else s)
@@ -120,16 +137,20 @@ def to_c(
     header: bool = False,
     dtype: str = "float64",
     jacobian: bool = False,
+    filter: FilterParts | None = None,
 ) -> bytes:
     """A header defines everything as static, so that any number of source files may include it."""
     writer = Writer(interface.name, dtype == "float32")
-    return rendered(
-        "model.c", interface, s=s, writer=writer, header=header, jacobian=jacobian, comment=_comment
-    )
+    options = {"header": header, "jacobian": jacobian, "filter": filter}
+    return rendered("model.c", interface, s=s, writer=writer, comment=_comment, **options)
 
 
 def _cells(array: str, size: int) -> list[str]:
     return [f"{array}[{k}]" for k in range(size)]
+
+
+def _matrix(array: str, rows: int, columns: int) -> np.ndarray:
+    return np.array(_cells(array, rows * columns), str).reshape(rows, columns)
 
 
 def _sum(terms: list[str]) -> str:

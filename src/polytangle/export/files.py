@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 
 from polytangle.base import Array, InputError, one_of
+from polytangle.export.c_filter import FilterParts
 from polytangle.export.c_source import to_c
 from polytangle.export.fmu import to_fmu
 from polytangle.export.graph import to_onnx
@@ -22,11 +23,16 @@ WRITERS: dict[str, Callable[..., bytes]] = {
     ".m": to_matlab,
     ".fmu": to_fmu,
 }
-C_DEFAULTS = {"dtype": "float64", "jacobian": False}
+C_DEFAULTS = {"dtype": "float64", "jacobian": False, "filter": None}
 
 
 def exported(
-    path: str | PathLike[str], saved: Saved, start: Array, dtype: object, jacobian: bool
+    path: str | PathLike[str],
+    saved: Saved,
+    start: Array,
+    dtype: object,
+    jacobian: bool,
+    filter: FilterParts | None,
 ) -> bytes:
     """Return the contents of the file, whose stem also names what it defines."""
     file = Path(path if isinstance(path, str | PathLike) else "")
@@ -36,7 +42,7 @@ def exported(
     if suffix == ".m" and name != file.stem:
         raise InputError(f"MATLAB cannot call a function in {file.name}. Name it {name}.m.")
     dtype = one_of("dtype", getattr(dtype, "__name__", str(dtype)), ("float64", "float32"))
-    options = {"dtype": dtype, "jacobian": jacobian}
+    options = {"dtype": dtype, "jacobian": jacobian, "filter": filter}
     asked = {key: value for key, value in options.items() if value != C_DEFAULTS[key]}
     if asked and suffix not in (".c", ".h"):
         raise InputError(f"{next(iter(asked))} is an option of C. Export to a .c or .h file.")

@@ -92,17 +92,17 @@ def bounded(s: Schedule, largest: float) -> Schedule:
     return replace(s, constants=constants)
 
 
-def jacobian(s: Schedule) -> tuple[Schedule, np.ndarray]:
-    """Differentiate the results by the given numbers, in reverse mode.
+def jacobian(s: Schedule, columns: int) -> tuple[Schedule, np.ndarray]:
+    """Differentiate the results by the first of the given numbers, in reverse mode.
 
-    Returns a schedule of the entries that are not always 0, and their (results, given) mask.
+    Returns a schedule of the entries that are not always 0, and their (results, columns) mask.
     """
     require_memory(len(s.results) * s.size, "The Jacobian", "Export the model without it.")
     v, adjoint = Extension(s), np.full((len(s.results), s.size), ZERO, np.int32)
     adjoint[np.arange(len(s.results)), s.results] = v.store(1.0)
     for stage in reversed(s.stages):
         (_reverse_matmul if stage.op is np.matmul else _reverse_scalars)(v, adjoint, stage)
-    entries = adjoint[:, s.given]
+    entries = adjoint[:, s.given[:columns]]
     return v.finished(entries[entries != ZERO]), entries != ZERO
 
 

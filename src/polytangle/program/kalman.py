@@ -3,6 +3,8 @@
 The cells of a row are taken one at a time (Durbin and Koopman's univariate treatment), so no
 matrix is inverted, and a missing cell is one that is left out. The first states form blocks of
 equal width, each with a covariance of its own. Any further states count as known.
+
+`export/templates/filter.c.j2` is the forward loop in C. Change the two together.
 """
 
 from typing import NamedTuple
