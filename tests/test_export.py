@@ -10,6 +10,7 @@ import sys
 from copy import copy
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -305,6 +306,23 @@ def test_the_filter_in_c_follows_the_tracker(dynamics, ensemble, dtype, toleranc
             memory.ctypes, measured.astype(dtype).ctypes, given.astype(dtype).ctypes
         )
     assert tracker.offset.any()
+
+
+def test_transformed_channels_reach_every_export_and_the_filter_in_c(tmp_path):
+    model = pt.load(Path(__file__).parent / "models" / "2" / "channels.ptm")
+    u = np.column_stack([np.arange(12) % 3, drive(12)])
+    step = model.stepper()
+    y = np.array([step(row) for row in u])
+    for suffix, run in RUNNERS.items():
+        model.export(path := tmp_path / f"plain{suffix}")
+        assert_allclose(run(path, u, 3), y, atol=1e-9)
+    model.export(path := tmp_path / "plant.c", filter=True)
+    (library, _, n), tracker, memory = compiled(path), model.filter(), np.zeros(1000)
+    library.plant_filter_init(memory.ctypes)
+    for measured, given in zip(1.01 * y, u, strict=True):
+        tracker.update(measured, given)
+        library.plant_filter_update(memory.ctypes, measured.ctypes, given.ctypes)
+    assert_allclose(memory[:n], tracker.state, atol=1e-8)
 
 
 def renamed(outputs, inputs):

@@ -12,12 +12,12 @@ import polytangle as pt
 from polytangle.analysis.lyapunov import exponents_along
 from polytangle.data.series import Series
 from polytangle.identification.growth import reformed, with_another_state
-from polytangle.identification.shooting import Form, Iterate, Layout, Segments, train
 from polytangle.identification.problem import Problem
 from polytangle.identification.protocol import TrainingSet
-from polytangle.models.settings import Settings
+from polytangle.identification.shooting import Form, Iterate, Layout, Segments, train
 from polytangle.identification.subspace import dead_times, random_chain, subspace
 from polytangle.models.dynamics import Delayed, Ensemble
+from polytangle.models.settings import Settings
 from polytangle.models.starting import Estimated
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of, with_weights

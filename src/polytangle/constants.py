@@ -73,3 +73,16 @@ STABILITY_STEPS = 1000  # of the run on which a draw of the weights must stay ne
 CALIBRATION_RUNS = 600  # give a width to about 3%; an ensemble's members share them
 SPREAD_STARTS, SPREAD_PATHS = 24, 32  # the held-out runs whose spread is found, and paths for each
 PRIOR_RUNS = 3  # the independent held-out runs that the noise model's own widths are worth
+
+# Channels. `python -m benchmarks.channels` shows their effect. Evidence is a log likelihood.
+
+CHANNEL_EVIDENCE = 10.0  # by which an angle or a floor at 0 must beat the plain channel
+GROWTH_EVIDENCE = 5.0  # the same for a logarithm, which must also show a trend
+COUNT_DOUBT = 2.0  # the evidence by which whole, noisy numbers may trail and still be counts
+DISPERSION = 0.25  # their least variance over their level; for Poisson counts the pilot finds 0.7
+TREND = 0.6  # the rank correlation with time, above which a level is taken to grow or to decay
+NOISELESS = 1e-3  # the relative error of the pilot, below which a law is left as it is
+NOISY = 0.04  # the relative error below which fading noise does not bring 0 within reach
+ORDINARY_STEP = 3.0  # the pilot's error at an angle's cut, in deviations; a switch leaves more
+VISITS_TO_ZERO = 3  # separate returns to exactly 0 that show a floor; a start from rest is none
+BAD_CELLS = 0.04  # the share of cells that may lie outside a channel's range, as sentinels do

@@ -13,8 +13,9 @@ from polytangle.data import records
 from polytangle.data.frames import Data, collected
 from polytangle.data.groups import Key
 from polytangle.data.records import Channels
-from polytangle.data.series import Scaling, Series
+from polytangle.data.series import Series
 from polytangle.data.times import read_timed
+from polytangle.models.declarations import read_channels, with_categories
 from polytangle.models.fitted import Fitted
 from polytangle.models.saved import Estimator
 from polytangle.models.settings import Settings
@@ -104,9 +105,11 @@ def backtest(
     from polytangle.selection.fitting import fit_series
 
     settings, y, u = model.checked(), collected(y), collected(u)
-    outputs, inputs = Channels.of("y", y), Channels.of("u", u)
+    outputs, inputs = read_channels(settings.channels, y, u)
+    model = with_categories(model, inputs)
     linear = Settings("lags", order=1, warmup=settings.warmup, horizon=settings.horizon)
     linear.effort, linear.n_jobs = settings.effort, settings.n_jobs
+    linear.channels = model.checked().channels
     horizon = settings.horizon if horizon is None else whole_number("horizon", horizon, 1)
     read, _, gaps = read_timed(settings.dynamics, outputs, inputs, y, u, t)
     series, complete = records.join(record.series for record in read.values())
@@ -125,7 +128,7 @@ def backtest(
             "truth": series.y[rows],
             "model": runs(*timed, rows, step),
             "linear": runs(baseline, series, rows, step),
-            "last value": series.y[rows - step],
+            "last value": fit.model.y_scaling.nearest(series.y[rows - step], series.y[rows]),
         }
         table = labels.iloc[rows.repeat(outputs.count)]
         table = table.assign(fold=k, step=step.repeat(outputs.count), output=names[0] * len(rows))
@@ -141,21 +144,20 @@ def tiled(series: Series, chosen: np.ndarray, horizon: int) -> tuple[Indices, In
 
 
 def runs(fitted: Fitted, series: Series, rows: Indices, step: Indices) -> Array:
-    """Make all the runs that `tiled` laid out, in one batch."""
+    """Make all the runs that `tiled` laid out, in one batch. Angles lie nearest the truth."""
     starts, longest = rows[step == 1], int(step.max())
     u = np.pad(series.u, ((0, longest), (0, 0)))  # short runs go on into rows that are discarded
     y = fitted.runs(fitted.states(series, starts), u, starts, longest)
-    return y[np.cumsum(step == 1) - 1, step - 1]
+    return fitted.model.y_scaling.nearest(y[np.cumsum(step == 1) - 1, step - 1], series.y[rows])
 
 
 def with_gaps(fitted: Fitted, series: Series, gaps: Array) -> tuple[Fitted, Series]:
     """Make the length of each step the last input of a fitted flow, and of a series."""
     started: Any = fitted.model.dynamics
-    scaling = fitted.model.u_scaling
     model = replace(
         fitted.model,
         dynamics=replace(started, stepper=replace(started.stepper, timed=True)),
-        u_scaling=Scaling(np.append(scaling.mean, 0), np.append(scaling.deviation, 1)),
+        u_scaling=fitted.model.u_scaling.extended(),
     )
     return replace(fitted, model=model), replace(series, u=np.column_stack([series.u, gaps]))
 

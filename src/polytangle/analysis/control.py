@@ -9,8 +9,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from polytangle.base import Array, InputError, real_array, require_memory
+from polytangle.data.categories import code_of
 from polytangle.data.frames import Data
 from polytangle.data.records import LARGEST, Channels
+from polytangle.data.transforms import codes_of
 from polytangle.models.saved import Saved
 from polytangle.program.program import Program
 from polytangle.program.trace import with_constant_weights
@@ -65,14 +67,26 @@ def jacobians(saved: Saved, state: ArrayLike, u: Data) -> Jacobians:
     return differentiated(program, values, read_sample(saved.inputs, u))[2]
 
 
+def _coded(channels: Channels, values: object) -> list[object]:
+    """Turn labels into codes. A sample may also hold the codes, as an export takes them."""
+    row = np.array(values, object).reshape(channels.count).tolist()
+    for k, labels in channels.categories:
+        if not (pd.isna(row[k]) or row[k] in codes_of(labels).tolist()):
+            row[k] = code_of(row[k], labels, f"The input {channels.names[k]!r}")
+    return row
+
+
 def read_sample(channels: Channels, values: Data, missing: bool = False) -> Array:
     """Read one sample: a number, a sequence in the model's order, or values by name."""
     try:
         named = isinstance(values, Mapping | pd.Series)
         ordered = [values[key] for key in channels.labels or channels.names] if named else values
+        ordered = _coded(channels, ordered) if channels.categories else ordered
         row = np.array(ordered, float).reshape(channels.count)
         if all(abs(x) <= LARGEST or (missing and x != x) for x in row.tolist()):
             return row
+    except InputError:
+        raise
     except (KeyError, TypeError, ValueError):
         pass
     raise InputError(

@@ -1,12 +1,14 @@
 """A fitted model as equations, in the names and units of the measurements."""
 
 import re
+from dataclasses import replace
 from math import inf
 from typing import Any
 
 import numpy as np
 import sympy
 
+from polytangle.analysis.transform_equations import decodings, encodings
 from polytangle.base import InputError, whole_number
 from polytangle.data.series import Series
 from polytangle.export import algebra
@@ -31,7 +33,9 @@ def equations(saved: Saved, format: str, digits: int | None, expand: bool, max_t
     if format not in FORMATS:
         raise InputError(f"format={format!r} is not available. Choose from: {', '.join(FORMATS)}.")
     digits = None if digits is None else whole_number("digits", digits, 1, 17)
-    found, notes = _derive(saved, digits, expand, whole_number("max_terms", max_terms, 1))
+    plain = replace(saved, fitted=saved.fitted.of_variables())
+    found, notes = _derive(plain, digits, expand, whole_number("max_terms", max_terms, 1))
+    found, notes = _transformed(saved.fitted, found), [*saved.fitted.summary.channels, *notes]
     found = {symbol: _rounded(sympy.sympify(value), digits) for symbol, value in found.items()}
     if digits and found:
         notes.append(f"Shortened to {digits} digits, so this is not exactly the model that runs.")
@@ -43,6 +47,15 @@ def equations(saved: Saved, format: str, digits: int | None, expand: bool, max_t
         return "\n".join([*_latex(found), *(f"% {note}" for note in notes)])
     lines = [f"{symbol} = {sympy.sstr(value, full_prec=False)}" for symbol, value in found.items()]
     return "\n".join([*lines, *(f"# {note}" for note in notes)])
+
+
+def _transformed(fitted: Fitted, found: Equations) -> Equations:
+    """Put the transforms of the inputs before the equations, and those of the outputs after."""
+    model, summary = fitted.model, fitted.summary
+    continuous = isinstance(getattr(model.dynamics, "stepper", None), Ode)
+    symbol = sympy.Symbol if continuous else lambda name: _symbol(name, 0)
+    before = encodings(model.u_scaling, summary.inputs, symbol)
+    return found and before | found | decodings(model.y_scaling, summary.outputs, symbol)
 
 
 def _derive(

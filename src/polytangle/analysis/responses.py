@@ -12,6 +12,7 @@ from polytangle.analysis.equilibria import Equilibria, usual_start
 from polytangle.base import Array, InputError, require_memory, whole_number
 from polytangle.data.frames import Data
 from polytangle.data.series import Series
+from polytangle.data.transforms import codes_of
 from polytangle.models.fitted import Start
 from polytangle.models.saved import Saved
 
@@ -76,7 +77,11 @@ def _sweeps(saved: Saved) -> Array:
     rows = np.tile(fitted.model.u_scaling.mean, (count, CURVE_POINTS, 1))
     for k, (low, high) in enumerate(fitted.support.range[:, -count:].T):
         rows[k, :, k] = np.linspace(low, high, CURVE_POINTS)
-    return rows.reshape(-1, count)
+    sweeps = list(rows)
+    for k, labels in saved.inputs.categories:
+        sweeps[k] = sweeps[k][:1].repeat(len(labels), axis=0)
+        sweeps[k][:, k] = codes_of(labels)
+    return np.vstack(sweeps)
 
 
 def _samples(saved: Saved, u: Data) -> Array:

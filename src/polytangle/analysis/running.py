@@ -74,7 +74,8 @@ def simulate(saved: Saved, u: Any, y0: Any) -> tuple[Any, str]:
         raise InputError("simulate needs inputs. For a model without any, use forecast.")
     given, (y, _, stamps, flat) = _single(u), saved.outputs.read(_single(y0), "y0")
     index = stamps_of(given)
-    rows = len(given if index is not None or is_foreign(given) else read_table(given, "u").values)
+    framed = index is not None or is_foreign(given)
+    rows = len(given if framed else read_table(given, "u", saved.inputs.categories).values)
     drive = read_inputs(saved.inputs, given, rows, "u", "one for each step")
     if len(drive) < len(y):
         raise InputError(f"u has {len(drive)} rows, but must include the {len(y)} rows of y0.")

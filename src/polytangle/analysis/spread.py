@@ -18,14 +18,13 @@ def bounds(fitted: Fitted, run: Run, level: float) -> tuple[Array, Array]:
     """Return the lower and the upper bounds. See `Estimator.interval`."""
     steps, model, tracks = len(run.y), fitted.model, run.start.tracks
     if fitted.uncertainty is None or tracks is None:
-        widths = fitted.calibration.half_widths(steps, level)
-        return run.y - widths, run.y + widths
+        return model.y_scaling.around(run.y, fitted.calibration.half_widths(steps, level))
     factors, cost = fitted.calibration.factors(steps, level), _cost(fitted, steps)
     size = next((size for size in PATHS if size * cost <= OPERATIONS), PATHS[-1])
     require_time(1e-9 * size * cost, "This interval", "Use fewer steps.")
     y, u = model.y_scaling(run.y), model.u_scaling(run.u)
     widths = factors * fitted.uncertainty.spread(tracks, run.start.state, u, y, size)
-    lower, upper = model.y_scaling.undo(y - widths), model.y_scaling.undo(y + widths)
+    lower, upper = model.y_scaling.around(run.y, widths * model.y_scaling.of_variables.deviation)
     return np.minimum(lower, run.y), np.maximum(upper, run.y)
 
 
@@ -55,7 +54,7 @@ def _sample(fitted: Fitted, run: Run, size: int, rng: np.random.Generator) -> Ar
         return lambda columns: own.standard_normal((size, columns))
 
     y, scales = model.y_scaling(run.y), fitted.calibration.scales(len(run.y))
-    drawn = np.empty((size, *y.shape))
+    drawn = np.empty((size, *run.y.shape))
     blocks = uncertainty.paths(tracks, run.start.state, model.u_scaling(run.u), size, source)
     for rows, paths in blocks:
         paths += np.sqrt(uncertainty.measurement(paths)) * rng.standard_normal(paths.shape)

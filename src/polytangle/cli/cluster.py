@@ -51,7 +51,7 @@ def partitioned(folder: Path, roles: Roles, layout: Layout) -> tuple[object, obj
         raise InputError(f"{stray} is in no folder named {layout.id or ID}=... Move it into one.")
     layout = replace(layout, id=None) if any(keys) else layout
     first = Data.read(files[:1], roles, layout)
-    read = partial(_frame, first.outputs + first.inputs, layout)
+    read = partial(_frame, first.outputs, first.inputs, layout)
     meta = read(files[0], keys[0]).iloc[:0]
     frame = from_map(read, files, keys, meta=meta, enforce_metadata=False)
     ids = [ID] if ID in meta else []
@@ -64,6 +64,6 @@ def _id_in(path: Path, column: str) -> str | None:
     return next((value for name, _, value in pairs if name.lower() == column.lower()), None)
 
 
-def _frame(names: list[str], layout: Layout, path: Path, key: str | None) -> pd.DataFrame:
-    frame = Table.open(path, layout).keeping(names).frame(names)
+def _frame(y: list[str], u: list[str], layout: Layout, path: Path, key: str | None) -> pd.DataFrame:
+    frame = Table.open(path, layout).keeping(y + u).frame(y + u, labelled=u)
     return frame.assign(**{ID: key}) if key else frame

@@ -42,7 +42,7 @@ class Data:
         names = [[*model.outputs][: len(y)], [*model.inputs]] if model else [y, u]
         records: dict[Hashable, pd.DataFrame] = {}
         for table in (table.keeping(y + u) for table in tables):
-            frame = table.frame(y + u).rename(
+            frame = table.frame(y + u, labelled=u).rename(
                 columns=dict(zip(y + u, names[0] + names[1], strict=True))
             )
             say(_description(table, len(frame), y, u))

@@ -135,15 +135,22 @@ def _forecaster(choices: Choices) -> Forecaster | NeuralForecaster:
     model = NeuralForecaster() if choices.cell else Forecaster()
     usual = vars(Choices())
     for option, value in vars(choices).items():
-        name = {"jobs": "n_jobs", "seed": "random_state"}.get(option, option)
+        name = {"jobs": "n_jobs", "seed": "random_state", "channel": "channels"}.get(option, option)
         if value == usual[option]:
             continue
         if name not in model.get_params():
             rule = "does not go with" if choices.cell else "needs"
             raise InputError(f"--{option.replace('_', '-')} {rule} --cell. Change one of them.")
-        setattr(model, name, _lags(value) if name.endswith("lags") else value)
+        read = {"lags": _lags, "input_lags": _lags, "channels": _channels}.get(name)
+        setattr(model, name, read(value) if read else value)
     model.checked()
     return model
+
+
+def _channels(texts: list[str]) -> dict[str, str]:
+    if wrong := [text for text in texts if "=" not in text]:
+        raise InputError(f"Cannot read --channel {wrong[0]}. Give NAME=KIND, as in heading=angle.")
+    return dict(text.rsplit("=", 1) for text in texts)
 
 
 def _lags(text: str) -> int | list[int]:

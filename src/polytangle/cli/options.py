@@ -33,6 +33,9 @@ class Choices:
     lags: Annotated[str | None, "N for 1..N, or a list such as 1,2,24."] = None
     input_lags: Annotated[str | None, "N for 0..N, or a list."] = None
     bond_dim: Annotated[int | None, "The largest bond."] = None
+    channel: Annotated[
+        list[str] | None, "NAME=KIND, where KIND is real, positive, log, angle or category."
+    ] = None
     cell: Annotated[
         str | None, "Train a PyTorch layer instead: ttlstm, ttrnn, tensorized, conv or lstm."
     ] = None

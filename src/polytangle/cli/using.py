@@ -47,6 +47,8 @@ def forecast(
         raise InputError("Say how many rows to forecast, with --steps.")
     past = Data.read(history, roles, layout, summary) if history else None
     whole = replace(layout, rows=None) if history else layout  # --rows picks from the history
+    if len(next(iter(models.values())).saved_.inputs.categories) == len(summary.inputs):
+        whole = replace(whole, header=1 if whole.header is None else whole.header)  # all is text
     coming = Data.read([future], roles, whole, summary, outputs=False) if future else None
     runs = {}
     for key in past.records if past else models:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from polytangle.base import Array, InputError, require_memory
 from polytangle.data import frames
+from polytangle.data.categories import Categories, categories_in, with_codes
 from polytangle.data.clock import Clock
 from polytangle.data.frames import Data, Pandas
 from polytangle.data.groups import Key, gathered, is_list, is_long, naming, paired, split
@@ -27,7 +28,7 @@ class Sheet(NamedTuple):
     flat: bool
 
 
-def read_table(data: Data, what: str) -> Sheet:
+def read_table(data: Data, what: str, categories: Categories = ()) -> Sheet:
     """Read one record. Missing values stay NaN; whatever else is no finite number is refused.
 
     The values may be a view of the caller's array.
@@ -46,6 +47,7 @@ def read_table(data: Data, what: str) -> Sheet:
         )
     require_memory(int(np.size(data)), what, "Pass fewer rows, or fit a Dask frame.")
     require_real(frame := pd.DataFrame(data, copy=False), what)
+    frame = with_codes(frame, categories, what)
     numeric = all(dtype.kind in "biuf" for dtype in frame.dtypes)
     values = (frame if numeric else frame.map(_number)).astype(float).to_numpy()
     labels = tuple(c if isinstance(c, int) else str(c) for c in frame.columns.tolist())
@@ -95,13 +97,17 @@ class Channels:
     long: bool = False  # whether they came as a long table of several series
     library: str = "pandas"  # of their frame or series
     resolution: str | None = None  # of the dates of another library, such as "ms", or "D" for days
+    categories: Categories = ()
 
     @classmethod
-    def of(cls, letter: str, data: Data) -> Self:
+    def of(cls, letter: str, data: Data, declared: Mapping[str, object] | None = None) -> Self:
+        """Only given the setting `channels`, as `declared`, may the data hold categories."""
         if data is None:
             return cls(letter, 0, None, False)
         parts = split(data := frames.collected(data))
-        table = max((read_table(x, letter) for x in parts.values()), key=lambda t: len(t.values))
+        found = () if declared is None else categories_in(parts.values(), letter, declared)
+        tables = (read_table(x, letter, found) for x in parts.values())
+        table = max(tables, key=lambda t: len(t.values))
         rows, count = table.values.shape
         if count > rows > 0:
             raise InputError(
@@ -109,7 +115,7 @@ class Channels:
                 "transpose it, or pass separate records as a list of arrays."
             )
         long = is_long(data) and len(parts) > 1
-        return cls(letter, count, table.labels, table.flat, long, *form_of(data))
+        return cls(letter, count, table.labels, table.flat, long, *form_of(data), found)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -128,8 +134,9 @@ class Channels:
                 raise InputError(
                     f"{what} lacks the columns {missing}; it has {list(frame)}. Add or rename them."
                 )
-            return read_table(frame[list(self.names)], what)._replace(flat=flat, stamps=stamps)
-        table = read_table(data, what)._replace(stamps=stamps)
+            table = read_table(frame[list(self.names)], what, self.categories)
+            return table._replace(flat=flat, stamps=stamps)
+        table = read_table(data, what, self.categories)._replace(stamps=stamps)
         if not len(table.values):
             return table._replace(values=np.empty((0, self.count)))
         if table.values.shape[1] != self.count:

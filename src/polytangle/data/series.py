@@ -1,6 +1,6 @@
 """Measurements as the dynamics see them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -90,6 +90,29 @@ class Scaling:
 
     def undo(self, x: Array) -> Array:
         return x * self.deviation + self.mean
+
+    # The rest differs where channels are transformed. See `transforms.Encoded`.
+
+    @property
+    def of_variables(self) -> "Scaling":
+        """The scaling of the variables that a model sees."""
+        return self
+
+    def variables(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        """Name those variables, given the channels' names."""
+        return names
+
+    def nearest(self, x: Array, to: Array) -> Array:
+        """Write x so that subtracting `to` gives its error: an angle is moved by whole turns."""
+        return x
+
+    def around(self, x: Array, widths: Array) -> tuple[Array, Array]:
+        """Return the bounds at these distances from x, which are in the units of the variables."""
+        return x - widths, x + widths
+
+    def extended(self) -> Self:
+        """Add a last channel that passes unchanged."""
+        return replace(self, mean=np.append(self.mean, 0), deviation=np.append(self.deviation, 1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,10 +11,11 @@ import numpy as np
 from polytangle.analysis import backtests, running, spread
 from polytangle.base import Array, InputError, PolytangleWarning
 from polytangle.data import records
-from polytangle.data.records import Channels, Record
+from polytangle.data.records import Record
 from polytangle.data.series import Series
 from polytangle.data.times import read_timed
 from polytangle.io.storage import write_model
+from polytangle.models.declarations import read_channels, with_categories
 from polytangle.models.fitted import Fitted, Names
 from polytangle.models.saved import Saved
 from polytangle.models.summary import Summary
@@ -56,12 +57,14 @@ class Estimator(ABC):
         self, y: Any, u: Any, t: Any, progress: Progress | None, client: Any
     ) -> tuple[Saved, str]:
         """Return what `fit` keeps, and what it warns of."""
-        settings, outputs, inputs = self.checked(), Channels.of("y", y), Channels.of("u", u)
+        settings = self.checked()
+        outputs, inputs = read_channels(settings.channels, y, u)
         read, span, gaps = read_timed(settings.dynamics, outputs, inputs, y, u, t)
         series, complete = records.join(record.series for record in read.values())
         *_, last = read.values()
         gaps = None if gaps is None else gaps[complete]
-        fitted = self.fit_series(series, (outputs.names, inputs.names), progress, gaps, client)
+        model, names = with_categories(self, inputs), (outputs.names, inputs.names)
+        fitted = model.fit_series(series, names, progress, gaps, client)
         if lost := losses(read, series, fitted.model.warmup):
             lost += f" The fit used {fitted.summary.windows:,} windows."
         ending = fitted.ending(last.series)

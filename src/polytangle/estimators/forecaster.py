@@ -51,6 +51,8 @@ class Forecaster(Settings, Estimator):
     n_jobs : the most cores to use. The result does not depend on it.
     random_state : the seed.
     device : a PyTorch device such as "cuda", for the work on rows in least squares and sweeps.
+    channels : overrides what is recognised, by name: "real", "positive", "log", "angle", "degrees",
+        "radians" or, for an input, "category" or a list of its categories.
 
     Attributes
     ----------

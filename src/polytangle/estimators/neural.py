@@ -40,6 +40,7 @@ class NeuralForecaster(NeuralSettings, Estimator):
     learning_rate : the peak of a schedule that ends at 0.
     n_jobs : PyTorch's threads during training. None leaves them as they are.
     random_state : the seed. PyTorch's global generator is not touched.
+    channels : what the channels are, as in `Forecaster`.
 
     Attributes
     ----------
@@ -58,8 +59,8 @@ class NeuralForecaster(NeuralSettings, Estimator):
 
         if gaps is not None or client:
             refuse("Fitting on a cluster" if client else "Fitting uneven times")
-        settings, task = self.checked(), Task.of(series, names)
-        counts = len(names[0]), len(names[1])
+        task = Task.of(series, names, settings := self.checked())
+        counts = len(task.names[0]), len(task.names[1])
         module = settings.module(*counts)
         warmup = settings.warmup or int(np.clip(np.median(series.age) // 2, 1, WARMUP))
         baseline = Settings(

@@ -49,4 +49,5 @@ def exported(
     fitted, summary = saved.fitted, saved.fitted.summary
     usual = fitted.model.u_scaling.mean
     interface = Interface(name, summary.outputs, summary.inputs, start, float(saved.span), usual)
+    interface = interface._replace(channels=summary.channels)
     return WRITERS[suffix](Schedule.of(fitted.program), interface, **asked)

@@ -25,6 +25,7 @@ class Interface(NamedTuple):
     start: Array
     dt: float
     usual_inputs: Array  # their means in training
+    channels: tuple[str, ...] = ()  # says what the transformed ones are, with categories' codes
 
 
 def wrapped(items: Iterable[object], separator: str = ", ") -> str:

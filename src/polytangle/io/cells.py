@@ -75,6 +75,13 @@ def refuse_doubtful(cells: pd.Series, separator: str | None) -> None:
     refuse(doubtful, doubtful != "", f"may have decimals or thousands. {hint}")
 
 
+def are_labels(cells: pd.Series) -> bool:
+    """Whether these are names of categories: words, and not only those of a switch."""
+    words = {word.lower() for word in cells.unique()} - {""}
+    switch = bool(words & {"true", "false"}) and words <= {"true", "false", *MISSING}
+    return bool(words) and not switch and not any(map(VALUE.match, words))
+
+
 def numbers(cells: pd.Series, mark: str | None) -> Array:
     """Read a column, with NaN for each missing value."""
     if cells.dtype.kind == "c" or re.search(r"\d[ij]\)?$", str(cells.iloc[0])):

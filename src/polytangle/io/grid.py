@@ -56,6 +56,8 @@ def find_header(rows: Rows, line: int | None) -> Header:
     """Find the names, unless their `line` is given, and the first row that is like the last."""
     rows = {n: row for n, row in rows.items() if any(row) and n >= (line or 0)}
     late = [row for row in list(rows.values())[-200:] if _values(row)]
+    if not late and line and line in rows and len(rows) > 1:  # a table of categories alone
+        return Header(line, rows[line], line + 1, len(rows[line]))
     if not late:
         raise InputError("it has no rows of numbers. Give a table with a column for each channel.")
     width, count = mode((_width(row), _values(row)) for row in late)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from polytangle.data.clock import Clock
 from polytangle.data.records import Channels
 from polytangle.data.series import Scaling, Series
+from polytangle.data.transforms import Angle, Category, Encoded, Encoding, Log, Positive, Real
 from polytangle.entropy.marginals import Marginals
 from polytangle.models.dynamics import Delayed, Ensemble, Scaled
 from polytangle.models.filtering import Filtered
@@ -47,6 +48,7 @@ def _kind(cls: type, fields: str, **renamed: str) -> Kind:
 
 _FIT = "model summary support marginals calibration uncertainty"
 _SETTINGS = "network representation order lags bond_dim warmup horizon n_jobs random_state"
+_SETTINGS += " channels"
 
 KINDS = {
     "model": _kind(
@@ -56,14 +58,14 @@ KINDS = {
     "neural_settings": _kind(
         NeuralSettings, f"{_SETTINGS} cell hidden_size updates batch_size learning_rate"
     ),
-    "channels": _kind(Channels, "letter count labels flat long library resolution"),
+    "channels": _kind(Channels, "letter count labels flat long library resolution categories"),
     "series": _kind(Series, "y u age"),
     "clock": _kind(Clock, "last step zone name day weekdays holidays", stamps="kind"),
     "fit": _kind(Fitted, _FIT),
     "neural_fit": _kind(NeuralFitted, _FIT),
     "summary": _kind(
         Summary,
-        "choice n_weights outputs inputs horizon contenders one_step free_run compressed",
+        "choice n_weights outputs inputs horizon contenders one_step free_run compressed channels",
         rows="windows",
     ),
     "choice": _kind(
@@ -78,6 +80,13 @@ KINDS = {
     # Dynamics
     "scaled": _kind(Scaled, "dynamics y_scaling u_scaling"),
     "scaling": _kind(Scaling, "mean deviation"),
+    "encoded": _kind(Encoded, "mean deviation encoding scaling"),
+    "encoding": _kind(Encoding, "transforms"),
+    "real": _kind(Real, ""),
+    "positive": _kind(Positive, ""),
+    "log": _kind(Log, ""),
+    "angle": _kind(Angle, "period low"),
+    "category": _kind(Category, "labels"),
     "narx": _kind(Narx, "window function bounds n_inputs"),
     "window": _kind(Window, "lags input_lags"),
     "state_space": _kind(StateSpace, "weights rate network first reach"),

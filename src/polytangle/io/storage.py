@@ -70,7 +70,7 @@ def _try_out(saved: Saved) -> None:
     ranges = fitted.support.range, fitted.support.smallest
     shapes = [x.shape for x in (*ranges, *vars(ending).values(), *vars(calibration).values())]
     expected = [(2, sum(counts)), (counts[0],), (rows, counts[0]), (rows, counts[1]), (rows,)]
-    expected += [(steps,), (len(LEVELS), steps, counts[0]), (steps,)]
+    expected += [(steps,), (len(LEVELS), steps, len(model.y_scaling.of_variables.mean)), (steps,)]
     if found != {counts} or shapes != expected or model.warmup not in range(10**6):
         raise ValueError("its parts disagree on their sizes")
     y, u = (np.tile(s.mean, (model.warmup + 1, 1)) for s in (model.y_scaling, model.u_scaling))

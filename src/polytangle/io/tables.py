@@ -108,8 +108,11 @@ class Table:
             return [] if self.layout.time.lower() == "none" else [self.find(self.layout.time)]
         return times.time_columns({name: self.columns[name] for name in self._timelike}, self._ids)
 
-    def frame(self, names: Sequence[str]) -> pd.DataFrame:
-        """Return the named columns in order of time, and the ids if there are any."""
+    def frame(self, names: Sequence[str], labelled: Sequence[str] = ()) -> pd.DataFrame:
+        """Return the named columns in order of time, and the ids if there are any.
+
+        Those that are `labelled` may hold the names of categories in place of numbers.
+        """
         found = list(map(self.find, names))
         lengths = {x: len(self.columns[x]) for x in (*found, *self.times, self.id) if x}
         if len(set(lengths.values())) > 1:
@@ -118,7 +121,8 @@ class Table:
             )
         try:
             values = {
-                name: self._numbers(column) for name, column in zip(names, found, strict=True)
+                name: self._values(column, name in labelled)
+                for name, column in zip(names, found, strict=True)
             }
             rows = max(lengths.values(), default=0) or max(map(len, self.columns.values()))
             frame = pd.DataFrame(values, self._index if self.times else pd.RangeIndex(rows))
@@ -150,6 +154,12 @@ class Table:
     def _mark(self) -> str | None:
         numeric = (self.columns[x] for x in self._numeric)
         return self.layout.decimal or cells.decimal_mark(x for x in numeric if not times.dated(x))
+
+    def _values(self, name: str, labelled: bool) -> np.ndarray:
+        column = self.columns[name]
+        if labelled and column.dtype == TEXT and cells.are_labels(column):
+            return column.mask(column == "").to_numpy(object, na_value=None)
+        return self._numbers(name)
 
     def _numbers(self, name: str) -> Array:
         if self._mark is None and self.columns[name].dtype == TEXT:

@@ -44,7 +44,7 @@ class Scaled:
 
     @property
     def n_inputs(self) -> int:
-        return self.dynamics.n_inputs
+        return len(self.u_scaling.mean)
 
     @property
     def warmup(self) -> int:

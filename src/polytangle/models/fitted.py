@@ -84,7 +84,8 @@ class Fitted:
             return Start(model.start(past, end)[0], past)
         scaled = model.standardised(past)
         tracks, y = uncertainty.followed(model.dynamics, scaled)
-        past = replace(past, y=np.where(y == scaled.y, past.y, model.y_scaling.undo(y)))
+        y, measured = model.y_scaling.undo(y), model.y_scaling.undo(scaled.y)
+        past = replace(past, y=np.where(y == measured, past.y, y))
         filtered = uncertainty.prefers_filter(model.dynamics, len(past))
         state = tracks.state if filtered else model.start(past, end)[0]
         return Start(state, ending(past, model.warmup), tracks)
@@ -112,8 +113,24 @@ class Fitted:
         """Find the first row that is well outside the training range, and describe it."""
         return self.support.excursion(y, u, self.summary.outputs + self.summary.inputs)
 
+    def of_variables(self) -> "Fitted":
+        """Return the same fit without the channels' transforms, for writing out its terms."""
+        model, summary = self.model, self.summary
+        if not summary.channels:
+            return self
+        y, u = model.y_scaling.of_variables, model.u_scaling.of_variables
+        ends = np.hstack([own.undo(np.array([[-3.0], [3.0]])) for own in (y, u)])
+        outputs = model.y_scaling.variables(summary.outputs)
+        inputs = model.u_scaling.variables(summary.inputs)
+        return replace(
+            self,
+            model=replace(model, y_scaling=y, u_scaling=u),
+            summary=replace(summary, outputs=outputs, inputs=inputs, channels=()),
+            support=Support(ends, y.deviation),
+        )
+
     def plain_polynomial(self) -> tuple[Network, Marginals, tuple[str, ...]]:
-        dynamics, summary = self.model.dynamics, self.summary
+        dynamics, summary = self.model.dynamics, self.of_variables().summary
         if not isinstance(dynamics, Narx) or self.marginals is None:
             raise InputError(
                 f"This model is no plain polynomial of its lags ({summary.choice}). "

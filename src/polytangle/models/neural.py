@@ -10,6 +10,7 @@ import numpy as np
 
 from polytangle.base import Array, Indices, InputError, whole_number
 from polytangle.data.series import Series
+from polytangle.models.declarations import Declared, checked_channels
 from polytangle.models.fitted import Fitted
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ class NeuralSettings:
     learning_rate: float = 0.01
     n_jobs: int | None = None
     random_state: int | None = 0
+    channels: Declared | None = None
 
     # What the readers of records and the linear baseline ask of any settings.
     dynamics: ClassVar[str] = "auto"
@@ -46,6 +48,7 @@ class NeuralSettings:
         """Return a copy that holds plain values. The layer checks its own options."""
         given = {field.name: getattr(self, field.name) for field in fields(NeuralSettings)}
         given["n_jobs"] = None if self.n_jobs == -1 else self.n_jobs
+        given["channels"] = checked_channels(self.channels)
         for name, least in (dict.fromkeys([*COUNTS, "n_jobs"], 1) | {"random_state": 0}).items():
             if given[name] is not None or getattr(NeuralSettings, name):
                 given[name] = whole_number(name, given[name], least)
@@ -103,7 +106,11 @@ class NeuralFitted(Fitted):
         return cast(Neural, self.model.dynamics)
 
     def counts(self) -> tuple[int, int]:
-        return self.neural.module.readout.out_features, self.neural.n_inputs
+        scalings = self.model.y_scaling, self.model.u_scaling
+        sizes = [self.neural.module.readout.out_features, self.neural.n_inputs]
+        if sizes != [len(scaling.of_variables.mean) for scaling in scalings]:
+            raise ValueError("its parts disagree on their sizes")
+        return len(scalings[0].mean), len(scalings[1].mean)
 
     def run(self, state: Array, u: Array) -> tuple[Array, None]:
         return self.runs(state[None], u, np.zeros(1, int), len(u))[0], None

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from polytangle.base import InputError, one_of, require_memory, require_time, whole_number
+from polytangle.models.declarations import Declared, checked_channels
 from polytangle.networks.network import NETWORKS
 from polytangle.solvers.device import block_factor
 
@@ -34,6 +35,7 @@ class Settings:
     n_jobs: int | None = None
     random_state: int | None = 0
     device: str | None = None
+    channels: Declared | None = None
 
     def checked(self) -> "Settings":
         """Return a copy that holds plain values, with lags as tuples, or say what is wrong."""
@@ -62,6 +64,7 @@ class Settings:
             n_jobs=None if self.n_jobs == -1 else _count("n_jobs", self.n_jobs, 1),
             random_state=_count("random_state", self.random_state, 0, 2**63),
             device=None if self.device is None else str(self.device),
+            channels=checked_channels(self.channels),
         )
 
     def require_predictors(self, driven: bool) -> None:

@@ -54,6 +54,7 @@ class Summary:
     one_step: Array  # (contenders, outputs)
     free_run: Array  # (contenders, outputs)
     compressed: tuple[int, float] | None = None  # the weights before, and the ratio of the errors
+    channels: tuple[str, ...] = ()  # says how each transformed channel is modelled
 
     def __str__(self) -> str:
         driven = f" driven by {listed(self.inputs)}" if self.inputs else ""
@@ -61,6 +62,7 @@ class Summary:
             f"Model of {listed(self.outputs)}{driven}: {self.n_weights:,} weights, "
             f"fitted to {self.windows:,} rows",
             f"Chosen: {self.choice}",
+            *(f"Channel {note}" for note in self.channels),
             *self._table(),
             *self._compression(),
         ])  # fmt: skip

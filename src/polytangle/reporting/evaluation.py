@@ -33,7 +33,9 @@ class Evaluation:
 
     def __post_init__(self) -> None:
         """Without the mean as a baseline, a model of pure noise seems to win."""
-        self.runs["mean"] = np.broadcast_to(self.fitted.model.y_scaling.mean, self.truth.shape)
+        scaling = self.fitted.model.y_scaling
+        mean = np.broadcast_to(scaling.mean, self.truth.shape)
+        self.runs["mean"] = scaling.nearest(mean, self.truth)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -117,7 +119,10 @@ def _of_series(saved: Saved, y: object, u: object) -> Evaluation:
     rows = spread(room, max(usable // steps + 1, MIN_RUNS))[:, None] + np.arange(steps)
     truth, step = series.y[rows], rows - rows[:, :1] + 1
     model = backtests.runs(fitted, series, rows.ravel(), step.ravel()).reshape(truth.shape)
-    runs = {"model": model, "last value": series.y[rows - step]}
+    runs = {
+        "model": model,
+        "last value": fitted.model.y_scaling.nearest(series.y[rows - step], truth),
+    }
     return Evaluation(fitted, truth, runs, usable, is_new=True)
 
 

@@ -20,6 +20,7 @@ from polytangle.data.records import Channels
 from polytangle.data.sampling import spread
 from polytangle.data.series import Series
 from polytangle.identification.refinement import followed, run_error, steady_steps, tiles
+from polytangle.models.declarations import read_channels, with_categories
 from polytangle.models.dynamics import Scaled
 from polytangle.models.fitted import Fitted
 from polytangle.models.saved import Saved
@@ -53,10 +54,10 @@ class Reader:
     clock: Clock | None
 
     @classmethod
-    def of(cls, y: Data, u: Data) -> "Reader | None":
+    def of(cls, settings: Settings, y: Data, u: Data) -> "Reader | None":
         if not len(y):
             return None
-        channels = Channels.of("y", y), Channels.of("u", u)
+        channels = read_channels(settings.channels, y, u)
         return cls(*channels, [*records.read_records(*channels, y, u).values()][-1].clock)
 
     def read(self, number: int, y: Data, u: Data) -> dict[Key, records.Record]:
@@ -102,7 +103,7 @@ def fit_partitions(
         raise InputError(f"dynamics={settings.dynamics!r} needs the rows in memory. Use 'lags'.")
     compute, parts = partial(dask.compute, scheduler=client), _parts(y, u)
     report = progress or (lambda what, done, total: None)
-    readers = (compute(dask.delayed(Reader.of)(*part))[0] for part in parts)
+    readers = (compute(dask.delayed(partial(Reader.of, settings))(*part))[0] for part in parts)
     reader = next(filter(None, readers), None)
     if reader is None:
         raise InputError("y has no rows. Give the measurements.")
@@ -116,7 +117,8 @@ def fit_partitions(
         records.join(getattr(s, name) for s in found.values())[0] for name in ("sample", "check")
     )
     names = reader.outputs.names, reader.inputs.names
-    fitted = fit_series(replace(settings, dynamics="lags"), sample, names, progress, None, client)
+    lagged = with_categories(replace(settings, dynamics="lags"), reader.inputs)
+    fitted = fit_series(lagged, sample, names, progress, None, client)
 
     def r_factor(model: Scaled, steps: int) -> Array:
         report(f"all {len(parts):,} partitions", 0, 1)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from polytangle import constants
-from polytangle.base import Array, InputError, Mask
+from polytangle.base import Array, Indices, InputError, Mask
 from polytangle.data.noise import record_weights
 from polytangle.data.sampling import extremes, stretches, timescale
 from polytangle.data.series import Scaling, Series, Standardised
@@ -15,6 +15,7 @@ from polytangle.identification.problem import Problem
 from polytangle.models.dynamics import Dynamics, Scaled, members_of
 from polytangle.models.fitted import Fitted, HeldOut, Names
 from polytangle.models.intervals import Calibration
+from polytangle.models.neural import NeuralSettings
 from polytangle.models.ode import untimed
 from polytangle.models.settings import Settings
 from polytangle.models.summary import Choice, Summary
@@ -22,6 +23,7 @@ from polytangle.models.support import Support
 from polytangle.models.uncertainty import Uncertainty
 from polytangle.program.weights import weights_of
 from polytangle.selection.calibration import calibrated
+from polytangle.selection.channels import Transforms
 from polytangle.selection.validation import Validation
 
 STRETCHES, STRETCH = 16, 8192  # the sample of a long series
@@ -36,15 +38,19 @@ class Task:
     sampled: Mask  # the rows that the search sees
     y_scaling: Scaling
     u_scaling: Scaling
+    transforms: Transforms  # which made `series` and `names` of the caller's channels
 
     @classmethod
-    def of(cls, series: Series, names: Names, settings: Settings | None = None) -> Self:
-        """With `settings`, a long series is sampled, so that memory does not grow with its rows."""
+    def of(cls, series: Series, names: Names, settings: Settings | NeuralSettings) -> Self:
+        """For a polynomial, a long series is sampled, so that memory does not grow with it."""
         if not series.y.size:
             raise InputError("No row is complete. Drop the columns that are mostly missing.")
-        sampled = _sampled(series, settings) if settings else series.age >= 0
+        sampled = _sampled(series, settings) if isinstance(settings, Settings) else series.age >= 0
+        recognise = settings.dynamics != "flow" and settings.warmup != 0
+        transforms = Transforms.of(series.select(sampled), names, settings.channels, recognise)
+        series, names = transforms.encoded(series), transforms.variables
         sample = series.select(sampled)
-        return cls(series, names, sampled, Scaling.of(sample.y), Scaling.of(sample.u))
+        return cls(series, names, sampled, Scaling.of(sample.y), Scaling.of(sample.u), transforms)
 
     def problem(self, settings: Settings, gaps: Array | None = None) -> Problem:
         settings.require_affordable(len(self.series), *map(len, self.names))
@@ -93,10 +99,10 @@ class Task:
             rows,
             runs.steps,
             ("model", "linear", "last value" if validation.problem.warmup else "mean"),
-            _rms(_with_baselines(long[:, :1], first, linear), first) * scaling.deviation,
-            _rms(errors, runs) * scaling.deviation,
+            self._rmse(_with_baselines(long[:, :1], first, linear), first),
+            self._rmse(errors, runs),
         )
-        return Fitted(
+        fitted = Fitted(
             Scaled(untimed(model), scaling, self.u_scaling),
             summary,
             Support.of(self.series.select(self.sampled), window),
@@ -105,6 +111,13 @@ class Task:
             HeldOut(scaling.undo(runs.truth), scaling.undo(runs.truth + errors)),
             uncertainty,
         )
+        return self.transforms.restored(fitted)
+
+    def _rmse(self, errors: Array, runs: Validation) -> Array:
+        """The RMS of standardised errors, in the units of each output."""
+        unit, firsts = self.y_scaling.deviation, self.transforms.outputs.firsts
+        errors = self.transforms.errors(self.y_scaling, runs.truth, errors) / unit[firsts]
+        return _rms(errors, runs, firsts) * unit[firsts]
 
 
 def attractor_window(validation: Validation, models: Sequence[Dynamics]) -> int:
@@ -152,8 +165,8 @@ def _with_baselines(errors: Array, runs: Validation, linear: Sequence[Dynamics])
     return np.stack([errors, runs.errors(linear), last - runs.truth])
 
 
-def _rms(errors: Array, runs: Validation) -> Array:
+def _rms(errors: Array, runs: Validation, columns: Indices | slice = slice(None)) -> Array:
     """The RMS over the runs and steps that count, for each output."""
-    counted = runs.weights > 0
+    counted = runs.weights[..., columns] > 0
     squares = np.where(counted, errors, 0).clip(-1e150, 1e150) ** 2
     return np.sqrt(squares.sum(axis=(-3, -2)) / np.maximum(counted.sum(axis=(0, 1)), 1))

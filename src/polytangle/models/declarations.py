@@ -1,0 +1,49 @@
+"""The setting `channels`, by which the caller says what a channel is."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from typing import TypeAlias, TypeVar
+
+from polytangle.base import InputError, one_of
+from polytangle.data.categories import Labels, checked_labels
+from polytangle.data.frames import Data
+from polytangle.data.records import Channels
+
+OUTPUT_KINDS = ("real", "positive", "log", "angle", "degrees", "radians")
+INPUT_KINDS = ("real", "category", "angle", "degrees", "radians")
+
+Model = TypeVar("Model")
+Kind: TypeAlias = str | Labels  # a word, or the categories of an input
+Declared: TypeAlias = Mapping[str, str | Sequence[str | float]] | tuple[tuple[str, Kind], ...]
+
+
+def checked_channels(given: Declared | None) -> tuple[tuple[str, Kind], ...] | None:
+    """Return pairs of a name and a kind, which a model file can hold."""
+    if given is None:
+        return None
+    paired = isinstance(given, tuple) and all(isinstance(x, tuple) and len(x) == 2 for x in given)
+    if not (paired or isinstance(given, Mapping)):
+        raise InputError(
+            f"channels={given!r:.60} is no mapping of names. Give one like {{'heading': 'angle'}}."
+        )
+    return tuple((str(name), _kind(str(name), kind)) for name, kind in dict(given).items())
+
+
+def read_channels(declared: Declared | None, y: Data, u: Data) -> tuple[Channels, Channels]:
+    """Describe the outputs and the inputs of a fit, given the checked setting."""
+    return Channels.of("y", y), Channels.of("u", u, dict(declared or ()))
+
+
+def with_categories(model: Model, inputs: Channels) -> Model:
+    """Copy settings or an estimator, and declare the categories that were found in the inputs."""
+    found = {inputs.names[k]: labels for k, labels in inputs.categories}
+    declared = {str(name): kind for name, kind in dict(vars(model)["channels"] or ()).items()}
+    model = copy(model)
+    vars(model)["channels"] = declared | found
+    return model
+
+
+def _kind(name: str, kind: object) -> Kind:
+    if isinstance(kind, Iterable) and not isinstance(kind, str):
+        return checked_labels(kind, name)
+    return one_of(f"channels[{name!r}]", kind, dict.fromkeys(OUTPUT_KINDS + INPUT_KINDS))
