@@ -320,3 +320,13 @@ def test_a_flow_takes_an_uneven_time_column(run):
     forecast = table(run("forecast ring.ptm --steps 5"))
     assert_allclose(forecast.index, t[-1] + np.median(np.diff(t)) * np.arange(1, 6))
     assert_allclose(forecast["a"], np.sin(forecast.index), atol=1e-8)
+
+
+def test_discover_prints_the_law_in_the_names_of_the_file(run):
+    t = np.linspace(0, 6, 40)
+    pd.DataFrame({"time": t, "yeast": 5 / (1 + 49 * np.exp(-2 * t))}).to_csv("a.csv", index=False)
+    printed = run("discover a.csv --model law.ptm").out
+    assert "dyeast/dt = -0.4*yeast**2 + 2.0*yeast" in printed and "std_error" in printed
+    assert_allclose(pt.load("law.ptm").forecast(99).iloc[-1], 5)
+    assert r"\text{yeast}^{2}" in run("discover a.csv --latex --term yeast --term yeast^2").out
+    assert "not allowed in a formula" in run("discover a.csv --feature 'sin(flour)'", 2).err

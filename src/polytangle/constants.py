@@ -39,6 +39,7 @@ BATCH = 4  # neighbours fitted at once; it is fixed so that the result does not 
 REACH = 4.0  # the standard errors by which a kind may trail, and still get some work
 CLEAN = -5.5  # below this score, larger models go on to gain half as many digits again
 AS_GOOD_AS_THE_DATA = -16.0  # a score that leaves nothing for other kinds to gain
+BEYOND_DOUBT = -9.0  # a conclusive model with this score stands; others only fit the data's errors
 SIZE_CHARGE = 0.005  # added to a score for each factor of e in weights, to break near ties
 
 # Decision and checks

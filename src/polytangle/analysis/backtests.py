@@ -17,7 +17,7 @@ from polytangle.data.series import Series
 from polytangle.data.times import read_timed
 from polytangle.models.declarations import read_channels, with_categories
 from polytangle.models.fitted import Fitted
-from polytangle.models.saved import Estimator
+from polytangle.models.saved import Estimator, Saved
 from polytangle.models.settings import Settings
 from polytangle.solvers.workers import Progress
 
@@ -111,14 +111,14 @@ def backtest(
     linear.effort, linear.n_jobs = settings.effort, settings.n_jobs
     linear.channels = model.checked().channels
     horizon = settings.horizon if horizon is None else whole_number("horizon", horizon, 1)
-    read, _, gaps = read_timed(settings.dynamics, outputs, inputs, y, u, t)
+    read, span, gaps = read_timed(settings.dynamics, outputs, inputs, y, u, t)
     series, complete = records.join(record.series for record in read.values())
     labels, gaps = _labels(read)[complete], None if gaps is None else gaps[complete]
     fold, tables = _folds(labels["time"], whole_number("folds", folds, 1, 1000), test), []
     for k in np.unique(fold[fold > 0]):
         past, names = series.select(fold < k), (outputs.names, inputs.names)
         steps = None if gaps is None else gaps[fold < k]
-        fit = model.fit_series(past, names, progress, steps, client)
+        fit = model.fit_series(past, names, progress, steps, client, span)
         baseline = fit_series(linear, past, names, progress)
         horizon = horizon or fit.summary.horizon
         warmup = max(1, fit.model.warmup, baseline.model.warmup)
@@ -134,6 +134,17 @@ def backtest(
         table = table.assign(fold=k, step=step.repeat(outputs.count), output=names[0] * len(rows))
         tables.append(table.assign(**{name: x.ravel() for name, x in columns.items()}))
     return Backtest(pd.concat(tables, ignore_index=True), outputs)
+
+
+def as_timed(saved: Saved, y: Data, u: Data) -> tuple[Fitted, Series]:
+    """Read new rows, with the model that runs through them. Only a flow takes uneven ones."""
+    fitted, channels = saved.fitted, (saved.outputs, saved.inputs)
+    if fitted.summary.choice.dynamics == "flow":
+        read, span, gaps = read_timed("flow", *channels, y, u, None)
+        if gaps is not None:
+            series, complete = records.join(record.series for record in read.values())
+            return with_gaps(fitted, series, gaps[complete] * span / saved.span)
+    return fitted, records.read_series(*channels, y, u, saved.clock)
 
 
 def tiled(series: Series, chosen: np.ndarray, horizon: int) -> tuple[Indices, Indices]:

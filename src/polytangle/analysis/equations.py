@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import sympy
 
+from polytangle.analysis.terms import SparseTerms, Variables
 from polytangle.analysis.transform_equations import decodings, encodings
 from polytangle.base import InputError, whole_number
 from polytangle.data.series import Series
@@ -17,6 +18,7 @@ from polytangle.models.fitted import Fitted
 from polytangle.models.narx import Narx
 from polytangle.models.ode import Ode
 from polytangle.models.saved import Saved
+from polytangle.networks.formulas import FUNCTIONS, NUMBER, evaluate, parse
 from polytangle.program.program import Program
 from polytangle.program.trace import trace, trace_function
 
@@ -24,6 +26,8 @@ FORMATS = ("text", "latex", "sympy")
 CANCELLATION = 1e6  # terms this much larger than their sum would lose it to rounding
 CLAMPED = "Away from the training data, clamps act. The unexpanded form shows them."
 ESCAPES = {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}"}
+SYMBOLIC = {name: getattr(sympy, name.replace("abs", "Abs")) for name in FUNCTIONS}
+SYMBOLIC[NUMBER] = lambda x: sympy.Integer(x) if x.is_integer() else sympy.Float(x)
 Equations = dict[Any, Any]  # from a symbol to its value, in the order of computing
 Named = tuple[Program, list[Any], dict[Any, float], dict[Any, float]]  # see `_step`
 
@@ -37,6 +41,7 @@ def equations(saved: Saved, format: str, digits: int | None, expand: bool, max_t
     found, notes = _derive(plain, digits, expand, whole_number("max_terms", max_terms, 1))
     found, notes = _transformed(saved.fitted, found), [*saved.fitted.summary.channels, *notes]
     found = {symbol: _rounded(sympy.sympify(value), digits) for symbol, value in found.items()}
+    notes += saved.fitted.summary.choice.notes
     if digits and found:
         notes.append(f"Shortened to {digits} digits, so this is not exactly the model that runs.")
     if format == "sympy":
@@ -63,6 +68,8 @@ def _derive(
 ) -> tuple[Equations, list[str]]:
     """Expand a small polynomial, or else name the steps, or else only describe the model."""
     fitted, flow = saved.fitted, getattr(saved.fitted.model.dynamics, "stepper", None)
+    if expand and (sparse := SparseTerms.of(saved)) and not sparse.clamped:
+        return _law(saved, sparse), []
     program, given, made, sizes = _field(saved, flow) if isinstance(flow, Ode) else _step(fitted)
     schedule = Schedule.of(program)
     (degree, terms), products = algebra.extent(schedule), algebra.multiplications(schedule)
@@ -89,20 +96,33 @@ def _derive(
     return steps | dict(zip(made, results[-len(made) :], strict=True)), notes
 
 
+def _law(saved: Saved, terms: SparseTerms) -> Equations:
+    """Write out each of a few terms, however small it is."""
+    (names, zero, _, results, _), summary = terms.variables, saved.fitted.summary
+    if isinstance(narx := saved.fitted.model.dynamics, Narx):
+        lagged = (narx.window.lags, summary.outputs), (narx.window.input_lags, summary.inputs)
+        symbols = [_symbol(name, -lag) for lags, own in lagged for lag in lags for name in own]
+        made = [_symbol(name, 0) for name in results]
+    else:
+        symbols = [sympy.Symbol(name) for name in names]
+        made = [sympy.Symbol(f"d{name}/dt") for name in results]
+    values = {f"x{k}": symbol for k, symbol in enumerate(symbols)}
+    values |= {f"c{k}": sympy.Float(constant) for k, constant in enumerate(terms.constants)}
+    factors = [symbol - own if own else symbol for symbol, own in zip(symbols, zero, strict=True)]
+    factors += [evaluate(parse(formula), values, SYMBOLIC) for formula in terms.formulas]
+    sides: list[list[sympy.Expr]] = [[] for _ in made]
+    for k, powers, coefficient, _ in terms:
+        product = sympy.Mul(*map(sympy.Pow, factors, powers.tolist()))
+        sides[k].append(product if coefficient == 1 else sympy.Float(coefficient) * product)
+    return {symbol: sympy.Add(*side) for symbol, side in zip(made, sides, strict=True)}
+
+
 def _field(saved: Saved, flow: Ode) -> Named:
     """Name a flow's vector field, in the data's units. A derivative is marked with a prime."""
-    model, summary, k = saved.fitted.model, saved.fitted.summary, flow.n_outputs
-    scalings, depths = (model.y_scaling, model.u_scaling), range(flow.n_state // k)
-    mean, deviation = (
-        np.append(*(vars(s)[name] for s in scalings)) for name in ("mean", "deviation")
-    )
-    zero = np.insert(mean * (flow.origin == 0), k, np.zeros(flow.n_state - k))
-    unit = np.concatenate([*(deviation[:k] / saved.span**d for d in depths), deviation[k:]])
-    rate = unit[: flow.n_state] / saved.span
+    names, zero, unit, results, rate = Variables.of_ode(saved, flow)
     program = trace_function(lambda x: flow.field((x - zero) / unit) * rate, len(unit))
-    names = [name + "'" * depth for depth in range(len(depths) + 1) for name in summary.outputs]
-    given = [sympy.Symbol(name) for name in (*names[:-k], *summary.inputs)]
-    made = {sympy.Symbol(f"d{name}/dt"): size for name, size in zip(names, rate, strict=False)}
+    given = [sympy.Symbol(name) for name in names]
+    made = {sympy.Symbol(f"d{name}/dt"): size for name, size in zip(results, rate, strict=True)}
     return program, given, made, dict(zip(given, 3 * unit + np.abs(zero), strict=True))
 
 

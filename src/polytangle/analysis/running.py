@@ -112,7 +112,7 @@ def _single(data: Any) -> Any:
 
 
 def _warmup(saved: Saved, series: Series, source: str) -> Series:
-    needed = saved.fitted.model.warmup
+    needed = saved.fitted.fewest_rows
     if len(past := saved.fitted.ending(series)) < needed:
         raise InputError(
             f"The model starts from {needed} consecutive rows, but {source} "

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from polytangle.base import InputError
-from polytangle.cli.options import Choices, Limits, Roles, grouped
+from polytangle.cli.options import Choices, LawChoices, Limits, Roles, grouped
 from polytangle.io.layout import Layout
 
 app = typer.Typer(
@@ -71,6 +71,24 @@ def fit(
         raise InputError("--report and --compress are for one model. Drop them, or --each.")
     else:
         fitting.fit_folder(files, model, cluster, roles, choices, layout)
+
+
+@app.command()
+@grouped
+def discover(
+    files: Files,
+    model: Annotated[Path | None, Option(help="Also save the law as a model.")] = None,
+    latex: Annotated[bool, Option("--latex", help="Print the equations as LaTeX.")] = False,
+    digits: Annotated[int, Option(help="The digits of each coefficient.")] = 4,
+    *,
+    law: LawChoices,
+    roles: Roles,
+    layout: Layout,
+) -> None:
+    """Find the differential equation behind measurements, and print it."""
+    from polytangle.cli import fitting
+
+    fitting.discover(files, model, "latex" if latex else "text", digits, law, roles, layout)
 
 
 @app.command()

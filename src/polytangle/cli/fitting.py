@@ -10,16 +10,18 @@ import polytangle as pt
 from polytangle.analysis import backtests
 from polytangle.analysis.compress import checked_tolerance, compress
 from polytangle.analysis.each import fit_each
-from polytangle.base import InputError
+from polytangle.analysis.terms import SparseTerms, terms_table
+from polytangle.base import InputError, whole_number
 from polytangle.cli.cluster import connected, partitioned
 from polytangle.cli.console import say, working
 from polytangle.cli.data import Data
-from polytangle.cli.options import Choices, Limits, Roles, as_flags
+from polytangle.cli.options import Choices, LawChoices, Limits, Roles, as_flags
 from polytangle.cli.output import check_no_measurements, check_target, show, write_csv
 from polytangle.estimators.forecaster import Forecaster
 from polytangle.estimators.neural import NeuralForecaster
 from polytangle.io.atomic import Kind
 from polytangle.io.layout import Layout
+from polytangle.models.summary import NO_LAW
 
 
 def fit(
@@ -53,6 +55,41 @@ def fit(
     show(model.summary_, to, page)
     say(f"Saved {to}")
     _report(model, page)
+
+
+def discover(
+    paths: list[Path],
+    to: Path | None,
+    form: str,
+    digits: int,
+    law: LawChoices,
+    roles: Roles,
+    layout: Layout,
+) -> None:
+    check_target(to, Kind.MODEL, *paths)
+    whole_number("--digits", digits, 1, 17)
+    model = Forecaster(
+        "lags" if law.discrete else "flow",
+        order=law.order,
+        effort=law.effort,
+        features=law.feature or None,
+        terms=law.term or None,
+    )
+    model.checked()
+    y, u = Data.read(paths, roles, layout).whole()
+    with working() as progress:
+        model.fit(y, u, progress=progress)
+    show(model.equations(form, digits=digits), to)
+    if (
+        form == "text"
+        and SparseTerms.of(model.saved_)
+        and NO_LAW not in model.summary_.choice.notes
+    ):
+        table = terms_table(model.saved_)
+        show("\n" + table.to_string(index=False, float_format=f"{{:.{digits}g}}".format), to)
+    if to:
+        model.save(to)
+        say(f"Saved {to}")
 
 
 def diagnose(

@@ -48,6 +48,17 @@ class Choices:
 
 
 @dataclass(frozen=True)
+class LawChoices:
+    """What `discover` is told of the law."""
+
+    feature: Annotated[list[str] | None, "A further variable, such as 'sin(angle)'."] = None
+    term: Annotated[list[str] | None, "One of the only terms to use, such as 'x*y'."] = None
+    order: Annotated[int | None, "The degree of the terms."] = None
+    discrete: Annotated[bool | None, "Find a map from row to row instead."] = None
+    effort: Annotated[str, "quick, normal or thorough."] = "normal"
+
+
+@dataclass(frozen=True)
 class Limits:
     """How far `diagnose` searches."""
 

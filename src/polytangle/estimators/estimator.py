@@ -33,7 +33,7 @@ class Estimator(ABC):
     @abstractmethod
     def fit_series(
         self, series: Series, names: Names, progress: Progress | None, gaps: Array | None,
-        client: Any = None,
+        client: Any = None, span: float = 1.0,
     ) -> Fitted:  # fmt: skip
         """Fit complete rows, and leave this object as it is. See `fitting.fit_series`."""
 
@@ -64,8 +64,8 @@ class Estimator(ABC):
         *_, last = read.values()
         gaps = None if gaps is None else gaps[complete]
         model, names = with_categories(self, inputs), (outputs.names, inputs.names)
-        fitted = model.fit_series(series, names, progress, gaps, client)
-        if lost := losses(read, series, fitted.model.warmup):
+        fitted = model.fit_series(series, names, progress, gaps, client, span)
+        if lost := losses(read, series, fitted.fewest_rows):
             lost += f" The fit used {fitted.summary.windows:,} windows."
         ending = fitted.ending(last.series)
         return Saved(settings, fitted, outputs, inputs, ending, last.clock, span), lost
@@ -130,10 +130,10 @@ class Estimator(ABC):
         The runs are `horizon` steps long, or as long as the records, and start after the warm-up.
         """
         saved = self._saved
-        series = records.read_series(saved.outputs, saved.inputs, y, u, saved.clock)
+        fitted, series = backtests.as_timed(saved, y, u)
         chosen = series.age >= (saved.settings.warmup or self.warmup_)
         rows, step = backtests.tiled(series, chosen, saved.settings.horizon or len(series))
-        errors = backtests.runs(saved.fitted, series, rows, step) - series.y[rows]
+        errors = backtests.runs(fitted, series, rows, step) - series.y[rows]
         return -float(np.sqrt(((errors / saved.fitted.model.y_scaling.deviation) ** 2).mean()))
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -147,7 +147,7 @@ class Estimator(ABC):
     @property
     def warmup_(self) -> int:
         """The rows of history that a run needs."""
-        return self._saved.fitted.model.warmup
+        return self._saved.fitted.fewest_rows
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from polytangle.analysis import control, linearization, online, responses, running, spread, update
+from polytangle.analysis.terms import terms_table
 from polytangle.base import Array, InputError
 from polytangle.data import groups, records
 from polytangle.data.frames import Data
@@ -22,6 +23,7 @@ from polytangle.io.storage import read_model
 from polytangle.models.fitted import Fitted, Names
 from polytangle.models.saved import Saved
 from polytangle.models.settings import Settings
+from polytangle.models.summary import DOUBTS
 from polytangle.networks.network import Network
 from polytangle.solvers.blas import one_blas_thread
 from polytangle.solvers.workers import Progress
@@ -53,19 +55,23 @@ class Forecaster(Settings, Estimator):
     device : a PyTorch device such as "cuda", for the work on rows in least squares and sweeps.
     channels : overrides what is recognised, by name: "real", "positive", "log", "angle", "degrees",
         "radians" or, for an input, "category" or a list of its categories.
+    features : formulas that a law may use as further variables, such as ["sin(angle)", "x/(1+x)"].
+    terms : the only terms of a law, such as ["x", "x*y"]. Each output chooses from a list, and
+        takes all of its own from a dictionary by output. A prime marks a derivative: "x'".
 
     Attributes
     ----------
     summary_ : what was chosen, and its held-out error beside the baselines. Print it.
+    terms_ : a sparse model's coefficients, with their standard errors.
     """
 
     def fit_series(
         self, series: Series, names: Names, progress: Progress | None, gaps: Array | None,
-        client: Any = None,
+        client: Any = None, span: float = 1.0,
     ) -> Fitted:  # fmt: skip
         from polytangle.selection.fitting import fit_series  # only fitting needs SciPy
 
-        return fit_series(self.checked(), series, names, progress, gaps, client)
+        return fit_series(self.checked(), series, names, progress, gaps, client, span)
 
     def fit_quietly(
         self, y: Any, u: Any, t: Any, progress: Progress | None, client: Any
@@ -282,6 +288,23 @@ class Forecaster(Settings, Estimator):
         from polytangle.analysis.equations import equations  # SymPy is slow to import
 
         return equations(self._saved, format, digits, expand, max_terms)
+
+    @property
+    def terms_(self) -> pd.DataFrame:
+        """A sparse model as a table of `output`, `term`, `coefficient` and `std_error`.
+
+        A flow's terms add up to the derivative of their output, in the data's units.
+
+        Example:
+            >>> t = np.linspace(0, 8, 40)
+            >>> model = pt.Forecaster("flow").fit(pd.DataFrame({"x": 1 / (1 + t)}, t))
+            >>> model.terms_.round(6)
+              output  term  coefficient  std_error
+            0      x  x**2         -1.0        0.0
+        """
+        table, notes = terms_table(self._saved), self.summary_.choice.notes
+        warn(next((note for note in notes if note in DOUBTS), None))
+        return table
 
     def export(
         self,

@@ -50,7 +50,7 @@ class NeuralForecaster(NeuralSettings, Estimator):
 
     def fit_series(
         self, series: Series, names: Names, progress: Progress | None, gaps: Array | None,
-        client: Any = None,
+        client: Any = None, span: float = 1.0,
     ) -> Fitted:  # fmt: skip
         # Only fitting needs SciPy.
         from polytangle.identification.narx import LINEAR

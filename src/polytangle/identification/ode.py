@@ -6,7 +6,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from polytangle.base import Array, InputError
+from polytangle.base import Array
 from polytangle.data.sampling import cut
 from polytangle.data.series import Series
 from polytangle.identification.conversion import converted_function
@@ -24,7 +24,7 @@ from polytangle.identification.vector_fields import Field, FieldFit, widened
 from polytangle.models.filtering import Filtered
 from polytangle.models.ode import Ode
 from polytangle.models.settings import Settings
-from polytangle.models.summary import Choice
+from polytangle.models.summary import NO_LAW, Choice
 from polytangle.networks.bounded import Bounded, Linear
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of, with_weights
@@ -38,7 +38,7 @@ STAGES = (1e-1, 1e-3, 1e-6)  # the process noise at which the weights are fitted
 PROCESS_NOISES = (1e-6, 1e-4, 1e-3, 1e-2, 1.0, 100.0)  # that runs may start with
 RUN = 200  # steps; shorter runs of the filter go side by side, and so faster
 CLEAN = 1e-6  # defects below this need no filter
-MIN_ROWS = 30
+EXACT = 1e-8  # with defects below this, the field is the law itself
 WIDE = 8  # an output whose terms span more variables than this, yet do not fit, gets an MPS
 
 
@@ -56,15 +56,15 @@ class OdeCandidate:
     def fit(self, training: TrainingSet, budget: Budget) -> Grid:
         problem, settings = training.problem, training.problem.settings
         if not budget.rung:
-            exact = self.model.noise.max() < CLEAN and not _stored(settings)
+            exact = self.model.noise.max() < CLEAN and not settings.stores_field
             estimate = self._estimate(problem)
-            return Grid.of(estimate._replace(complete=exact, admissible=not _stored(settings)))
+            return Grid.of(estimate._replace(complete=exact, admissible=not settings.stores_field))
 
         @cache
         def staged(stage: int) -> Filtered:
             if stage:
                 return _likelier(staged(stage - 1), training, STAGES[stage - 1])
-            return _converted(self.model, training) if _stored(settings) else self.model
+            return _converted(self.model, training) if settings.stores_field else self.model
 
         def at(point: Point) -> Estimate:
             model = replace(staged(point[0]), drift=PROCESS_NOISES[point[1]])
@@ -85,9 +85,9 @@ class OdeCandidate:
         ode, settings = _ode(self.model), problem.settings
         name = settings.tensor_network or ("powers" if settings.network == "powers" else "sparse")
         name += " and mps" if getattr(ode.field, "patches", None) else ""
-        choice = Choice.of(
-            "flow", name, getattr(ode.field, "network", ode.field), states=ode.n_state
-        )
+        notes = () if self.model.noise.max() < EXACT else (NO_LAW,)
+        network = getattr(ode.field, "network", ode.field)
+        choice = Choice.of("flow", name, network, states=ode.n_state, notes=notes)
         model = replace(self.model, stepper=replace(ode, timed=problem.gaps is not None))
         rows = len(problem.series.times_after(model.warmup))
         return Estimate(model, choice, len(weights_of(model)), rows, self, complete=True)
@@ -96,11 +96,6 @@ class OdeCandidate:
 def _ode(model: Filtered) -> Ode:
     assert isinstance(model.stepper, Ode)
     return model.stepper
-
-
-def _stored(settings: Settings) -> bool:
-    """Whether the field is to be stored in a network."""
-    return settings.tensor_network is not None or settings.network == "powers"
 
 
 def _propose(training: TrainingSet, workers: Workers) -> Iterator[OdeCandidate]:
@@ -201,9 +196,7 @@ def _suits(problem: Problem) -> bool:
     series = problem.series
     if problem.settings.dynamics != "flow":
         return problem.open and series.y.shape[1] > 1 and series.age.max() >= 80
-    if (series.age > 0).sum() < MIN_ROWS or not problem.warmup:
-        raise InputError(f"A flow needs a warm-up and {MIN_ROWS + 1} rows. Use 'lags' instead.")
-    return True
+    return not problem.settings.prescribes_law
 
 
 ODE = Identifier("differential equations", _suits, _propose, promise=1.5)

@@ -10,7 +10,7 @@ from polytangle.base import Array, InputError, Mask, Rows
 from polytangle.constants import FOLDS, RUN_STEPS, RUN_TIMESCALES
 from polytangle.data.noise import record_weights
 from polytangle.data.sampling import seasons, timescale
-from polytangle.data.series import Series
+from polytangle.data.series import Scaling, Series
 from polytangle.models.dynamics import Dynamics
 from polytangle.models.settings import Settings
 
@@ -28,13 +28,17 @@ class Problem:
     whole: Series
     whole_weights: Rows
     origin: Array  # where each output and input was 0, or 0 if that is too far off to use
+    scaling: Scaling  # that standardised the outputs, and then the inputs
+    names: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())  # of the outputs, and the inputs
+    time_step: float = 1.0  # the usual one, in the data's units
     gaps: Array | None = None  # for uneven times: from each row to the next, in usual steps
 
     @classmethod
     def of(cls, settings: Settings, series: Series) -> Self:
         """Take a standardised series whole."""
         weights, channels = record_weights(series)[:], series.y.shape[1] + series.u.shape[1]
-        return cls(settings, series, weights, series, weights, np.zeros(channels))
+        zeros = np.zeros(channels)
+        return cls(settings, series, weights, series, weights, zeros, Scaling(zeros, zeros + 1))
 
     @property
     def driven(self) -> bool:

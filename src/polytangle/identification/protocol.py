@@ -56,6 +56,7 @@ class Estimate(NamedTuple):
     candidate: "Candidate"  # as tuned and trained, to go on from
     complete: bool = False  # whether a larger budget would change nothing
     admissible: bool = True  # whether it has the form that the settings ask for
+    conclusive: bool = False  # whether it leaves only white noise, so that no model can do better
 
 
 class Grid(NamedTuple):

@@ -1,9 +1,13 @@
 """The kinds of model that compete. The cheap ones come first, since an exact fit ends a search."""
 
 from polytangle.identification import naive, narx, ode, state_space
+from polytangle.identification.laws.identifier import LAWS
+from polytangle.identification.laws.maps import MAPS
 
 IDENTIFIERS = (
     naive.NAIVE,
+    MAPS,
+    LAWS,
     narx.LINEAR,
     ode.ODE,
     narx.TERMS,

@@ -26,11 +26,12 @@ from polytangle.models.summary import Choice, Summary
 from polytangle.models.support import Support
 from polytangle.models.uncertainty import Uncertainty
 from polytangle.networks.bounded import AffineMap, Bounded, Linear, MedianEnsemble
+from polytangle.networks.formulas import WithFeatures
 from polytangle.networks.graded import Graded
 from polytangle.networks.mera import Mera
 from polytangle.networks.ring import Ring
 from polytangle.networks.sites import Sites
-from polytangle.networks.sparse import Sparse
+from polytangle.networks.sparse import Shifted, Sparse
 from polytangle.networks.symmetric import Powers, Terms
 from polytangle.networks.tied import Shared, Tied
 from polytangle.networks.tree import Tree
@@ -54,7 +55,7 @@ KINDS = {
     "model": _kind(
         Saved, "settings outputs inputs clock", fit="fitted", history="ending", time_step="span"
     ),
-    "settings": _kind(Settings, f"{_SETTINGS} dynamics input_lags effort device"),
+    "settings": _kind(Settings, f"{_SETTINGS} dynamics input_lags effort device features terms"),
     "neural_settings": _kind(
         NeuralSettings, f"{_SETTINGS} cell hidden_size updates batch_size learning_rate"
     ),
@@ -70,7 +71,7 @@ KINDS = {
     ),
     "choice": _kind(
         Choice,
-        "dynamics network order representation lags input_lags bond_dim ridge states members",
+        "dynamics network order representation lags input_lags bond_dim ridge states members notes",
     ),
     "support": _kind(Support, "range smallest window statistics"),
     "marginals": _kind(Marginals, "diagonal off_diagonal"),
@@ -91,9 +92,11 @@ KINDS = {
     "window": _kind(Window, "lags input_lags"),
     "state_space": _kind(StateSpace, "weights rate network first reach"),
     "rnn": _kind(Recurrent, "weights network"),
-    "ode": _kind(Ode, "field origin bounds n_outputs tableau substeps timed"),
+    "ode": _kind(Ode, "field origin bounds n_outputs tableau substeps timed implicit interpolated"),
     "estimated_start": _kind(Estimated, "warmup mean root noise", step="stepper"),
-    "filtered_start": _kind(Filtered, "warmup origin noise", step="stepper", process_noise="drift"),
+    "filtered_start": _kind(
+        Filtered, "warmup origin noise fewest_rows", step="stepper", process_noise="drift"
+    ),
     "ensemble": _kind(Ensemble, "members"),
     "dead_time": _kind(Delayed, "dynamics delays"),
     "neural": _kind(Neural, "settings n_outputs n_inputs warmup weights"),
@@ -101,7 +104,9 @@ KINDS = {
     "linear": _kind(Linear, "weights"),
     "terms": _kind(Terms, "exponents weights basis"),
     "powers": _kind(Powers, "centres order normalised weights"),
-    "sparse": _kind(Sparse, "exponents counts weights patched patches", bounds="box"),
+    "sparse": _kind(Sparse, "exponents counts weights patched patches std_errors", bounds="box"),
+    "features": _kind(WithFeatures, "network formulas zero unit weights"),
+    "shifted": _kind(Shifted, "network origin result_origin"),
     "bounded": _kind(Bounded, "linear input_map network gain limit"),
     "affine_map": _kind(AffineMap, "centre matrix limit"),
     "median": _kind(MedianEnsemble, "functions columns"),

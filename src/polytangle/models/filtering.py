@@ -24,14 +24,19 @@ class Filtered(Started):
     origin: Array  # (outputs,): the outputs at state 0
     noise: Array  # (outputs,): of the measurements
     drift: float  # the variance that each step adds to the state, over that of the noise
+    fewest_rows: int | None = None  # that a run needs, if fewer than `warmup` will do
 
     def start(self, series: Series, times: Indices) -> Array:
+        # A step that interpolates its inputs holds the state after a row, and not that before one.
+        skipped = 1 if self._n_filtered < self.n_state else 0
         if self.warmup == 1:
-            return trace(self).run(self._guess(series.y[times - 1]), series.u, times - 1, 1)[1]
-        kalman, states = Filter.of(self._program), []
-        for rows in times[:, None] + np.arange(-self.warmup, 0):
-            noise, belief, y = self._before(kalman, series.y[rows])
-            kalman.run(noise, belief, y, series.u[rows])
+            guesses = self._guess(series.y[times - 1], series.u[times - 1])
+            return guesses if skipped else trace(self).run(guesses, series.u, times - 1, 1)[1]
+        kalman, states = Filter.of(self._program, self._n_filtered), []
+        for time in times:
+            rows = slice(time - min(series.age[time - 1] + 1, self.warmup), time)
+            noise, belief, y = self._before(kalman, series.y[rows], series.u[rows])
+            kalman.run(noise, belief, y[skipped:], series.u[rows][skipped:])
             states.append(belief.state)
         return np.array(states)
 
@@ -39,7 +44,7 @@ class Filtered(Started):
         """Freeze the filter on (runs, steps) rows. Return it, its first states and its inputs."""
         kalman, k, y, u = Filter.of(self._program), len(self.noise), series.y[rows], series.u[rows]
         runs = zip(y, u, strict=True)
-        works = [kalman.recorded(*self._before(kalman, own), drive)[1] for own, drive in runs]
+        works = [kalman.recorded(*self._before(kalman, *run), run[1])[1] for run in runs]
         precisions = np.array([work.cells[..., PRECISION, None] for work in works])
         gains = np.nan_to_num(np.array([work.cross for work in works]) * precisions)
         # The filter takes cells in turn, so each innovation is net of the gains of those before.
@@ -47,23 +52,29 @@ class Filtered(Started):
         whiteners = net * np.sqrt(precisions).swapaxes(2, 3)
         parts = u, np.nan_to_num(y - self.origin), net @ gains, whiteners
         inputs = np.concatenate([part.reshape(*rows.shape, -1) for part in parts], axis=2)
-        return Observer(self.stepper, k), self._guess(y[:, 0]), inputs
+        return Observer(self.stepper, k), self._guess(y[:, 0], u[:, 0]), inputs
 
     @cached_property
     def _program(self) -> Program:
         return with_constant_weights(trace(self))
 
-    def _guess(self, y: Array) -> Array:
-        """Return the states that these rows measure. A missing output is taken at its mean."""
-        return np.pad(np.nan_to_num(y) - self.origin, ((0, 0), (0, self.n_state - y.shape[1])))
+    @property
+    def _n_filtered(self) -> int:
+        """Any further states hold the last inputs."""
+        return getattr(self.stepper, "n_equations", self.n_state)
 
-    def _before(self, kalman: Filter, y: Array) -> tuple[Noise, Belief, Array]:
+    def _guess(self, y: Array, u: Array) -> Array:
+        """Return the states that these rows measure. A missing output is taken at its mean."""
+        n, hidden = self._n_filtered, np.zeros((len(y), self._n_filtered - y.shape[1]))
+        return np.hstack([np.nan_to_num(y) - self.origin, hidden, u[:, : self.n_state - n]])
+
+    def _before(self, kalman: Filter, y: Array, u: Array) -> tuple[Noise, Belief, Array]:
         """Return the noise, the belief that the first row gives, and the rows without that one."""
-        variances, first = self.noise**2, np.ones(self.n_state)
+        variances, first = self.noise**2, np.ones(self._n_filtered)
         first[: len(variances)] = np.where(np.isnan(y[0]), 1, variances)
-        noise = noise_of(variances, self.drift * variances.mean() * np.eye(self.n_state)[None])
+        noise = noise_of(variances, self.drift * variances.mean() * np.eye(len(first))[None])
         later = np.vstack([np.full_like(variances, np.nan), y[1:]])
-        return noise, kalman.belief(self._guess(y[:1]), np.diag(first)), later
+        return noise, kalman.belief(self._guess(y[:1], u[:1]), np.diag(first)), later
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,7 @@ from polytangle.models.support import Support
 from polytangle.models.tracking import Tracks
 from polytangle.models.uncertainty import Uncertainty
 from polytangle.networks.network import Network
+from polytangle.networks.sparse import Shifted
 from polytangle.program.clamps import Clamps
 from polytangle.program.program import Program
 from polytangle.program.trace import trace
@@ -54,6 +55,11 @@ class Fitted:
     @cached_property
     def program(self) -> Program:
         return trace(self.model)
+
+    @property
+    def fewest_rows(self) -> int:
+        """The past rows that a run needs. Some dynamics use more, up to their warm-up."""
+        return getattr(self.model.dynamics, "fewest_rows", None) or self.model.warmup
 
     def counts(self) -> tuple[int, int]:
         """Count the outputs and the inputs, in a way that checks the shape of every array."""
@@ -137,4 +143,6 @@ class Fitted:
                 "Use diagnose, or fit with dynamics='lags' and network='terms' or 'mps'."
             )
         names = dynamics.window.names(summary.outputs, summary.inputs)
-        return dynamics.function, self.marginals, names
+        function = dynamics.function
+        function = function.as_bounded() if isinstance(function, Shifted) else function
+        return function, self.marginals, names

@@ -38,6 +38,7 @@ class Estimator(Protocol):
         progress: Progress | None,
         gaps: Array | None,
         client: object = None,
+        span: float = 1.0,
     ) -> Fitted: ...
 
     def fit_quietly(

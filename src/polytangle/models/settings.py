@@ -1,6 +1,6 @@
 """The arguments of a fit."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from math import comb
 from typing import Any
@@ -15,6 +15,7 @@ from polytangle.solvers.device import block_factor
 EFFORTS = {"quick": 0.2, "normal": 1.0, "thorough": 4.0}
 SYMMETRIC = ("symmetric", "terms", "powers")
 MAX_ORDER, MAX_LAG, MAX_OUTPUTS, MAX_VARIABLES = 1024, 10_000, 1024, 4096
+MAX_FORMULAS = 64
 SWEPT_ROWS = 2**18
 
 
@@ -36,6 +37,8 @@ class Settings:
     random_state: int | None = 0
     device: str | None = None
     channels: Declared | None = None
+    features: Sequence[str] | None = None
+    terms: Sequence[str] | Mapping[str, Sequence[str]] | None = None
 
     def checked(self) -> "Settings":
         """Return a copy that holds plain values, with lags as tuples, or say what is wrong."""
@@ -43,15 +46,20 @@ class Settings:
         sites = NETWORKS.get(network, () if network in SYMMETRIC else ("original", "dual"))
         if network in SYMMETRIC and self.bond_dim is not None:
             raise InputError(f"network={network!r} has no bonds. Drop bond_dim, or use 'mps'.")
-        if self.dynamics in ("state", "flow") and (
-            self.lags is not None or self.input_lags is not None
+        if self.prescribes_law and (
+            self.dynamics not in (None, "auto", "flow") or self.stores_field
         ):
-            raise InputError(f"dynamics={self.dynamics!r} has no lags. Drop them, or use 'lags'.")
+            raise InputError(
+                "features and terms belong to a sparse flow. Drop dynamics and network."
+            )
+        dynamics = "flow" if self.prescribes_law else self.dynamics
+        if dynamics in ("state", "flow") and (self.lags is not None or self.input_lags is not None):
+            raise InputError(f"dynamics={dynamics!r} has no lags. Drop them, or use 'lags'.")
         if self.dynamics == "rnn" and self.input_lags is not None:
             raise InputError("dynamics='rnn' sees only the present input. Drop input_lags.")
         where = f"with network={network!r}, representation"
         return Settings(
-            dynamics=_choice("dynamics", self.dynamics, ["auto", "lags", "state", "rnn", "flow"]),
+            dynamics=_choice("dynamics", dynamics, ["auto", "lags", "state", "rnn", "flow"]),
             network=network,
             representation=_choice(where, self.representation, ["auto", *sites]),
             order=_count("order", self.order, 1, MAX_ORDER),
@@ -65,6 +73,8 @@ class Settings:
             random_state=_count("random_state", self.random_state, 0, 2**63),
             device=None if self.device is None else str(self.device),
             channels=checked_channels(self.channels),
+            features=None if self.features is None else _formulas("features", self.features),
+            terms=_terms(self.listed_terms),
         )
 
     def require_predictors(self, driven: bool) -> None:
@@ -105,6 +115,21 @@ class Settings:
         return self.input_lags if isinstance(self.input_lags, tuple) else ()
 
     @property
+    def prescribes_law(self) -> bool:
+        return self.features is not None or self.terms is not None
+
+    @property
+    def listed_terms(self) -> Sequence[str] | Mapping[str, Sequence[str]] | None:
+        """Checked settings hold terms by output as pairs, which a model file can store."""
+        paired = isinstance(self.terms, tuple) and all(isinstance(x, tuple) for x in self.terms)
+        return dict(self.terms) if paired and self.terms else self.terms  # type: ignore[arg-type]
+
+    @property
+    def stores_field(self) -> bool:
+        """Whether a flow's field is to be stored in a network."""
+        return self.tensor_network is not None or self.network == "powers"
+
+    @property
     def fixes_polynomial(self) -> bool:
         """Whether the caller has asked for a certain kind of polynomial."""
         chosen = (self.network, self.representation) != ("auto", "auto")
@@ -133,6 +158,21 @@ def _count(name: str, value: Any, least: int, most: int = 2**31) -> int | None:
 
 def _choice(name: str, value: Any, allowed: Collection[str]) -> str:
     return one_of(name, "auto" if value is None else value, allowed)
+
+
+def _formulas(name: str, value: object) -> tuple[str, ...]:
+    texts = [value] if isinstance(value, str) else value
+    if not isinstance(texts, Sequence) or not all(isinstance(text, str) for text in texts):
+        raise InputError(f"{name}={value!r:.60} is no list of formulas. Give one like ['sin(x)'].")
+    if not 0 < len(texts) <= MAX_FORMULAS:
+        raise InputError(f"{name} has {len(texts)} formulas. Give 1 to {MAX_FORMULAS}, or None.")
+    return tuple(texts)
+
+
+def _terms(terms: object) -> tuple[Any, ...] | None:
+    if isinstance(terms, Mapping):
+        return tuple((str(name), _formulas("terms", own)) for name, own in terms.items()) or None
+    return None if terms is None else _formulas("terms", terms)
 
 
 def _lags(name: str, value: Any, first: int) -> tuple[int, ...] | None:

@@ -1,11 +1,15 @@
 """What a fit chose, and how well that did on held-out rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from polytangle.base import Array
 from polytangle.networks.tree import OverSites
+
+NO_LAW = "No sparse law was found that leaves only noise: these equations are an approximation."
+MISFIT = "These terms leave errors that are not noise: the law lacks something."
+DOUBTS = NO_LAW, MISFIT
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,7 @@ class Choice:
     ridge: float | None = None
     states: int | None = None
     members: int | None = None
+    notes: tuple[str, ...] = ()  # lines on how sure it is
 
     @classmethod
     def of(cls, dynamics: str, name: str, network: Any, **details: Any) -> Self:
@@ -36,7 +41,8 @@ class Choice:
         )
 
     def __str__(self) -> str:
-        shown = {name: _text(value) for name, value in vars(self).items() if value}
+        given = vars(replace(self, notes=())).items()
+        shown = {name: _text(value) for name, value in given if value}
         return ", ".join(f"{name} {text}" for name, text in shown.items())
 
 
@@ -65,6 +71,7 @@ class Summary:
             *(f"Channel {note}" for note in self.channels),
             *self._table(),
             *self._compression(),
+            *self.choice.notes,
         ])  # fmt: skip
 
     __repr__ = __str__

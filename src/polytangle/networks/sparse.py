@@ -6,9 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from polytangle.base import Array, Indices
+from polytangle.base import FAR, Array, Indices
+from polytangle.networks.bounded import AffineMap, Bounded, Linear
 from polytangle.networks.network import Network
 from polytangle.networks.symmetric import Terms
+from polytangle.spaces.polynomial import distinct_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,7 @@ class Sparse:
     weights: tuple[Array, ...]
     patched: tuple[int, ...] = ()
     patches: tuple[Network, ...] = ()
+    std_errors: Array | None = None  # of the weights, if the fit gave them
 
     @property
     def n_variables(self) -> int:
@@ -46,3 +49,33 @@ class Sparse:
         for k, patch in zip(self.patched, self.patches, strict=True):
             outputs[k] = outputs[k] + patch(x)
         return np.concatenate(outputs, axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Shifted:
+    """A function about another origin: a map has few terms only about the data's own zero."""
+
+    network: Sparse
+    origin: Array  # (variables,)
+    result_origin: Array  # (outputs,)
+
+    @property
+    def n_variables(self) -> int:
+        return len(self.origin)
+
+    def __call__(self, x: Array) -> Array:
+        return self.network(x - self.origin) + self.result_origin
+
+    def as_bounded(self) -> Bounded:
+        """Return the same polynomial in the form that conversions take."""
+        sparse, n, k = self.network, self.n_variables, len(self.result_origin)
+        first, which = distinct_rows(sparse.exponents)
+        weights = np.zeros((k, len(first)))
+        weights[np.repeat(np.arange(k), sparse.counts), which] = sparse.weights[0]
+        return Bounded(
+            Linear((np.zeros((k, n)), self.result_origin)),
+            AffineMap(self.origin, np.ones(n), sparse.box[1]),
+            Terms(sparse.exponents[first], (weights,), "monomial"),
+            np.ones(k),
+            np.full(k, FAR),
+        )

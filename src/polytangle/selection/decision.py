@@ -56,6 +56,7 @@ def decide(
 ) -> tuple[Finalist, Estimate]:
     """Choose among the trials and their medians. Return that, and its checked fit to all rows."""
     ranked = sorted(trials, key=lambda trial: trial.rank)
+    ranked = [trial for trial in ranked if trial.settles(ranked[0])] or ranked
     best = ranked[: constants.FINALISTS]
     best = [trial for trial in best if trial.score < best[0].score + constants.FINAL_RANGE]
     entrants = list(dict.fromkeys([*best, *_frontier(ranked)]))

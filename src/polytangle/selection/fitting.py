@@ -31,15 +31,16 @@ def fit_series(
     progress: Progress | None = None,
     gaps: Array | None = None,
     client: object = None,
+    span: float = 1.0,
 ) -> Fitted:
     """Fit checked settings to a series whose outputs and inputs have the given names.
 
-    For uneven times, `gaps` holds the time from each row to the next, in typical steps.
+    For uneven times, `gaps` holds the time from each row to the next, in usual steps of `span`.
     """
     check_device(settings.device)
     settings = settings if gaps is None else replace(settings, dynamics="flow").checked()
     task = Task.of(series, names, settings)
-    problem = task.problem(settings, gaps)
+    problem = task.problem(settings, gaps, span)
     validation = Validation.of(problem)
     with start_workers(settings.n_jobs, progress, client) as workers:
         found = search(IDENTIFIERS, validation, workers)

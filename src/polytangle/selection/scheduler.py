@@ -31,7 +31,10 @@ def search(
         waiting = sorted(pools, key=lambda pool: pool.share(_leader(pools), budget))
         while waiting:
             shares = [pool.share(_leader(pools), budget) for pool in waiting]
-            pool = waiting.pop(0)
+            pool, leader = waiting.pop(0), _leader(pools)
+            settled = leader and any(t.settles(leader) for own in pools for t in own.trials)
+            if settled and (pool.trials or not pool.identifier.baseline):
+                continue
             if shares[0]:
                 left = max(left - pool.advance(budget, left * shares[0] / sum(shares)), 0)
     return {pool.identifier: pool.trials for pool in pools}

@@ -52,14 +52,18 @@ class Task:
         sample = series.select(sampled)
         return cls(series, names, sampled, Scaling.of(sample.y), Scaling.of(sample.u), transforms)
 
-    def problem(self, settings: Settings, gaps: Array | None = None) -> Problem:
+    def problem(self, settings: Settings, gaps: Array | None = None, span: float = 1.0) -> Problem:
         settings.require_affordable(len(self.series), *map(len, self.names))
         sample, weights = self.series.select(self.sampled), record_weights(self.series)
         y, u = (
             Standardised(self.series.y, self.y_scaling),
             Standardised(self.series.u, self.u_scaling),
         )
-        origin = np.append(self.y_scaling(0), self.u_scaling(0))
+        scaling = Scaling(
+            np.append(self.y_scaling.mean, self.u_scaling.mean),
+            np.append(self.y_scaling.deviation, self.u_scaling.deviation),
+        )
+        origin = scaling(0)
         return Problem(
             settings,
             Series(self.y_scaling(sample.y), self.u_scaling(sample.u), sample.age),
@@ -67,6 +71,9 @@ class Task:
             Series(y, u, self.series.age),  # type: ignore[arg-type]
             weights,
             np.where(np.abs(origin) < 20, origin, 0),  # further off, it would cost digits
+            scaling,
+            self.names,
+            span,
             None if gaps is None else gaps[self.sampled],
         )
 

@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 
 from polytangle.base import Array
-from polytangle.constants import SIZE_CHARGE
+from polytangle.constants import BEYOND_DOUBT, MOST_SLACK, REACH, SIZE_CHARGE
 from polytangle.identification.protocol import Budget, Candidate, Estimate, Point
 from polytangle.models.dynamics import Dynamics
-from polytangle.selection.validation import Validation
+from polytangle.selection.validation import Validation, standard_error
 
 Entry = tuple[Candidate, ...]  # one for each fold, which knows nothing of that fold's held-out rows
 
@@ -44,6 +44,12 @@ class Trial:
     @property
     def admissible(self) -> bool:
         return all(estimate.admissible for estimate in self.estimates)
+
+    def settles(self, best: "Trial") -> bool:
+        """Whether it is conclusive, and the held-out runs of the best trial do not refute that."""
+        margin = REACH * standard_error(self.scores - best.scores) + MOST_SLACK
+        limit = np.clip(best.score + margin, BEYOND_DOUBT, 0)  # at 0, the mean would do as well
+        return bool(self.estimates[0].conclusive and self.score < limit)
 
     @property
     def score(self) -> float:

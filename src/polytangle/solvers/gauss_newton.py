@@ -25,12 +25,12 @@ class Gram(NamedTuple):
         """Factor J'J + diag(extra) by eliminating the groups, at a cost linear in their number."""
         groups, n, p = self.cross.shape
         inverse = np.linalg.inv(self.local + extra[p:].reshape(groups, n, 1) * np.eye(n))
-        cross, gain = self.cross.reshape(-1, p), (inverse @ self.cross).reshape(-1, p)
+        cross, gain = (x.reshape(groups * n, p) for x in (self.cross, inverse @ self.cross))
         reduced = self.shared + np.diag(extra[:p]) - cross.T @ gain
         factor = np.linalg.cholesky(reduced).T
 
         def solve(b: Array) -> Array:
-            shared = dpotrs(factor, b[:p] - b[p:] @ gain)[0]
+            shared = dpotrs(factor, b[:p] - b[p:] @ gain)[0] if p else b[:0]
             local = (inverse @ b[p:].reshape(groups, n, 1)).ravel() - gain @ shared
             return np.concatenate([shared, local])
 
@@ -67,16 +67,19 @@ def minimise(
     penalty: Array | float = 0.0,
     tolerance: float = 1e-4,
     max_noise: float = 0.01,
+    patience: int = 3,
+    damping: float = 1e-3,
 ) -> Solution:
     """Minimise |r|^2 + noise * sum(penalty * parameters^2), in at most `steps` steps.
 
     `penalty` is thus the precision of a prior, and the noise variance is the current mean squared
-    residual, up to `max_noise`. Stops after three steps in a row that gain less than `tolerance`.
+    residual, up to `max_noise`. Stops after `patience` steps in a row that gain less than
+    `tolerance`. `damping` is that of the first step.
     """
     point, r = start, residuals(start)
     penalty = np.broadcast_to(penalty, point.shape)
-    damping, slow, step = 1e-3, 0, 0
-    while step < steps and slow < 3 and np.isfinite(r @ r):
+    slow, step = 0, 0
+    while step < steps and slow < patience and np.isfinite(r @ r):
         step += 1
         ridge = penalty * min(float(r @ r) / len(r), max_noise)
         here = residuals.linearised(point)

@@ -1,0 +1,139 @@
+"""Find the law: try polynomials, other functions and a second order, and keep the likeliest."""
+
+from dataclasses import replace
+from functools import cmp_to_key
+
+import numpy as np
+
+from polytangle.base import Indices, InputError
+from polytangle.identification.laws.functions import with_functions
+from polytangle.identification.laws.library import Units
+from polytangle.identification.laws.request import Request
+from polytangle.identification.laws.shooting import Fit, Shooting, Work
+from polytangle.identification.laws.terms import first_fit, refit, searched, with_better_terms
+from polytangle.identification.laws.trajectories import Trajectories
+from polytangle.identification.laws.weak_form import WeakForm, WeakLaw
+from polytangle.networks.formulas import spelled
+
+FLOOR = 1e-5  # of an output's size: no term is chosen to explain less
+MARGIN = 10  # a family whose weak form trails the best by more than this is fitted only in need
+FAMILIES = 3  # of functions, the most that are fitted
+ROUGH = 0.01  # a first-order law with larger errors gives way to any better second-order one
+FEW_TERMS = 4  # in each equation of a plausible law
+
+
+@np.errstate(all="ignore")  # a trial law may diverge; its likelihood then rules it out
+def discover(data: Trajectories, request: Request, units: Units, microseconds: float) -> list[Fit]:
+    """Return the laws that were fitted, the best first. `units` are those of the channels."""
+
+    def of_order(depth: int) -> list[Fit]:
+        weak = WeakForm.of(data.with_velocities() if depth == 2 else data, _looks_smooth(data))
+        library = request.library(depth, units)
+        if not np.isfinite(features := library.extended(weak.data.variables)).all():
+            formula = library.formulas[np.isfinite(features).all(axis=0).argmin() - len(features.T)]
+            formula = spelled(formula, request.names(depth), library.constants)
+            raise InputError(f"{formula} is not finite on every row. Change it, or drop such rows.")
+        work = Work(microseconds / depth / 2)
+        fits = _fits(weak, weak.law(library), request, work)
+        higher = replace(request, order=request.degree(depth) + (2 if len(units.unit) < 3 else 1))
+        if work and request.tries_functions and higher.affordable and not _plausible(fits[0]):
+            law = weak.law(higher.library(depth, units))
+            fits = ranked(
+                [*fits, _fitted(replace(weak, smooth=fits[0].shooting.smooth), law, work)]
+            )
+        return fits
+
+    first = of_order(request.depths[0])
+    if first[0].explains or len(request.depths) == 1:
+        return first
+    # The derivative of a first-order law is a second-order one, which must do more than match it.
+    second = of_order(2)
+    earned = _plausible(second[0]) or first[0].likelihood.levels.max() > ROUGH
+    return second if earned and second[0].lead(first[0]) > 0 else first
+
+
+@np.errstate(all="ignore")
+def continued(fit: Fit, data: Trajectories, microseconds: float) -> Fit:
+    """Go on from a law on more rows."""
+    data = data.with_velocities() if fit.shooting.data.depth == 2 else data
+
+    def moved(own: Fit) -> Fit:
+        length, work = _first_length(data), Work(microseconds)
+        shooting = replace(own.shooting, data=data, length=length, work=work)
+        return first_fit(shooting, own.weights, own.active)
+
+    # Sensitivities to every term are costly, and are needed only if these terms do not do.
+    same = searched(moved(fit.restricted()), choose=False)
+    if not same.explains:
+        return searched(moved(fit))
+    weights = fit.weights.copy()
+    weights[fit.free] = same.weights[same.free]
+    shooting = replace(same.shooting, library=fit.library, programs=fit.shooting.programs)
+    return same._replace(shooting=shooting, weights=weights, active=fit.active)
+
+
+def ranked(fits: list[Fit]) -> list[Fit]:
+    def order(one: Fit, other: Fit) -> int:
+        return 1 if other.lead(one) > 0 else -1
+
+    return sorted(fits, key=cmp_to_key(order))
+
+
+def _fits(weak: WeakForm, plain: WeakLaw, request: Request, work: Work) -> list[Fit]:
+    """Fit the polynomial law, and then the families of functions that may beat it.
+
+    The first has as much work to itself as the others share.
+    """
+    fits = [_with_best_holds(_fitted(weak, plain, replace(work)))]
+    weak = replace(weak, smooth=fits[0].shooting.smooth)
+    if work and not _plausible(fits[0]) and plain.active.sum(axis=1).max() > FEW_TERMS:
+        # Where the samples are too coarse for the weak form, it spends terms on its own errors.
+        fits = ranked([*fits, _fitted(weak, weak.law(plain.library, most=2), work)])
+    if not request.tries_functions or not work:
+        return fits
+    laws = sorted(with_functions(weak, plain, _curved(fits[0])), key=lambda law: law.score)
+    for law in laws[:FAMILIES]:
+        close = law.score < min(plain.score, laws[0].score) + MARGIN
+        as_simple = law.active.sum() <= fits[0].active.sum() + 1
+        if work and ((close and as_simple) or not _plausible(fits[0])):
+            fits = ranked([*fits, _fitted(weak, law, work)])
+    return fits
+
+
+def _fitted(weak: WeakForm, law: WeakLaw, work: Work) -> Fit:
+    shooting = Shooting(weak.data, law.library, weak.smooth, _first_length(weak.data), FLOOR, work)
+    weights = np.append(law.library.constants, law.coefficients)
+    return searched(first_fit(shooting, weights, law.active))
+
+
+def _first_length(data: Trajectories) -> int:
+    """Segments so short that even a rough law follows them."""
+    return int(np.ceil(max(min(data.longest / 16, 2 * data.timescale), 4 * data.depth)))
+
+
+def _plausible(fit: Fit) -> bool:
+    """Whether a law is too good and too simple for a longer search to be worth its time."""
+    return fit.explains and fit.active.sum(axis=1).max() <= FEW_TERMS
+
+
+def _curved(fit: Fit) -> Indices:
+    """The variables that a function may take. If a polynomial does well, it has their powers."""
+    variables = fit.shooting.data.variables
+    powers = fit.library.exponents[fit.active.any(axis=0), : variables.shape[1]]
+    return np.flatnonzero((powers > 1).any(axis=0) | (not _plausible(fit)))
+
+
+def _looks_smooth(data: Trajectories) -> tuple[bool, ...]:
+    """Whether each input's steps are more like their neighbours than like no step."""
+    steps = np.diff(data.inputs, axis=0)[data.within]
+    return tuple((np.abs(np.diff(steps, axis=0)).sum(axis=0) < np.abs(steps).sum(axis=0)).tolist())
+
+
+def _with_best_holds(fit: Fit) -> Fit:
+    """Let the likelihood say of each input whether it is held between rows, or moves smoothly."""
+    data = fit.shooting.data
+    for k in np.flatnonzero(np.diff(data.inputs, axis=0)[data.within].any(axis=0)):
+        smooth = tuple(own != (j == k) for j, own in enumerate(fit.shooting.smooth))
+        other = with_better_terms(refit(fit, replace(fit.shooting, smooth=smooth)))
+        fit = searched(other) if other.lead(fit) > 0 else fit
+    return fit

@@ -1,0 +1,149 @@
+"""The law as a candidate for the selection."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from polytangle.base import Array, InputError, Mask
+from polytangle.constants import WORK_GROWTH
+from polytangle.data.sampling import stretches
+from polytangle.identification.laws.discovery import continued, discover
+from polytangle.identification.laws.evidence import Law
+from polytangle.identification.laws.library import Units
+from polytangle.identification.laws.request import Request
+from polytangle.identification.laws.trajectories import Trajectories
+from polytangle.identification.problem import LONGEST_WINDOW, Problem
+from polytangle.identification.protocol import Budget, Estimate, Grid, Identifier, TrainingSet
+from polytangle.models.filtering import Filtered
+from polytangle.models.ode import Ode
+from polytangle.models.summary import Choice
+from polytangle.solvers.workers import Workers
+
+MIN_ROWS = 25
+MOST_VARIABLES = {"auto": 6, "flow": 8}  # outputs and inputs; `ode.ODE` takes on more
+WORK = 4e5  # counted microseconds of a search on 300 rows
+LEAST_WORK = {"auto": WORK, "flow": 2e6}
+STRETCH, SEARCHED, FITTED = 250, 3, 40  # rows, and the stretches of that length at each stage
+FARTHEST_ZERO = 200  # deviations; a channel that is further from 0 is measured from its mean
+CLEAN = 1e-7  # noise below this needs no filter
+HIDDEN_ROWS = 10  # from which a filter finds the derivatives of a second-order law
+PROCESS_NOISES = (1e-5, 1e-3, 0.1, 10.0)  # that runs may start with
+
+
+@dataclass(frozen=True, eq=False)
+class LawCandidate:
+    """The search for terms is made once, on all rows. Each fold then fits the law to its own."""
+
+    law: Law
+    process_noise: float = PROCESS_NOISES[0]
+    key = "law"
+
+    def cost(self, problem: Problem, budget: Budget) -> float:
+        return 0.0  # its proposal did the work
+
+    def fit(self, training: TrainingSet, budget: Budget) -> Grid:
+        law = self.law.without(training.held)
+        choices = PROCESS_NOISES[:1] if self.law.conclusive else PROCESS_NOISES
+        return Grid(
+            lambda point: replace(self, process_noise=choices[point[0]])._estimate(law, training),
+            (len(choices),),
+            (len(choices) // 2,),
+        )
+
+    def neighbours(self, problem: Problem, budget: Budget) -> tuple[()]:
+        return ()
+
+    def refits(self, training: TrainingSet, budget: Budget) -> Iterator[Estimate]:
+        yield self._estimate(self.law, training)
+
+    def _estimate(self, law: Law, training: TrainingSet) -> Estimate:
+        problem, fit = training.problem, law.fit
+        ode = replace(law.ode(_origin(problem)), timed=problem.gaps is not None)
+        model = _started(ode, fit.likelihood.levels, self.process_noise, problem)
+        order = int(fit.library.exponents.sum(axis=1).max())
+        choice = Choice("flow", "sparse", order, states=ode.n_equations, notes=self.law.notes)
+        size, rows = int(fit.free.sum()), len(fit.states)
+        return Estimate(model, choice, size, rows, self, True, conclusive=self.law.conclusive)
+
+
+def _started(ode: Ode, noise: Array, process_noise: float, problem: Problem) -> Filtered:
+    """Choose the rows that a run starts from."""
+    origin, rows = ode.origin[: ode.n_outputs], max(len(problem.series) // 8, 2 * HIDDEN_ROWS)
+    warmup = min(rows, problem.warmup, LONGEST_WINDOW)
+    if ode.n_equations > ode.n_outputs:
+        # The filter must forget its first guess of a derivative, even if the data have no noise.
+        process_noise = max(process_noise, 1e-10 / noise.min() ** 2)
+        return Filtered(ode, warmup, origin, noise, process_noise, min(warmup, HIDDEN_ROWS))
+    # The rows of a history do not say how far apart they are.
+    filtered = noise.max() > CLEAN and problem.gaps is None
+    return Filtered(ode, warmup if filtered else 1, origin, noise, process_noise, 1)
+
+
+_LAWS: WeakKeyDictionary[Problem, Law | None] = WeakKeyDictionary()
+
+
+def _propose(training: TrainingSet, workers: Workers) -> Iterator[LawCandidate]:
+    if (problem := training.problem) not in _LAWS:
+        [_LAWS[problem]] = workers.map("equations", _law, [problem])
+    if law := _LAWS[problem]:
+        yield LawCandidate(law)
+
+
+def _law(problem: Problem) -> Law | None:
+    """Search on a few stretches of a long series, and go on from the result on more of it."""
+    settings, rows = problem.settings, len(problem.series)
+    request, size = _request(problem), np.clip(rows / 300, 1, 20) ** WORK_GROWTH
+    work = max(WORK * size, LEAST_WORK[settings.dynamics]) * max(settings.work, 0.5)
+    few, many = (
+        stretches(rows, STRETCH, round(count * max(settings.work, 1)))
+        for count in (SEARCHED, FITTED)
+    )
+    if (data := _trajectories(problem, few)) is None:
+        return None
+    zero = np.where(_origin(problem) == 0, problem.scaling.mean, 0)
+    fits = discover(data, request, Units(zero, problem.scaling.deviation), work)
+    wanted = fits[0].explains or settings.dynamics == "flow"
+    if wanted and not few.all() and (data := _trajectories(problem, many)):
+        fits = [continued(fits[0], data, work)]
+    return Law.of(fits, request)
+
+
+def _request(problem: Problem) -> Request:
+    settings = problem.settings
+    return Request(
+        *problem.names,
+        order=settings.order,
+        features=settings.features or (),
+        terms=settings.listed_terms,
+        time_step=problem.time_step,
+        second_order=problem.warmup >= 4 and problem.gaps is None,
+    )
+
+
+def _origin(problem: Problem) -> Array:
+    origin = problem.scaling(0)
+    return np.where(np.abs(origin) < FARTHEST_ZERO, origin, 0)
+
+
+def _trajectories(problem: Problem, rows: Mask) -> Trajectories | None:
+    series, gaps = problem.series, problem.timed.u[:, -1]
+    y, u = np.hsplit(np.hstack([series.y, series.u]) - _origin(problem), [series.y.shape[1]])
+    return Trajectories.of(y, u, gaps, series.age == 0, problem.weights * rows[:, None])
+
+
+def _suits(problem: Problem) -> bool:
+    settings, series = problem.settings, problem.series
+    enough = (series.age > 0).sum() >= MIN_ROWS and problem.warmup > 0
+    if settings.dynamics != "flow":
+        return enough and problem.open and len(problem.origin) <= MOST_VARIABLES["auto"]
+    if not enough:
+        raise InputError(f"A flow needs a warm-up and {MIN_ROWS + 1} rows. Use 'lags' instead.")
+    if settings.prescribes_law:
+        return True
+    small = len(problem.origin) <= MOST_VARIABLES["flow"] and _request(problem).affordable
+    return small and not settings.stores_field
+
+
+LAWS = Identifier("equations", _suits, _propose)

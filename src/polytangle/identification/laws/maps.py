@@ -1,0 +1,139 @@
+"""Sparse NARX maps, such as Hénon's, that hold to the digits of the data."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import compress
+from math import comb
+
+import numpy as np
+
+from polytangle.base import FAR, Array, Indices
+from polytangle.data.sampling import spread
+from polytangle.identification.laws.identifier import FARTHEST_ZERO, MOST_VARIABLES
+from polytangle.identification.laws.library import PER_DEGREE
+from polytangle.identification.laws.weak_form import MOST_TERMS, least_squares
+from polytangle.identification.problem import Problem
+from polytangle.identification.protocol import Budget, Estimate, Grid, Identifier, TrainingSet
+from polytangle.models.narx import Narx, Window
+from polytangle.models.summary import Choice
+from polytangle.networks.sparse import Shifted, Sparse
+from polytangle.solvers.selection import monomials
+from polytangle.solvers.subsets import SubsetSearch
+from polytangle.solvers.workers import Workers
+from polytangle.spaces.bases import exponents
+
+MOST_LAGS, MOST_ORDER, MOST_OFFERED, ROWS = 4, 5, 230, 600
+TOLERANCE = 1e-5  # in deviations: the error that a map may leave
+ROUNDING = 1e-12  # the same, if the series is smooth
+FLOOR = 1e-10  # no term is chosen to explain less
+SMOOTH = 3  # the timescale, in rows, from which a map could be a mere extrapolation of a flow
+
+
+@dataclass(frozen=True, eq=False)
+class SparseMap:
+    window: Window
+    terms: tuple[Indices, ...]  # the exponents for each output
+    key = "map"
+
+    def cost(self, problem: Problem, budget: Budget) -> float:
+        return 0.0
+
+    def fit(self, training: TrainingSet, budget: Budget) -> Grid:
+        return Grid.of(next(self.refits(training, budget)))
+
+    def neighbours(self, problem: Problem, budget: Budget) -> tuple[()]:
+        return ()
+
+    def refits(self, training: TrainingSet, budget: Budget) -> Iterator[Estimate]:
+        problem, window = training.problem, self.window
+        x, y = _examples(training, window, budget.rows)
+        fits = [_fitted(monomials(p).features(x), y[:, k]) for k, p in enumerate(self.terms)]
+        weights, std_errors = np.hstack(fits)
+        box, counts = np.outer([-1, 1], np.full(x.shape[1], FAR**0.5)), tuple(map(len, self.terms))
+        polynomial = Sparse(np.vstack(self.terms), counts, box, (weights,), std_errors=std_errors)
+        function = Shifted(polynomial, *_origins(problem, window))
+        bounds = np.outer([-FAR, FAR], np.ones(len(counts)))
+        model = Narx(window, function, bounds, problem.series.u.shape[1])
+        choice = Choice("lags", "sparse", polynomial.order, None, window.lags, window.input_lags)
+        yield Estimate(model, choice, len(weights), len(x), self, True, conclusive=True)
+
+
+def _fitted(columns: Array, target: Array) -> Array:
+    """Return the coefficients, and their standard errors."""
+    weights, lengths = least_squares(columns, target), np.linalg.norm(columns, axis=0) + 1e-300
+    variance = ((columns @ weights - target) ** 2).sum() / max(len(target) - len(weights), 1)
+    spreads = np.linalg.norm(np.linalg.pinv(columns / lengths), axis=1) / lengths
+    return np.stack([weights, np.sqrt(variance) * spreads])
+
+
+def _origins(problem: Problem, window: Window) -> tuple[Array, Array]:
+    """Where the variables, and the outputs, were 0 before they were standardised."""
+    y, u = np.split(problem.scaling(0), [problem.series.y.shape[1]])
+    return np.append(np.tile(y, len(window.lags)), np.tile(u, len(window.input_lags))), y
+
+
+def _examples(training: TrainingSet, window: Window, most: int) -> tuple[Array, Array]:
+    """Return the variables and the outputs, measured from the data's own zero."""
+    series, (x_origin, y_origin) = training.problem.series, _origins(training.problem, window)
+    usable = (series.age >= window.length) & (training.weights > 0).all(axis=1)
+    times = spread(np.flatnonzero(usable), most)
+    return window.variables(series, times) - x_origin, series.y[times] - y_origin
+
+
+def _terms(x: Array, y: Array, tolerance: float) -> tuple[Indices, ...] | None:
+    """Find a few terms that give each output, if there are such."""
+    n, room = x.shape[1], min(MOST_OFFERED, len(x) // 2)
+    orders = [order for order in range(1, MOST_ORDER + 1) if comb(n + order, n) <= room]
+    if not orders:
+        return None
+    powers, found = exponents(n, orders[-1]), []
+    columns, costs = monomials(powers).features(x), PER_DEGREE * powers.sum(axis=1)
+    costs = costs + np.log(len(x) * len(powers))
+    for target in y.T:
+        floor = FLOOR**2 * max(target @ target, len(x))
+        search = SubsetSearch.of(columns, target, costs, len(x), floor)
+        if abs(search.r_factor[-1, -1]) > tolerance * np.sqrt(len(x)):  # with every term
+            return None
+        chosen = search.ranked(4, MOST_TERMS)[0] or (0,)
+        errors = columns[:, chosen] @ least_squares(columns[:, chosen], target) - target
+        if len(chosen) == MOST_TERMS or not np.sqrt((errors**2).mean()) < tolerance:
+            return None
+        found.append(powers[list(chosen)])
+    return tuple(found)
+
+
+def _trimmed(window: Window, terms: tuple[Indices, ...], outputs: int) -> SparseMap:
+    """Leave out the lags that no term has."""
+    y, u = np.split(np.vstack(terms).any(axis=0), [outputs * len(window.lags)])
+    y = y.reshape(-1, outputs).sum(axis=1) > 0
+    inputs = len(u) // max(len(window.input_lags), 1)
+    u = u.reshape(len(window.input_lags), inputs).sum(axis=1) > 0
+    y[0] |= not (y.any() or u.any())  # a constant still needs a variable
+    kept = np.append(y.repeat(outputs), u.repeat(inputs))
+    lags = (tuple(compress(own, used)) for own, used in ((window.lags, y), (window.input_lags, u)))
+    return SparseMap(Window(*lags), tuple(own[:, kept] for own in terms))
+
+
+def _propose(training: TrainingSet, workers: Workers) -> Iterator[SparseMap]:
+    problem = training.problem
+    tolerance = TOLERANCE if problem.timescale < SMOOTH else ROUNDING
+    for lag in range(1, min(MOST_LAGS, problem.warmup) + 1):
+        window = Window(tuple(range(1, lag + 1)), tuple(range(lag + 1)) if problem.driven else ())
+        if terms := _terms(*_examples(training, window, ROWS), tolerance):
+            if problem.driven or np.vstack(terms).sum(axis=1).max() > 1:  # else it is a linear flow
+                yield _trimmed(window, terms, problem.series.y.shape[1])
+            return
+
+
+def _suits(problem: Problem) -> bool:
+    small = len(problem.origin) <= MOST_VARIABLES["auto"]
+    small = small and np.abs(problem.scaling(0)).max() < FARTHEST_ZERO
+    settings = replace(problem.settings, dynamics="auto")
+    free = (
+        problem.settings.dynamics in ("auto", "lags") and replace(problem, settings=settings).open
+    )
+    forced = np.diff(problem.series.u, axis=0)[problem.series.age[1:] > 0].any()
+    return free and small and (bool(forced) or problem.timescale < SMOOTH)
+
+
+MAPS = Identifier("sparse maps", _suits, _propose)
