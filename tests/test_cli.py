@@ -57,6 +57,24 @@ def test_smoothing_fills_a_hole_and_drops_a_sentinel(run):
     assert_allclose(smoothed["level"], DATA["level"], atol=1e-4)
 
 
+def test_a_table_with_no_time(run):
+    rows = pd.DataFrame(drive(60, 0, 2), columns=["time", "month"]).assign(name="run", w=1)
+    rows.assign(cost=2 * rows["time"] - rows["month"]).to_csv("runs.csv")
+    rows[::-1].to_csv("new.csv", index=False)
+    said = run("regress runs.csv --output Cost --weight w --model f.ptm --effort quick --jobs 1")
+    assert "outputs: cost; inputs: time, month" in said.err
+    predicted = table(run("predict f.ptm new.csv --std")).reset_index()
+    assert_allclose(predicted["cost"], (2 * rows["time"] - rows["month"])[::-1], atol=1e-8)
+    assert predicted["cost_std"].max() < 1e-8
+    assert re.search(r"time +0\.[78]", run("sobol f.ptm").out)
+    assert run("show f.ptm --digits 3").out.startswith("cost = -1.0*month + 2.0*time")
+    run("export f.ptm f.c")
+    assert "Use predict" in run("forecast f.ptm --steps 3", 2).err
+    assert "Use forecast" in run("predict tank.ptm new.csv", 2).err
+    rows.assign(month=np.nan).to_csv("new.csv")
+    assert "no month in row 1" in run("predict f.ptm new.csv", 2).err
+
+
 def test_a_whole_job(run):
     said = run(f"fit train.csv --input A b --model plant.ptm {EXACT}")
     assert "outputs: level; inputs: a, b; time: Date" in said.err

@@ -18,6 +18,7 @@ from safetensors.numpy import save_file
 import polytangle as pt
 from polytangle.io import model_file
 from polytangle.io.schema import KINDS
+from polytangle.io.storage import read_model
 from polytangle.program.weights import parts_of
 
 FORECAST = """
@@ -110,9 +111,16 @@ def test_a_migrated_model_runs_as_before_up_to_its_reset_and_then_smoothly():
     assert np.abs(np.diff(run, 2, axis=0)).max() < 0.1
 
 
+def test_a_saved_regressor_gives_its_results():
+    model = pt.load(Path(__file__).parent / "models" / "2" / "regressor.ptm")
+    mean, std = model.predict([[0.3, -0.6]], return_std=True)
+    assert_allclose(mean, [[-0.46999617, 0.21026867]], 1e-6)
+    assert_allclose(std, [[1.495e-07, 0.06399]], 1e-3, 1e-7)
+
+
 def test_the_golden_models_hold_every_kind():
     paths = Path(__file__).parent.glob("models/*/*.ptm")
-    held = {type(part) for path in paths for part in parts_of(pt.load(path).saved_)}
+    held = {type(part) for path in paths for part in parts_of(read_model(path))}
     assert held == {kind.cls for kind in KINDS.values()}
 
 

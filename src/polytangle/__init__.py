@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from polytangle.analysis.chaos import valid_prediction_time as valid_prediction_time
     from polytangle.analysis.compress import compress as compress
     from polytangle.analysis.each import fit_each as fit_each
+    from polytangle.analysis.networks import to_network as to_network
+    from polytangle.analysis.sensitivity import sobol as sobol
     from polytangle.base import InputError as InputError
     from polytangle.base import PolytangleWarning as PolytangleWarning
     from polytangle.diagnosis.diagnose import diagnose as diagnose
@@ -17,12 +19,11 @@ if TYPE_CHECKING:
     from polytangle.entropy.measure import density_matrix as density_matrix
     from polytangle.entropy.measure import entanglement as entanglement
     from polytangle.estimators.forecaster import Forecaster as Forecaster
-    from polytangle.estimators.forecaster import load as load
+    from polytangle.estimators.loading import load as load
     from polytangle.estimators.neural import NeuralForecaster as NeuralForecaster
     from polytangle.estimators.regressor import PolynomialRegressor as PolynomialRegressor
     from polytangle.io.tables import read as read
     from polytangle.networks.canonical import truncate as truncate
-    from polytangle.networks.convert import to_network as to_network
     from polytangle.networks.convert import to_polynomial as to_polynomial
     from polytangle.reporting.page import report as report
     from polytangle.spaces.polynomial import Polynomial as Polynomial
@@ -33,7 +34,7 @@ _HOMES = {
     "NeuralForecaster": "estimators.neural",
     "diagnose": "diagnosis.diagnose",
     "report": "reporting.page",
-    "load": "estimators.forecaster",
+    "load": "estimators.loading",
     "read": "io.tables",
     "backtest": "analysis.backtests",
     "compress": "analysis.compress",
@@ -48,7 +49,8 @@ _HOMES = {
     "entanglement": "entropy.measure",
     "density_matrix": "entropy.measure",
     "classify": "entropy.laws",
-    "to_network": "networks.convert",
+    "sobol": "analysis.sensitivity",
+    "to_network": "analysis.networks",
     "to_polynomial": "networks.convert",
     "truncate": "networks.canonical",
 }

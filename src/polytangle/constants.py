@@ -42,6 +42,16 @@ AS_GOOD_AS_THE_DATA = -16.0  # a score that leaves nothing for other kinds to ga
 BEYOND_DOUBT = -9.0  # a conclusive model with this score stands; others only fit the data's errors
 SIZE_CHARGE = 0.005  # added to a score for each factor of e in weights, to break near ties
 
+# Functions of rows
+
+SEPARATE_OUTPUTS = 32  # up to which each output has its own search; time grows with their number
+PRIOR_ORDER = 24  # of the product prior in each variable; 16 left some smooth functions unresolved
+PRIOR_WIDTH = 1.5  # of its box, over the data's range; at 1 the errors were a fifth larger
+EVIDENCE_ROWS = 500  # the most that tune it, since the cost is cubic in them
+MOST_CENTRES = 1000  # of its posterior mean
+POSTERIOR_ROWS = 500  # on which error bars are conditioned; a model file holds their features
+SMOOTH_ORDER = 6  # of the prior behind the error bars of the other kinds of model
+
 # Decision and checks
 
 FINALISTS = 16  # the best candidates, which are probed and may be combined

@@ -92,7 +92,7 @@ def _derive(
         size = f"{fitted.summary.n_weights:,} weights and {products:,} multiplications a step"
         remedy = "Export it, fit a lower order, or raise max_terms."
         return {}, [f"Too large to read: {size}.", str(fitted.summary.choice), *notes, remedy]
-    results, steps = algebra.named_steps(schedule, given)
+    results, steps = algebra.named_steps(schedule, given, made)
     return steps | dict(zip(made, results[-len(made) :], strict=True)), notes
 
 
@@ -132,7 +132,7 @@ def _step(fitted: Fitted) -> Named:
     names, split = summary.outputs + summary.inputs, len(summary.outputs)
     lagged = isinstance(model.dynamics, Narx)
     lags = range(-model.warmup * lagged, 1)
-    table = np.array([[_symbol(name, lag) for name in names] for lag in lags])
+    table = np.array([[_symbol(name, lag, summary.horizon > 0) for name in names] for lag in lags])
     sizes = dict(
         zip(table.flat, np.tile(np.abs(fitted.support.range).max(axis=0), len(lags)), strict=True)
     )
@@ -148,9 +148,9 @@ def _step(fitted: Fitted) -> Named:
     return trace(model), [*state, *table[-1, split:]], made, sizes | dict.fromkeys(state, 1.0)
 
 
-def _symbol(name: str, shift: int) -> Any:
-    time = f"t{shift:+}" if shift else "t"
-    return sympy.Symbol(f"{name if name.isidentifier() else repr(name)}[{time}]")
+def _symbol(name: str, shift: int, timed: bool = True) -> Any:
+    time = f"[t{shift:+}]" if shift else "[t]" if timed else ""
+    return sympy.Symbol(f"{name if name.isidentifier() else repr(name)}{time}")
 
 
 def _shares(value: Any, sizes: dict[Any, float], deviation: float) -> dict[Any, float]:

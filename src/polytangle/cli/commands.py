@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from polytangle.base import InputError
-from polytangle.cli.options import Choices, LawChoices, Limits, Roles, grouped
+from polytangle.cli.options import Choices, Form, LawChoices, Limits, Roles, grouped
 from polytangle.io.layout import Layout
 
 app = typer.Typer(
@@ -20,6 +20,10 @@ app = typer.Typer(
 )
 
 Model = Annotated[Path, Argument(help="A model file, written by fit.")]
+Regressor = Annotated[Path, Argument(help="A model file, written by regress.")]
+Compress = Annotated[
+    float | None, Option(help="Shrink the model, for this share more error, such as 0.1.")
+]
 To = Annotated[Path | None, Option(help="Write the CSV here instead of to standard output.")]
 Files = Annotated[
     list[Path],
@@ -50,9 +54,7 @@ def fit(
     files: Files,
     model: Annotated[Path, Option(help="Where to save the model.")],
     report: Report = None,
-    compress: Annotated[
-        float | None, Option(help="Shrink the model, for this share more error, such as 0.1.")
-    ] = None,
+    compress: Compress = None,
     each: Annotated[
         bool, Option("--each", help="Save a model for each record, in a folder.")
     ] = False,
@@ -191,6 +193,51 @@ def update(
 
 
 @app.command()
+@grouped
+def regress(
+    files: Files,
+    model: Annotated[Path, Option(help="Where to save the model.")],
+    output: Annotated[list[str], Option(help="Columns to predict.")],
+    input: Annotated[
+        list[str] | None, Option(help="Columns to predict from. Default: all the others.")
+    ] = None,
+    weight: Annotated[str | None, Option(help="A column of the rows' weights.")] = None,
+    compress: Compress = None,
+    *,
+    form: Form,
+    layout: Layout,
+) -> None:
+    """Fit a function to a table of independent rows, which has no time."""
+    from polytangle.cli import rows
+
+    rows.regress(files, model, output, input or [], weight, compress, form, layout)
+
+
+@app.command()
+@grouped
+def predict(
+    model: Regressor,
+    files: Files,
+    std: Annotated[bool, Option("--std", help="Add each value's standard deviation.")] = False,
+    to: To = None,
+    *,
+    layout: Layout,
+) -> None:
+    """Evaluate a function on each row of a table."""
+    from polytangle.cli import rows
+
+    rows.predict(model, files, std, to, layout)
+
+
+@app.command()
+def sobol(model: Regressor) -> None:
+    """Print the share of a function's variance that is due to each input."""
+    from polytangle.cli import rows
+
+    rows.sobol(model)
+
+
+@app.command()
 def show(
     model: Model,
     equations: Annotated[bool, Option("--equations", help="Print the equations instead.")] = False,
@@ -200,7 +247,7 @@ def show(
     max_terms: Annotated[int, Option(help="The most terms to expand.")] = 300,
 ) -> None:
     """Print what a fit chose and its held-out error, or its equations."""
-    from polytangle.estimators.forecaster import load
+    from polytangle.estimators.loading import load
 
     fitted, form = load(model), "latex" if latex else "text"
     if equations or latex or digits or not expand:

@@ -59,6 +59,19 @@ class LawChoices:
 
 
 @dataclass(frozen=True)
+class Form:
+    """The settings of a `PolynomialRegressor`."""
+
+    effort: Annotated[str, "quick, normal or thorough."] = "normal"
+    network: Annotated[str, "product, symmetric, mps, tree, ..."] = "auto"
+    representation: Annotated[str, "original or dual sites."] = "auto"
+    order: Annotated[int | None, "The degree; 1 is linear."] = None
+    bond_dim: Annotated[int | None, "The largest bond."] = None
+    jobs: Annotated[int | None, "The most cores to use. Default: all."] = None
+    seed: Annotated[int, "The random seed."] = 0
+
+
+@dataclass(frozen=True)
 class Limits:
     """How far `diagnose` searches."""
 

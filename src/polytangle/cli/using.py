@@ -16,7 +16,9 @@ from polytangle.cli.output import check_no_measurements, check_target, show, wri
 from polytangle.data.frames import indexed, to_pandas
 from polytangle.data.groups import about, naming
 from polytangle.estimators.estimator import Estimator
-from polytangle.estimators.forecaster import load
+from polytangle.estimators.forecaster import Forecaster
+from polytangle.estimators.loading import load
+from polytangle.estimators.neural import NeuralForecaster
 from polytangle.io.atomic import Kind
 from polytangle.io.layout import Layout
 
@@ -76,7 +78,7 @@ def simulate(
     path: Path, files: list[Path], warmup: int | None, to: Path | None, roles: Roles, layout: Layout
 ) -> None:
     check_target(to, Kind.TABLE, path, *files)
-    model = load(path)
+    model = _forecaster(path)
     check_no_measurements(to, model.summary_.inputs)
     data, runs = Data.read(files, roles, layout, model.summary_), {}
     warmup = model.warmup_ if warmup is None else warmup
@@ -100,7 +102,7 @@ def simulate(
 
 def smooth(path: Path, files: list[Path], to: Path | None, roles: Roles, layout: Layout) -> None:
     check_target(to, Kind.TABLE, path, *files)
-    model = load(path)
+    model = _forecaster(path)
     check_no_measurements(to, model.summary_.inputs)
     data, smoothed = Data.read(files, roles, layout, model.summary_), {}
     for key in data.records:
@@ -111,7 +113,7 @@ def smooth(path: Path, files: list[Path], to: Path | None, roles: Roles, layout:
 
 def update(path: Path, files: list[Path], to: Path, roles: Roles, layout: Layout) -> None:
     check_target(to, Kind.MODEL, *files)
-    model = load(path)
+    model = _forecaster(path)
     y, u = Data.read(files, roles, layout, model.summary_).whole()
     before = model.summary_.windows
     with working():
@@ -135,11 +137,20 @@ def export(
     model = load(path)
     past = Data.read(history, roles, layout, model.summary_).whole() if history else ()
     with working():
-        model.export(to, *past, dtype=dtype, jacobian=jacobian, filter=filter)
+        if filter or past:
+            _forecaster(path).export(to, *past, dtype=dtype, jacobian=jacobian, filter=filter)
+        else:
+            model.export(to, dtype=dtype, jacobian=jacobian)
     say(f"Saved {to}")
 
 
 def _models(path: Path) -> dict[Hashable, Estimator]:
     """Load a model, or a folder of them by id."""
     files = sorted(path.glob("*.ptm"))
-    return {unquote(file.stem): load(file) for file in files} if files else {None: load(path)}
+    return {unquote(file.stem): _forecaster(file) for file in files} or {None: _forecaster(path)}
+
+
+def _forecaster(path: Path) -> Forecaster | NeuralForecaster:
+    if not isinstance(model := load(path), Forecaster | NeuralForecaster):
+        raise InputError(f"{path} is a function of rows, with no time or history. Use predict.")
+    return model

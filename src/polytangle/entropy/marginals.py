@@ -19,12 +19,13 @@ class Marginals:
     off_diagonal: Array  # b: (variables, order)
 
     @classmethod
-    def of(cls, x: Array, order: int) -> "Marginals":
+    def of(cls, x: Array, order: int, weights: Array | None = None) -> "Marginals":
         """Summarise (rows, variables) samples for polynomials up to `order` in each variable.
 
         This is the Lanczos iteration, O(rows * variables * order). It forms no power of x.
         """
-        a, b = np.stack([_lanczos(np.array(column, float), order) for column in x.T], axis=1)
+        constant = np.ones(len(x)) if weights is None else np.sqrt(weights)
+        a, b = np.stack([_lanczos(np.array(own, float), order, constant) for own in x.T], axis=1)
         return cls(a, b[:, :-1].copy())
 
     def multiplication(self, order: int) -> Array:
@@ -38,10 +39,10 @@ class Marginals:
         return np.array([np.diag(a) + np.diag(b, 1) + np.diag(b, -1) for a, b in pairs])
 
 
-def _lanczos(x: Array, order: int) -> Array:
+def _lanczos(x: Array, order: int, constant: Array) -> Array:
     a, b = recurrence = np.zeros((2, order + 1))
     rounding = 1e-11 * np.abs(x).max()
-    previous, current = np.zeros(len(x)), np.full(len(x), len(x) ** -0.5)
+    previous, current = np.zeros(len(x)), constant / np.linalg.norm(constant)
     for k in range(order + 1):
         following = x * current - b[k - 1] * previous
         a[k] = following @ current

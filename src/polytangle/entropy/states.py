@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from polytangle.base import Array, InputError, PolytangleWarning, one_of, real_array
 from polytangle.entropy.marginals import Marginals
-from polytangle.networks.bounded import AffineMap, Bounded, Linear
+from polytangle.networks.bounded import Bounded, Stack
 from polytangle.networks.chains import Cores
-from polytangle.networks.convert import choose_output, degree, expand, to_polynomial, variable_order
+from polytangle.networks.convert import choose_output, degree, expand, in_site_order, to_polynomial
+from polytangle.networks.mapped import MappedTree
 from polytangle.networks.network import Network
 from polytangle.spaces.bases import multiplication
 from polytangle.spaces.dimensions import multinomial
@@ -73,16 +74,10 @@ class State:
 
     def in_site_order(self) -> "State":
         """List the variables as the network's own sites run, so that the cuts are its bonds."""
-        f, order, known = self.f, variable_order(self.f), self.marginals
-        if not isinstance(f, Bounded) or (np.diff(order) == 1).all():
-            return self
-        coefficients, offset = f.linear.weights
-        input_map = AffineMap(
-            f.input_map.centre[order], f.input_map.matrix.sum(axis=0), f.input_map.limit
-        )
+        (f, order), known = in_site_order(self.f), self.marginals
         return replace(
             self,
-            f=replace(f, linear=Linear((coefficients[:, order], offset)), input_map=input_map),
+            f=f,
             marginals=known and Marginals(known.diagonal[order], known.off_diagonal[order]),
             variables=tuple(self.variables[k] for k in order),
         )
@@ -122,6 +117,14 @@ def state_of(
         if data is not None:
             raise InputError("A fitted model brings the marginals of its own data. Leave out data.")
         f, marginals, names = f.plain_polynomial()
+    if isinstance(f, Stack):
+        [f], output = f.functions[choose_output(f, output)], None
+    if isinstance(f, MappedTree) and data is None:  # its variables vary over their training ranges
+        names = tuple(f.variables[k] for k in f.site_order)
+        f = f.plain
+    elif isinstance(f, MappedTree):
+        names = f.variables
+        f = f.composed()
     if data is not None:
         marginals = Marginals.of(_samples(data, f.n_variables), degree(f))
     known = INNER_PRODUCTS[one_of("partition", partition, INNER_PRODUCTS)]

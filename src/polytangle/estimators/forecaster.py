@@ -15,11 +15,9 @@ from polytangle.data.records import read_records
 from polytangle.data.series import Series
 from polytangle.entropy.marginals import Marginals
 from polytangle.estimators.estimator import Estimator, losses, warn
-from polytangle.estimators.neural import NeuralForecaster
 from polytangle.export.schedule import Schedule
 from polytangle.export.symbolic import to_casadi
 from polytangle.io.atomic import write_atomically
-from polytangle.io.storage import read_model
 from polytangle.models.fitted import Fitted, Names
 from polytangle.models.saved import Saved
 from polytangle.models.settings import Settings
@@ -351,12 +349,3 @@ class Forecaster(Settings, Estimator):
     def plain_polynomial(self) -> tuple[Network, Marginals, tuple[str, ...]]:
         """Return the map from standardised lags to the next outputs, for `entanglement`."""
         return self._saved.fitted.plain_polynomial()
-
-
-def load(path: str | PathLike[str]) -> Forecaster | NeuralForecaster:
-    """Read a model that `save` wrote. No code in the file is run."""
-    saved = read_model(path)
-    given = vars(saved.settings)
-    model = Forecaster(**given) if type(saved.settings) is Settings else NeuralForecaster(**given)
-    model.saved_ = saved
-    return model

@@ -1,7 +1,7 @@
 """Run a schedule on symbols: to one expanded polynomial, or to named steps."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import comb, prod
 
 import numpy as np
@@ -64,14 +64,17 @@ def expanded(s: Schedule, given: Sequence[Expr]) -> tuple[list[Expr], bool]:
     return [ring(result).as_expr() for result in results], min(limits) < UNREACHED
 
 
-def named_steps(s: Schedule, given: Sequence[Expr]) -> tuple[list[Expr], dict[Expr, Expr]]:
-    """Return the results, and the definitions of the names in them, in order."""
+def named_steps(
+    s: Schedule, given: Sequence[Expr], taken: Iterable[Expr] = ()
+) -> tuple[list[Expr], dict[Expr, Expr]]:
+    """Return the results, and the definitions of the new names in them, in order."""
     names: dict[Expr, Expr] = {}
+    free = sympy.numbered_symbols("a", start=1, exclude=sympy.Tuple(*given, *taken).free_symbols)
 
     def name(value: Expr) -> Expr:
-        return (
-            value if value.is_Atom else names.setdefault(value, sympy.Symbol(f"a{len(names) + 1}"))
-        )
+        if not value.is_Atom and value not in names:
+            names[value] = next(free)
+        return names.get(value, value)
 
     results = _evaluate(s, given, lambda op, a, b: _named(op, a, b, name))
     return results, {symbol: value for value, symbol in names.items()}

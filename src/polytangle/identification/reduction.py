@@ -10,11 +10,14 @@ from polytangle.base import Array, Indices
 from polytangle.models.starting import Estimated
 from polytangle.models.state_space import StateSpace
 from polytangle.networks.canonical import truncate
+from polytangle.networks.kernel import ProductKernel
 from polytangle.networks.symmetric import Powers, Terms
 from polytangle.networks.tree import OverSites
 from polytangle.program.weights import map_parts, parts_of, weights_of, with_weights
 from polytangle.solvers.lapack import update_r_factor
 from polytangle.solvers.run_error import RunError
+
+Sums = Terms | Powers | ProductKernel  # whose terms or centres can be left out
 
 
 def thinned(model: Any, runs: RunError, share: float, stiffness: float) -> Any:
@@ -25,7 +28,7 @@ def thinned(model: Any, runs: RunError, share: float, stiffness: float) -> Any:
     """
     weights = weights_of(model)
     parts = parts_of(with_weights(model, np.arange(len(weights), dtype=float)))
-    groups = [own for p in parts if isinstance(p, Terms | Powers) for own in p.weights[0].T]
+    groups = [own for p in parts if isinstance(p, Sums) for own in p.weights[0].T]
     if len(groups) > 1:
         prior = stiffness * np.eye(len(weights), len(weights) + 1)
         r_factor = update_r_factor(runs.r_factor(weights), prior)[:-1, :-1]
@@ -84,10 +87,12 @@ def _cut(part: Any, share: float) -> Any:
         if (used := terms.exponents.any(axis=0)).any():
             terms = replace(terms, exponents=terms.exponents[:, used])
             return replace(part, weights=(part.weights[0], part.weights[1][used]), network=terms)
-    if not isinstance(part, Terms | Powers):
+    if not isinstance(part, Sums):
         return part
     kept = np.flatnonzero(part.weights[0].any(axis=0)).tolist() or [0]
     weights = (np.ascontiguousarray(part.weights[0][:, kept]),)
     if isinstance(part, Terms):
         return replace(part, exponents=part.exponents[kept], weights=weights)
+    if isinstance(part, ProductKernel):
+        return replace(part, centres=part.centres[kept], weights=weights)
     return replace(part, centres=np.ascontiguousarray(part.centres[:, kept]), weights=weights)

@@ -1,6 +1,6 @@
 """The kinds of model that compete. The cheap ones come first, since an exact fit ends a search."""
 
-from polytangle.identification import naive, narx, ode, state_space
+from polytangle.identification import naive, narx, ode, product_prior, state_space
 from polytangle.identification.laws.identifier import LAWS
 from polytangle.identification.laws.maps import MAPS
 
@@ -11,6 +11,7 @@ IDENTIFIERS = (
     narx.LINEAR,
     ode.ODE,
     narx.TERMS,
+    product_prior.PRODUCT_PRIOR,
     narx.POWERS,
     narx.TENSOR_NETWORKS,
     state_space.STATE_SPACE,

@@ -18,16 +18,18 @@ from polytangle.models.narx import Narx, Window
 from polytangle.models.neural import Neural, NeuralFitted, NeuralSettings
 from polytangle.models.noise import NoiseModel
 from polytangle.models.ode import Ode
-from polytangle.models.saved import Saved
+from polytangle.models.posterior import Posterior
+from polytangle.models.saved import Saved, SavedRegressor
 from polytangle.models.settings import Settings
 from polytangle.models.starting import Estimated
 from polytangle.models.state_space import Recurrent, StateSpace
 from polytangle.models.summary import Choice, Summary
 from polytangle.models.support import Support
 from polytangle.models.uncertainty import Uncertainty
-from polytangle.networks.bounded import AffineMap, Bounded, Linear, MedianEnsemble
+from polytangle.networks.bounded import AffineMap, Bounded, Linear, MedianEnsemble, Stack
 from polytangle.networks.formulas import WithFeatures
 from polytangle.networks.graded import Graded
+from polytangle.networks.kernel import ProductKernel
 from polytangle.networks.mera import Mera
 from polytangle.networks.ring import Ring
 from polytangle.networks.sites import Sites
@@ -55,6 +57,8 @@ KINDS = {
     "model": _kind(
         Saved, "settings outputs inputs clock", fit="fitted", history="ending", time_step="span"
     ),
+    "regressor": _kind(SavedRegressor, "model posteriors"),
+    "posterior": _kind(Posterior, "input_map kernel precision scale"),
     "settings": _kind(Settings, f"{_SETTINGS} dynamics input_lags effort device features terms"),
     "neural_settings": _kind(
         NeuralSettings, f"{_SETTINGS} cell hidden_size updates batch_size learning_rate"
@@ -66,7 +70,8 @@ KINDS = {
     "neural_fit": _kind(NeuralFitted, _FIT),
     "summary": _kind(
         Summary,
-        "choice n_weights outputs inputs horizon contenders one_step free_run compressed channels",
+        "choice n_weights outputs inputs horizon contenders one_step free_run compressed channels "
+        "choices",
         rows="windows",
     ),
     "choice": _kind(
@@ -110,6 +115,8 @@ KINDS = {
     "bounded": _kind(Bounded, "linear input_map network gain limit"),
     "affine_map": _kind(AffineMap, "centre matrix limit"),
     "median": _kind(MedianEnsemble, "functions columns"),
+    "stack": _kind(Stack, "functions"),
+    "product": _kind(ProductKernel, "variances centres weights noise"),
     "sites": _kind(Sites, "representation n_variables order"),
     "tree": _kind(Tree, "sites children weights"),
     "graded": _kind(Graded, "sites charges weights"),

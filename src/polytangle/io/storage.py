@@ -11,23 +11,26 @@ from polytangle.io.migrations import MIGRATIONS
 from polytangle.io.model_file import VERSION, Tree
 from polytangle.io.schema import KINDS
 from polytangle.models.intervals import LEVELS
-from polytangle.models.saved import Saved
+from polytangle.models.saved import Saved, SavedRegressor
 
 NAMES = {kind.cls: name for name, kind in KINDS.items()}
 
 
-def write_model(path: str | PathLike[str], saved: Saved) -> None:
+def write_model(path: str | PathLike[str], saved: Saved | SavedRegressor) -> None:
     model_file.write(path, _encoded(saved))
 
 
-def read_model(path: str | PathLike[str]) -> Saved:
+def read_model(path: str | PathLike[str]) -> Saved | SavedRegressor:
     """Read a model and try out its parts, so that a faulty file fails here and not in use."""
     try:
         version, tree = model_file.read(path)
         for older in range(version, VERSION):
             tree = MIGRATIONS[older](tree)
-        saved: Saved = _decoded(tree)
-        _try_out(saved)
+        saved: Saved | SavedRegressor = _decoded(tree)
+        if isinstance(saved, SavedRegressor):
+            _try_out_regressor(saved)
+        else:
+            _try_out(saved)
     except InputError:
         raise
     except Exception as error:  # a wrong field can fail in any way
@@ -82,3 +85,10 @@ def _try_out(saved: Saved) -> None:
         fitted.uncertainty.check(model.dynamics)
     fitted.support.departure(y[:1].repeat(fitted.support.window, axis=0))
     _ = str(summary), vars(saved.settings), saved.clock and saved.clock.after(2)
+
+
+def _try_out_regressor(regressor: SavedRegressor) -> None:
+    _try_out(saved := regressor.model)
+    deviation = regressor.deviation(saved.fitted.model.u_scaling.mean[None])
+    if saved.fitted.model.n_state or not (deviation >= 0).all():
+        raise ValueError("it is no function of rows")

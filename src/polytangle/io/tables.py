@@ -102,6 +102,12 @@ class Table:
         return [x for x in self._numeric if x not in (*self._timelike, *self.times, self.id)]
 
     @cached_property
+    def features(self) -> list[str]:
+        """The columns of numbers in a table with no time, but for an index that has no name."""
+        index = [x for x in self._timelike if times.NO_NAME.fullmatch(x)]
+        return [x for x in self._numeric if x not in (*index, self.id)]
+
+    @cached_property
     def times(self) -> list[str]:
         """The columns that together give the time: one, a date and a time, or a calendar's."""
         if self.layout.time:

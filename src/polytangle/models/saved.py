@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
+import numpy as np
+
 from polytangle.base import Array, InputError
 from polytangle.data.clock import Clock
 from polytangle.data.records import Channels
 from polytangle.data.series import Series
 from polytangle.models.fitted import Fitted, Names
 from polytangle.models.neural import NeuralSettings
+from polytangle.models.posterior import Posterior
 from polytangle.models.settings import Settings
 from polytangle.solvers.workers import Progress
 
@@ -22,6 +25,26 @@ class Saved:
     ending: Series  # the last training rows, from which forecasts start by default
     clock: Clock | None
     span: float  # the length of a step, in the data's own time
+
+
+@dataclass(frozen=True, eq=False)
+class SavedRegressor:
+    """A model with no memory, and the posterior of each output in turn or of all together."""
+
+    model: Saved
+    posteriors: tuple[Posterior, ...]
+
+    def deviation(self, x: Array) -> Array:
+        """Return the (rows, outputs) standard deviations of new measurements."""
+        x, scaling = self.model.fitted.model.u_scaling(x), self.model.fitted.model.y_scaling
+        parts = [np.outer(np.sqrt(own.variance(x)), own.scale) for own in self.posteriors]
+        return np.hstack(parts) * scaling.deviation
+
+    def covariance(self, x: Array) -> Array:
+        """Return their (rows, rows, outputs) covariances."""
+        x, scaling = self.model.fitted.model.u_scaling(x), self.model.fitted.model.y_scaling
+        parts = [own.covariance(x)[..., None] * own.scale**2 for own in self.posteriors]
+        return np.concatenate(parts, axis=2) * scaling.deviation**2
 
 
 class Estimator(Protocol):
@@ -59,3 +82,15 @@ def polynomial_model(model: object, function: str) -> Saved:
             "Fit one, or load one with `load`."
         )
     return saved
+
+
+def polynomial_of(model: object, function: str) -> Saved:
+    """As `polynomial_model`, for a function that also takes a fitted regressor."""
+    regressor = getattr(model, "regressor_", None)
+    if isinstance(regressor, SavedRegressor):
+        return regressor.model
+    if hasattr(model, "predict"):
+        raise InputError(
+            f"{function} takes a fitted model, not this {type(model).__name__}. Fit it."
+        )
+    return polynomial_model(model, function)

@@ -42,10 +42,12 @@ class Settings:
 
     def checked(self) -> "Settings":
         """Return a copy that holds plain values, with lags as tuples, or say what is wrong."""
-        network = _choice("network", self.network, ["auto", *SYMMETRIC, *NETWORKS])
-        sites = NETWORKS.get(network, () if network in SYMMETRIC else ("original", "dual"))
-        if network in SYMMETRIC and self.bond_dim is not None:
+        network = _choice("network", self.network, ["auto", *SYMMETRIC, "product", *NETWORKS])
+        sites = NETWORKS.get(network, ("original", "dual") if network == "auto" else ())
+        if not sites and self.bond_dim is not None:
             raise InputError(f"network={network!r} has no bonds. Drop bond_dim, or use 'mps'.")
+        if network == "product" and not self.of_rows:
+            raise InputError("network='product' has no memory. Use it in a PolynomialRegressor.")
         if self.prescribes_law and (
             self.dynamics not in (None, "auto", "flow") or self.stores_field
         ):
@@ -94,7 +96,7 @@ class Settings:
                 f"the limits are {MAX_OUTPUTS:,} and {MAX_VARIABLES:,}. Use fewer channels or lags."
             )
         lagged, order = self.dynamics in ("auto", "lags"), self.order or 2
-        if self.tensor_network or not lagged:
+        if self.tensor_network or self.network == "product" or not lagged:
             kind = "a tensor network" if lagged else f"dynamics={self.dynamics!r}"
             whole_number(f"For {kind}, order", order, 1, 64 if lagged else 16)
         order = order if lagged and self.network == "terms" else 1
@@ -128,6 +130,11 @@ class Settings:
     def stores_field(self) -> bool:
         """Whether a flow's field is to be stored in a network."""
         return self.tensor_network is not None or self.network == "powers"
+
+    @property
+    def of_rows(self) -> bool:
+        """Whether the model is a function of each row's inputs alone."""
+        return self.dynamics == "lags" and self.warmup == 0
 
     @property
     def fixes_polynomial(self) -> bool:

@@ -61,13 +61,14 @@ class Summary:
     free_run: Array  # (contenders, outputs)
     compressed: tuple[int, float] | None = None  # the weights before, and the ratio of the errors
     channels: tuple[str, ...] = ()  # says how each transformed channel is modelled
+    choices: tuple[Choice, ...] = ()  # of each output, where they were chosen apart
 
     def __str__(self) -> str:
         driven = f" driven by {listed(self.inputs)}" if self.inputs else ""
         return "\n".join([
             f"Model of {listed(self.outputs)}{driven}: {self.n_weights:,} weights, "
             f"fitted to {self.windows:,} rows",
-            f"Chosen: {self.choice}",
+            *self._chosen(),
             *(f"Channel {note}" for note in self.channels),
             *self._table(),
             *self._compression(),
@@ -75,6 +76,10 @@ class Summary:
         ])  # fmt: skip
 
     __repr__ = __str__
+
+    def _chosen(self) -> list[str]:
+        pairs = zip(self.outputs[:6], self.choices, strict=False)
+        return [f"Chosen for {name}: {own}" for name, own in pairs] or [f"Chosen: {self.choice}"]
 
     def _compression(self) -> list[str]:
         if self.compressed is None:

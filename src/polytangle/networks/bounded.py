@@ -1,5 +1,6 @@
 """A network made safe to feed with its own outputs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -89,6 +90,24 @@ class MedianEnsemble:
 
     def __call__(self, x: Array) -> Array:
         return median([f(x[:, own]) for f, own in zip(self.functions, self.columns, strict=True)])
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """A function for each output, all of the same variables."""
+
+    functions: tuple[Network, ...]
+
+    @property
+    def n_variables(self) -> int:
+        return self.functions[0].n_variables
+
+    def __call__(self, x: Array) -> Array:
+        return np.concatenate([f(x) for f in self.functions], axis=1)
+
+
+def stacked(functions: Sequence[Network]) -> Network:
+    return functions[0] if len(functions) == 1 else Stack(tuple(functions))
 
 
 def median(values: list[Array]) -> Array:

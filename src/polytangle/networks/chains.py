@@ -7,14 +7,16 @@ leg is the output.
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from polytangle.base import Array, Indices, require_memory
+from polytangle.base import Array, Indices, InputError, one_of, real_array, require_memory
 from polytangle.networks.canonical import ROUNDING, canonical, svd, truncate
 from polytangle.networks.sites import Sites
 from polytangle.networks.tree import Tree, open_chain
 from polytangle.spaces.polynomial import distinct_rows
 
 Cores = list[Array]
+MOST_RANK = 256  # of an MPS that is made from a sum of products
 TOO_ENTANGLED = "Lower the order, or truncate the network first."
 
 
@@ -24,14 +26,10 @@ def as_tree(cores: Cores) -> Tree:
     return open_chain(sites, np.ones(1), cores)
 
 
-def cores_of(mps: Tree) -> Cores:
-    return [mps.weights[0][None], *mps.weights[1:]]
-
-
 def normalised(cores: Cores, centre: int = -1) -> tuple[Cores, float]:
     """Return unit-norm cores that are canonical about `centre`, and the log of the old norm."""
     mps, log_norm = canonical(as_tree(cores), centre)
-    return cores_of(mps), log_norm
+    return mps.cores, log_norm
 
 
 def from_entries(index: Indices, values: Array, changes: Array) -> Cores:
@@ -53,6 +51,49 @@ def from_entries(index: Indices, values: Array, changes: Array) -> Cores:
         cores.append(basis)
         index, rest = index[first, 1:], rest.reshape(-1, *shape[2:])
     return [*cores[:-1], cores[-1] @ rest[:, 0]]
+
+
+def from_diagonals(diagonals: list[Array], values: Array) -> Cores:
+    """Build from the (site, terms) factors and (terms, outputs) values of a sum of products.
+
+    Each bond spans the tensor's contractions with random vectors on its right (Al Daas and others,
+    "Randomized algorithms for rounding in the tensor-train format"). So a site costs O(terms *
+    site * bond^2), and the result is exact if no rank passes `MOST_RANK`.
+    """
+    rng, width = np.random.default_rng(0), min(len(values) + 8, MOST_RANK)
+    sketches = [values @ rng.normal(size=(values.shape[1], width))]
+    for diagonal in diagonals[:0:-1]:
+        probes = np.vstack([np.ones(width), rng.normal(size=(len(diagonal) - 1, width))])
+        sketch = sketches[-1] * (diagonal.T @ probes)
+        sketches.append(sketch / (np.abs(sketch).max(axis=0) + 1e-300))
+    cores, rest = [], np.ones((1, len(values)))
+    for diagonal, sketch in zip(diagonals[:-1], sketches[:0:-1], strict=True):
+        block = (rest[:, None] * diagonal).reshape(-1, len(values))
+        basis, _ = _factor(block @ sketch)
+        cores.append(basis.reshape(len(rest), len(diagonal), -1))
+        rest = basis.T @ block
+    return [*cores, (rest[:, None] * diagonals[-1]) @ values]
+
+
+def from_cores(given: Sequence[ArrayLike], representation: str) -> Tree:
+    """Check the caller's (left, site, right) cores. Shorter dual sites are padded with zeros."""
+    cores = [real_array("A core", core) for core in given]
+    shapes = [core.shape for core in cores]
+    sound = all(core.ndim == 3 and core.size and np.isfinite(core).all() for core in cores)
+    if not (cores and sound) or [s[0] for s in shapes] != [1, *(s[2] for s in shapes[:-1])]:
+        raise InputError(
+            f"Cores of shapes {shapes[:8]} make no MPS. Give finite (left, site, right) arrays: "
+            "the first left leg is 1, and each other is the right leg before it."
+        )
+    dims = {shape[1] for shape in shapes}
+    size = max(*dims, 2)
+    if one_of("representation", representation, ("dual", "original")) == "dual":
+        return as_tree([np.pad(c, ((0, 0), (0, size - c.shape[1]), (0, 0))) for c in cores])
+    if dims != {size}:
+        raise InputError(
+            f"The site legs are {sorted(dims)}. Make each 1 + the number of variables."
+        )
+    return open_chain(Sites("original", size - 1, len(cores)), np.ones(1), [*map(np.copy, cores)])
 
 
 def entries(cores: Cores, cutoff: float) -> tuple[Indices, Array]:
@@ -152,4 +193,4 @@ def _carry(size: int, cores: Cores) -> Cores:
 
 
 def _trim(cores: Cores) -> Cores:
-    return cores_of(truncate(as_tree(cores))[0])
+    return truncate(as_tree(cores))[0].cores

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeGuard
+from typing import TypeGuard, TypeVar
 
 import numpy as np
 
 from polytangle.base import Array, Indices, InputError, one_of
 from polytangle.networks import chains
-from polytangle.networks.bounded import Bounded, Linear
+from polytangle.networks.bounded import AffineMap, Bounded, Linear, Stack
 from polytangle.networks.canonical import truncate
+from polytangle.networks.kernel import ProductKernel
+from polytangle.networks.mapped import MappedTree
 from polytangle.networks.network import Network
 from polytangle.networks.sites import Sites
 from polytangle.networks.symmetric import Powers, Terms
@@ -21,29 +23,15 @@ from polytangle.spaces.polynomial import Polynomial
 SHAPES = {"mps": chain, "tree": balanced}
 NOISE = 1e-13  # a computed coefficient below this share of the norm is rounding error
 ALL = slice(None)
+Function = TypeVar("Function", bound=Polynomial | Network)
+
+
+class NoPolynomial(InputError):
+    """A function is asked for its coefficients, and has none."""
 
 
 def to_network(f: Polynomial | Network, network: str = "mps", representation: str = "dual") -> Tree:
-    """Return `f` exactly as an "mps" or a "tree" over "dual" or "original" sites.
-
-    Dual bonds are the mode ranks. On original sites W is fixed only up to a gauge (eq 42); here
-    each term lists its factors in increasing order, which is often far smaller than the symmetric
-    W. The cost is polynomial in the number of terms and the bonds.
-
-    Args:
-        f: A `Polynomial`, or a network of any form.
-        network: "mps" for a chain, or "tree" for a balanced binary tree.
-        representation: "dual" has a site for each variable, and "original" one for each degree.
-
-    Returns:
-        A network that maps (rows, variables) to (rows, outputs), with its cores in `weights`.
-
-    Example:
-        >>> f = pt.Polynomial.from_terms({(1, 1, 0): 2.0, (0, 0, 2): 1.0})
-        >>> mps = pt.to_network(f)
-        >>> mps.bond_dim, mps(np.array([[1.0, 2.0, 3.0]])).round(9)
-        (2, array([[13.]]))
-    """
+    """See `analysis.networks.to_network`, which also takes fitted models."""
     require_polynomial(f, "to_network")
     one_of("network", network, SHAPES)
     one_of("representation", representation, ("dual", "original"))
@@ -86,7 +74,7 @@ def require_polynomial(f: object, caller: str) -> None:
     if isinstance(f, type) or not isinstance(f, Network):
         raise InputError(
             f"{caller} takes a Polynomial or a network, not a {type(f).__name__}. See "
-            "Polynomial.from_sympy, a layer's to_network, or a fitted model's equations."
+            "Polynomial.from_sympy, a layer's to_network, or to_network of a fitted model."
         )
 
 
@@ -115,6 +103,12 @@ def expand(f: Polynomial | Network, operators: Array, outputs: slice = ALL) -> c
     if isinstance(f, Linear):
         values = np.column_stack(f.weights[::-1])[outputs].T
         return _from_terms("monomial", exponents(f.n_variables, 1), values, operators)
+    if isinstance(f, ProductKernel):
+        parts = zip(basis_change("legendre", operators), f.diagonals, strict=True)
+        diagonals = [change[:, : len(own)] @ own for change, own in parts]
+        return chains.from_diagonals(diagonals, f.weights[0][outputs].T)
+    if isinstance(f, MappedTree):
+        f = f.composed()
     if isinstance(f, Bounded):
         *cores, last = _composed(f, operators, outputs)
         return chains.add(expand(f.linear, operators, outputs), [*cores, last * f.gain[outputs]])
@@ -129,21 +123,24 @@ def degree(f: Polynomial | Network) -> int:
     """The size of the local bases that `f` needs: no variable has a higher power."""
     if isinstance(f, Bounded):
         return degree(f.network)
+    if isinstance(f, Stack):
+        return max(map(degree, f.functions))
     if isinstance(f, Polynomial):
         return int(f.exponents.max(initial=1))
     if isinstance(f, Terms):
         return int(f.exponents.sum(axis=1).max(initial=1))
     if isinstance(f, Powers) and f.normalised:
-        raise InputError(
+        raise NoPolynomial(
             "This model is a sum of powers divided by |[1, x]|^order, so it is no polynomial. Fit "
-            'a plain one with network="terms" or network="mps", or give the data to diagnose.'
+            'a plain one with network="terms" or network="mps" (for a regressor, "product"), or '
+            "give the data to diagnose."
         )
     if isinstance(f, OverSites):
         return f.sites.order
     if isinstance(f, Linear):
         return 1
     if (order := getattr(f, "order", None)) is None:
-        raise InputError(f"A {type(f).__name__} is no single polynomial. Give one that is.")
+        raise NoPolynomial(f"A {type(f).__name__} is no single polynomial. Give one that is.")
     return order
 
 
@@ -152,6 +149,16 @@ def variable_order(f: Polynomial | Network) -> Indices:
     if isinstance(f, Bounded) and is_dual(f.network) and f.input_map.matrix.ndim == 2:
         return np.abs(f.input_map.matrix).argmax(axis=0)
     return np.arange(f.n_variables)
+
+
+def in_site_order(f: Function) -> tuple[Function, Indices]:
+    """Return `f` as a function of its variables in the order of its sites, and that order."""
+    order = variable_order(f)
+    if not isinstance(f, Bounded) or (np.diff(order) == 1).all():
+        return f, order
+    (coefficients, offset), old = f.linear.weights, f.input_map
+    input_map = AffineMap(old.centre[order], old.matrix.sum(axis=0), old.limit)
+    return replace(f, linear=Linear((coefficients[:, order], offset)), input_map=input_map), order
 
 
 def is_dual(f: object) -> TypeGuard[OverSites]:

@@ -6,12 +6,15 @@ Every other tensor network converts to a tree, so their base class is here too.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import numpy as np
 
-from polytangle.base import Array
+from polytangle.base import Array, extra
 from polytangle.networks.sites import Sites
+
+if TYPE_CHECKING:
+    from quimb.tensor import TensorNetwork
 
 Value = TypeVar("Value")
 
@@ -88,6 +91,41 @@ class Tree(OverSites):
 
     def to_tree(self) -> "Tree":
         return self
+
+    @property
+    def cores(self) -> list[Array]:
+        """The `weights` as a list. In an MPS each is (left, site, right), the first too."""
+        first, *others = self.weights
+        return [first[None] if self.children == chain(len(self.sites)) else first, *others]
+
+    def to_quimb(self) -> "TensorNetwork":
+        """Copy the coefficient tensor to quimb, which is installed apart.
+
+        Returns:
+            A network with the indices k0, k1, ... for the sites, and "output" if there are several.
+            An MPS with one output is a `MatrixProductState`.
+
+        Example:
+            >>> pt.to_network(pt.Polynomial.from_terms({(1, 1): 3.0})).to_quimb().outer_inds()
+            ('k0', 'k1')
+        """
+        extra("quimb", "to_quimb")
+        import quimb.tensor as qtn
+
+        n = len(self.sites)
+        bonds = [qtn.rand_uuid() for _ in self.weights[1:]]
+        legs = [*(f"k{site}" for site in range(n)), *bonds, "output"]
+        network = qtn.TensorNetwork(
+            qtn.Tensor(core.copy(), [legs[leg] for leg in (*own, n + node)], f"I{node}")
+            for node, (core, own) in enumerate(zip(self.weights, self.children, strict=True))
+        )
+        if self.weights[-1].shape[-1] > 1:
+            return network
+        network = network.isel({"output": 0})
+        if self.children != chain(n):
+            return network
+        names = {"site_tag_id": "I{}", "site_ind_id": "k{}"}
+        return network.view_as(qtn.MatrixProductState, L=n, cyclic=False, **names)
 
 
 def chain(n_sites: int) -> tuple[tuple[int, ...], ...]:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from polytangle.base import Array, InputError, one_of, whole_number
 from polytangle.networks.graded import Graded
+from polytangle.networks.mapped import MappedTree
 from polytangle.networks.sites import Sites
 from polytangle.networks.tree import OverSites, Tree, same, split_sites
 from polytangle.nn.initial import FORMS, initial
@@ -115,6 +116,11 @@ class TensorNetwork(nn.Module):
         """
         if not isinstance(network, OverSites):
             raise InputError(f"A {type(network).__name__} has no sites. Apply to_network first.")
+        if isinstance(network, MappedTree):
+            raise InputError(
+                "This network scales its variables, and a layer does not. Copy network.plain, and "
+                "give the layer network.input_map(x)."
+            )
         layer = cls(1, 1)
         layer.in_features, layer.order = network.n_variables, network.sites.order
         layer.network = type(network).__name__.lower()

@@ -45,6 +45,11 @@ class Program:
         return len(self.results) - self.n_state
 
     @property
+    def n_variables(self) -> int:
+        """With no state, a program is a `Network` of its inputs."""
+        return self.n_inputs
+
+    @property
     def weights(self) -> Array:
         return self.memory[: self.n_weights]
 

@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from polytangle.base import Array, Indices
+from polytangle.base import Array, Indices, row_blocks
 from polytangle.program import interpreter as op
 from polytangle.program.program import Program
 from polytangle.program.weights import Model, weights_of, with_weights
@@ -183,6 +183,15 @@ def with_constant_weights(program: Program) -> Program:
     """Return the same step with no weights, so that its derivatives are by the state alone."""
     sizes = program.n_state, program.n_inputs
     return _record(None, lambda _, state, u: inline(program, state, u), *sizes)
+
+
+def gradients(program: Program, x: Array) -> Array:
+    """Return the (rows, outputs, inputs) derivatives of a program that has no state."""
+    n = program.n_inputs  # they are the sensitivities to a state that stands in for the input
+    held = _record(None, lambda _, state, u: (state, inline(program, u, state)[1]), n, 0)
+    blocks = (x[rows] for rows in row_blocks(len(x), n * (n + 4 * program.n_outputs)))
+    steps = (held.sensitivities(block, np.empty((len(block), 1, 0))) for block in blocks)
+    return np.concatenate([next(step)[2][:, 0] for step in steps])
 
 
 def inline(program: Program, state: Array, u: Array) -> tuple[Array, Array]:

@@ -68,7 +68,8 @@ def decide(
         if consensus.distance(own) <= consensus.limit
     ]
     finalists = [Finalist((trial,), trial.models, trial.scores) for trial in sound]
-    if not validation.problem.settings.fixes_polynomial:
+    settings = validation.problem.settings
+    if not (settings.fixes_polynomial or settings.of_rows):  # those are to stay one polynomial
         members = [trial for trial in sound if trial in best and joinable(trial.models[0])]
         groups = [members[:count] for count in constants.ENSEMBLES if count <= len(members)]
         finalists += workers.map("ensembles", partial(_ensemble, validation), groups)

@@ -1,6 +1,8 @@
 """From a series to a fitted model: scale it, search, decide, and report the winner."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from polytangle.base import Array, InputError
 from polytangle.data.sampling import spread
@@ -9,6 +11,7 @@ from polytangle.entropy.marginals import Marginals
 from polytangle.identification.problem import Problem
 from polytangle.identification.protocol import Estimate
 from polytangle.identification.registry import IDENTIFIERS
+from polytangle.models.dynamics import Dynamics
 from polytangle.models.fitted import Fitted, Names
 from polytangle.models.narx import Narx
 from polytangle.models.settings import Settings
@@ -21,7 +24,14 @@ from polytangle.selection.task import Task, attractor_window
 from polytangle.selection.uncertainty import estimate_uncertainty
 from polytangle.selection.validation import Validation
 from polytangle.solvers.device import check_device
-from polytangle.solvers.workers import Progress, start_workers
+from polytangle.solvers.workers import Progress, Workers, start_workers
+
+
+class Selected(NamedTuple):
+    estimate: Estimate  # the winner, fitted to all rows
+    models: Sequence[Dynamics]  # its fit on each fold
+    baseline: Sequence[Dynamics]  # the linear model's
+    window: int  # see `attractor_window`
 
 
 def fit_series(
@@ -43,25 +53,27 @@ def fit_series(
     problem = task.problem(settings, gaps, span)
     validation = Validation.of(problem)
     with start_workers(settings.n_jobs, progress, client) as workers:
-        found = search(IDENTIFIERS, validation, workers)
-        trials = [trial for own in found.values() for trial in own if trial.admissible]
-        if not trials:
-            raise InputError(
-                "Every model of these settings diverged here. Leave more to the search."
-            )
-        window = attractor_window(validation, min(trials, key=lambda trial: trial.rank).models)
-        probes = Probes(problem, Support.of(problem.series, window) if window else None)
-        winner, estimate = decide(trials, validation, probes, workers)
-        [baseline] = (own[0] for identifier, own in found.items() if identifier.baseline)
+        estimate, models, baseline, window = select(validation, workers)
         final = estimate.model, estimate.choice, estimate.rows
         uncertainty = estimate_uncertainty(estimate.model, problem)
-        fitted = task.fitted(
-            *final, validation, winner.models, baseline.models, window, uncertainty
-        )
-    return replace(fitted, marginals=_marginals(estimate, problem))
+        fitted = task.fitted(*final, validation, models, baseline, window, uncertainty)
+    return replace(fitted, marginals=marginals_of(estimate, problem))
 
 
-def _marginals(estimate: Estimate, problem: Problem) -> Marginals | None:
+def select(validation: Validation, workers: Workers) -> Selected:
+    """Search among every kind of model that suits the problem, and decide."""
+    problem, found = validation.problem, search(IDENTIFIERS, validation, workers)
+    trials = [trial for own in found.values() for trial in own if trial.admissible]
+    if not trials:
+        raise InputError("Every model of these settings diverged here. Leave more to the search.")
+    window = attractor_window(validation, min(trials, key=lambda trial: trial.rank).models)
+    probes = Probes(problem, Support.of(problem.series, window) if window else None)
+    winner, estimate = decide(trials, validation, probes, workers)
+    [baseline] = (own[0] for identifier, own in found.items() if identifier.baseline)
+    return Selected(estimate, winner.models, baseline.models, window)
+
+
+def marginals_of(estimate: Estimate, problem: Problem) -> Marginals | None:
     """The distribution of the variables of a plain NARX polynomial, for its entanglement."""
     model, series = estimate.model, problem.series
     if not isinstance(model, Narx) or isinstance(model.function, MedianEnsemble):
