@@ -1,19 +1,19 @@
 """Judge a model as it would have been used: fitted to the past, and run on what came next."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from polytangle.analysis import timing
 from polytangle.base import ID, Array, Indices, InputError, whole_number
 from polytangle.data import records
 from polytangle.data.frames import Data, collected
 from polytangle.data.groups import Key
 from polytangle.data.records import Channels
-from polytangle.data.series import Series
+from polytangle.data.series import Series, ages
 from polytangle.data.times import read_timed
 from polytangle.models.declarations import read_channels, with_categories
 from polytangle.models.fitted import Fitted
@@ -123,10 +123,9 @@ def backtest(
         horizon = horizon or fit.summary.horizon
         warmup = max(1, fit.model.warmup, baseline.model.warmup)
         rows, step = tiled(series, (fold == k) & (series.age >= warmup), horizon)
-        timed = (fit, series) if gaps is None else with_gaps(fit, series, gaps)
         columns = {
             "truth": series.y[rows],
-            "model": runs(*timed, rows, step),
+            "model": timed_runs(timing.through(fit, series, gaps), rows, step),
             "linear": runs(baseline, series, rows, step),
             "last value": fit.model.y_scaling.nearest(series.y[rows - step], series.y[rows]),
         }
@@ -134,17 +133,6 @@ def backtest(
         table = table.assign(fold=k, step=step.repeat(outputs.count), output=names[0] * len(rows))
         tables.append(table.assign(**{name: x.ravel() for name, x in columns.items()}))
     return Backtest(pd.concat(tables, ignore_index=True), outputs)
-
-
-def as_timed(saved: Saved, y: Data, u: Data) -> tuple[Fitted, Series]:
-    """Read new rows, with the model that runs through them. Only a flow takes uneven ones."""
-    fitted, channels = saved.fitted, (saved.outputs, saved.inputs)
-    if fitted.summary.choice.dynamics == "flow":
-        read, span, gaps = read_timed("flow", *channels, y, u, None)
-        if gaps is not None:
-            series, complete = records.join(record.series for record in read.values())
-            return with_gaps(fitted, series, gaps[complete] * span / saved.span)
-    return fitted, records.read_series(*channels, y, u, saved.clock)
 
 
 def tiled(series: Series, chosen: np.ndarray, horizon: int) -> tuple[Indices, Indices]:
@@ -162,15 +150,26 @@ def runs(fitted: Fitted, series: Series, rows: Indices, step: Indices) -> Array:
     return fitted.model.y_scaling.nearest(y[np.cumsum(step == 1) - 1, step - 1], series.y[rows])
 
 
-def with_gaps(fitted: Fitted, series: Series, gaps: Array) -> tuple[Fitted, Series]:
-    """Make the length of each step the last input of a fitted flow, and of a series."""
-    started: Any = fitted.model.dynamics
-    model = replace(
-        fitted.model,
-        dynamics=replace(started, stepper=replace(started.stepper, timed=True)),
-        u_scaling=fitted.model.u_scaling.extended(),
-    )
-    return replace(fitted, model=model), replace(series, u=np.column_stack([series.u, gaps]))
+def timed_runs(laid_out: timing.Rows, rows: Indices, step: Indices) -> Array:
+    """As `runs`, for `rows` that count only the caller's own. A run crosses the others."""
+    fitted, series, places = laid_out
+    if len(places) == len(series):
+        return runs(fitted, series, rows, step)
+    counts = np.diff(places, prepend=-1)[rows]  # the steps that lead up to each row
+    lasts = counts.cumsum() - 1
+    crossed = np.arange(lasts[-1] + 1) + (places[rows] - lasts).repeat(counts)
+    first = np.isin(np.arange(len(crossed)), (lasts + 1 - counts)[step == 1])
+    return runs(fitted, series, crossed, ages(first) + 1)[lasts]
+
+
+def score(saved: Saved, y: Data, u: Data, t: Data) -> tuple[float, str]:
+    """See `Estimator.score`."""
+    read, note = timing.read_new(saved, y, u, t)
+    series, _ = records.join(record.series for record in read.values())
+    chosen = series.age >= (saved.settings.warmup or saved.fitted.fewest_rows)
+    rows, step = tiled(series, chosen, saved.settings.horizon or len(series))
+    errors = timed_runs(timing.joined(saved, read), rows, step) - series.y[rows]
+    return -float(np.sqrt(((errors / saved.fitted.model.y_scaling.deviation) ** 2).mean())), note
 
 
 def _labels(read: dict[Key, records.Record]) -> pd.DataFrame:

@@ -61,7 +61,9 @@ def compress(
     regressor, result = getattr(model, "regressor_", None), copy(model)
     series = _probing_rows(regressor, y, u) if regressor else _records(saved, y, u)
     fitted, ratio = _shrunk(saved, series, tolerance, progress)
-    saved = replace(saved, fitted=fitted, ending=fitted.ending(saved.ending))
+    ending = fitted.ending(saved.ending)
+    times = None if saved.times is None else saved.times[len(saved.times) - len(ending) :]
+    saved = replace(saved, fitted=fitted, ending=ending, times=times)
     if regressor:
         wider = (replace(own, scale=own.scale * max(ratio, 1)) for own in regressor.posteriors)
         vars(result).update(regressor_=SavedRegressor(saved, tuple(wider)))

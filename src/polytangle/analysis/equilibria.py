@@ -9,6 +9,8 @@ import numpy as np
 
 from polytangle.analysis.control import FIRST, Jacobians, differentiated
 from polytangle.analysis.realisation import observed, spectral_radius
+from polytangle.analysis.running import state_after
+from polytangle.analysis.timing import training_end
 from polytangle.base import Array, InputError
 from polytangle.data.series import Series
 from polytangle.models.fitted import Fitted
@@ -79,7 +81,7 @@ def usual_start(saved: Saved) -> Array:
     fitted, model = saved.fitted, saved.fitted.model
     if saved.outputs.long or len(saved.ending) < model.warmup:
         return steady_states(fitted, model.y_scaling.mean[None], model.u_scaling.mean)[0]
-    return fitted.start(saved.ending).state
+    return state_after(saved, training_end(saved))
 
 
 @dataclass(frozen=True, eq=False)

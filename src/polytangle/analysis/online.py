@@ -8,11 +8,13 @@ import pandas as pd
 
 from polytangle.analysis.control import read_sample
 from polytangle.analysis.running import known_past, require_inputs
+from polytangle.analysis.timing import gaps_of
 from polytangle.base import Array, InputError, require_memory, row_blocks, whole_number
 from polytangle.data.frames import Data, Pandas, stamps_of
 from polytangle.data.groups import Key, naming, split
 from polytangle.data.records import Channels, read_inputs, read_records
 from polytangle.data.series import Series
+from polytangle.data.times import is_even
 from polytangle.export.c_filter import FilterParts
 from polytangle.models.dynamics import Scaled
 from polytangle.models.noise import NoiseModel
@@ -109,7 +111,10 @@ def tracker(saved: Saved, history: Data, u_history: Data) -> Tracker:
     """See `Forecaster.filter`."""
     model, noises = saved.fitted.model, saved.fitted.require_uncertainty("filter").noise
     record = known_past(saved, history, u_history)
-    rows = _prepared(model, record.series, [slice(0, 0), *record.series.records()][-1])
+    last = [slice(0, 0), *record.series.records()][-1]
+    if not is_even(gaps_of(record, saved.span)):  # a tracker takes usual steps
+        last = slice(-1, None)
+    rows = _prepared(model, record.series, last)
     tracks = _before(model, noises, rows)
     for block in row_blocks(len(rows), 8 * rows.y.shape[1] * len(tracks.tracks)):
         tracks.run(rows.y[block], rows.u[block])

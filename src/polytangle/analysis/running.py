@@ -1,19 +1,20 @@
 """Free runs from the caller's rows. Each returns a note too, if it left the range seen."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from polytangle.analysis import timing
 from polytangle.base import Array, InputError, require_memory, whole_number
 from polytangle.data.frames import Data, Pandas, is_foreign, stamps_of
-from polytangle.data.groups import about, naming, paired, split
-from polytangle.data.records import Channels, Record, ending, read_inputs, read_record, read_table
+from polytangle.data.groups import Key, about, naming, paired, split
+from polytangle.data.records import Channels, Record, read_inputs, read_table
 from polytangle.data.series import Series
-from polytangle.data.stamps import follows, future, require_consecutive
+from polytangle.data.stamps import future, require_consecutive
+from polytangle.data.times import DISCRETE, as_stamps
 from polytangle.models.fitted import Fitted, Start
 from polytangle.models.saved import Saved
 
@@ -25,86 +26,148 @@ class Run(NamedTuple):
     start: Start
     u: Array
     wrap: Callable[[Array], Array | Pandas]  # gives values like y the caller's index and names
+    fitted: Fitted  # in the form that takes `u`
+    steps: Array | None = None  # at uneven times, the usual steps from the history to each row
+    even: Callable[[], "Run"] | None = None  # then makes the same run at whole steps
 
 
-def origin(saved: Saved, history: Any, u_history: Any) -> Record:
+def origin(saved: Saved, history: Data, u_history: Data, t_history: Data = None) -> Record:
     """Return the last rows of `history`, or of the training data, from which a run starts."""
-    record = known_past(saved, history, u_history)
+    record = known_past(saved, history, u_history, t_history)
     source = "the training data" if history is None else "history"
     return record._replace(series=_warmup(saved, record.series, source))
 
 
-def known_past(saved: Saved, history: Data, u_history: Data) -> Record:
+def known_past(saved: Saved, history: Data, u_history: Data, t_history: Data = None) -> Record:
     """Return all of `history`, or else the rows that were kept of the training data."""
     if history is not None:
-        y, u, names = _single(history), _single(u_history), ("history", "u_history")
-        return read_record(saved.outputs, saved.inputs, y, u, names, saved.clock)
-    if u_history is not None:
-        raise InputError("u_history belongs to a history. Pass both, or neither.")
+        parts = _single(history), _single(u_history), _single(t_history)
+        names = "history", "u_history", "t_history"
+        return timing.pace_of(saved).read((saved.outputs, saved.inputs), *parts, names)
+    if u_history is not None or t_history is not None:
+        name = "t_history" if u_history is None else "u_history"
+        raise InputError(f"{name} belongs to a history. Pass both, or neither.")
     if saved.outputs.long:
         raise InputError("The model was fitted to several series. Give the history to go on from.")
-    return Record(saved.ending, pd.RangeIndex(0), saved.clock, saved.outputs.flat)
+    return timing.training_end(saved)
+
+
+def state_after(saved: Saved, past: Record) -> Array:
+    """Return the state one usual step after the rows that `origin` gave."""
+    if not past.timed:
+        return saved.fitted.start(past.series).state
+    series, coming = timing.ahead(saved, past, np.ones(1), past.series.u[-1:])
+    return coming.fitted.start(series).state[: saved.fitted.model.n_state]
 
 
 def forecasts(
-    saved: Saved, steps: int, history: Any, u_history: Any, u: Any
-) -> tuple[dict[Any, Run], str]:
+    saved: Saved,
+    steps: int | None,
+    history: Data,
+    u_history: Data,
+    u: Data,
+    t: Data = None,
+    t_history: Data = None,
+) -> tuple[dict[Key, Run], str]:
     """Go on from each record of `history`, by id."""
-    steps, runs, notes = whole_number("steps", steps, 1, 2**62), {}, []
-    for key, parts in paired(history, u_history, u).items():
+    if t is not None and not timing.pace_of(saved).continuous:
+        raise InputError(DISCRETE.format(span=saved.span, what="t"))
+    if steps is not None or t is None:
+        steps = whole_number("steps", steps, 1, 2**62)
+    runs, notes, times = {}, [], split(t)
+    for key, (y, u_past, t_past, drive) in paired(history, u_history, t_history, u).items():
         with naming(key):
-            runs[key], note = _forecast(saved, steps, *parts)
+            if (wanted := times.get(key, times.get(None))) is None and t is not None:
+                raise InputError("t has no times for it. Give one array, or one for each record.")
+            runs[key], note = _forecast(
+                saved, origin(saved, y, u_past, t_past), steps, drive, wanted
+            )
         notes += [about(key, note)] if note else []
     return runs, next(iter(notes), "")
 
 
-def _forecast(saved: Saved, steps: int, history: Any, u_history: Any, u: Any) -> tuple[Run, str]:
-    past, _, clock, flat = origin(saved, history, u_history)
+def _forecast(saved: Saved, past: Record, steps: int | None, u: Data, t: Data) -> tuple[Run, str]:
+    wanted = timing.times_wanted(saved, past, stamps_of(u), t)
+    count = steps if wanted is None else len(wanted)
+    if count is None or steps not in (None, count):
+        raise InputError(f"steps={steps} does not match the {count} times given. Change one.")
     width = 4 * (saved.outputs.count + saved.inputs.count)
-    require_memory(steps * width, f"A run of {steps:,} steps", "Forecast in shorter pieces.")
-    drive = read_inputs(saved.inputs, u, steps, "u", "one for each future step")
-    index = future(clock, steps, stamps_of(u))
-    start = saved.fitted.start(past)
-    y, note = noted_run(saved, start, drive, 0)
-    return Run(y, start, drive, partial(saved.outputs.wrap, index=index, flat=flat)), note
+    require_memory(count * width, f"A run of {count:,} steps", "Forecast in shorter pieces.")
+    drive = read_inputs(saved.inputs, u, count, "u", "one for each future step")
+    if wanted is None:
+        index = future(past.clock, count, stamps_of(u))
+    else:
+        index = wanted.rename(past.clock.name) if past.clock else None
+    run, note = _ran(saved, past, drive, 0, wanted)
+    return run._replace(wrap=partial(saved.outputs.wrap, index=index, flat=past.flat)), note
 
 
-def simulate(saved: Saved, u: Any, y0: Any) -> tuple[Any, str]:
-    if u is None:
+def _ran(
+    saved: Saved, past: Record, u: Array, offset: int, wanted: pd.Index | None
+) -> tuple[Run, str]:
+    """Run on from the past: to the times that are wanted, or else by usual steps."""
+    if wanted is None and not past.timed:
+        start = saved.fitted.start(past.series)
+        y, note = noted_run(saved, start, u, offset)
+        return Run(y, start, u, np.asarray, saved.fitted), note
+    require_inputs(saved.inputs, u, offset)
+    if wanted is None:
+        return _timed_run(saved, past, u, np.arange(1.0, len(u) + 1))
+    steps = timing.steps_to(saved, past, wanted)
+    run, note = _timed_run(saved, past, u, steps)
+
+    def even() -> Run:
+        whole = np.arange(1.0, np.ceil(steps[-1]) + 1)
+        held = np.vstack([past.series.u[-1:], u])[steps.searchsorted(whole, "right")]
+        return _timed_run(saved, past, held, whole)[0]
+
+    return run._replace(steps=steps, even=even), note
+
+
+def _timed_run(saved: Saved, past: Record, u: Array, steps: Array) -> tuple[Run, str]:
+    series, (fitted, coming, places) = timing.ahead(saved, past, steps, u)
+    start = fitted.start(series)
+    y, clamped = fitted.run(start.state, coming.u)
+    clamped = None if clamped is None else int(places.searchsorted(clamped))
+    y, u = y[places], coming.u[places]
+    note = " ".join(_notes(fitted, start.past, y, u, clamped))
+    return Run(y, start, u, np.asarray, fitted), note
+
+
+def simulate(saved: Saved, u: Data, y0: Data, t: Data = None) -> tuple[Data, str]:
+    if u is None and t is None:
         raise InputError("simulate needs inputs. For a model without any, use forecast.")
     given, (y, _, stamps, flat) = _single(u), saved.outputs.read(_single(y0), "y0")
-    index = stamps_of(given)
-    framed = index is not None or is_foreign(given)
-    rows = len(given if framed else read_table(given, "u", saved.inputs.categories).values)
-    drive = read_inputs(saved.inputs, given, rows, "u", "one for each step")
+    index, pace = stamps_of(given), timing.pace_of(saved)
+    times = pace.stamps(index, _single(t), "t")
+    drive = read_inputs(saved.inputs, given, _rows(saved, given, t), "u", "one for each step")
     if len(drive) < len(y):
         raise InputError(f"u has {len(drive)} rows, but must include the {len(y)} rows of y0.")
     if index is not None:
-        require_consecutive(index, "u", saved.clock)
+        if t is None and times is None:
+            require_consecutive(index, "u", saved.clock)
         if stamps is not None and not index[: len(y)].equals(stamps):
             raise InputError("y0 and u start with different indexes. Include the rows of y0 in u.")
-    past = _warmup(saved, Series.of(y, drive[: len(y)]), "y0")
-    run, note = noted_run(saved, saved.fitted.start(past), drive[len(y) :], len(y))
-    result = saved.outputs.wrap(np.concatenate([y, run]), index, flat)
-    return saved.outputs.in_library(result, u), note
+    series = _warmup(saved, Series.of(y, drive[: len(y)]), "y0")
+    past, wanted = Record(series, pd.RangeIndex(0), None, flat), None
+    if times is not None and len(times) > len(y):
+        past, wanted = past._replace(stamps=times[: len(y)], timed=True), times[len(y) :]
+    run, note = _ran(saved, past, drive[len(y) :], len(y), wanted)
+    if times is None and pace.uneven:
+        note = f"{timing.UNSTAMPED.format(span=saved.span)} {note}".strip()
+    index = times if given is None and stamps is not None else index
+    result = saved.outputs.wrap(np.concatenate([y, run.y]), index, flat)
+    return saved.outputs.in_library(result, y0 if u is None else u), note
 
 
-def continued(saved: Saved, record: Record) -> Record:
-    """Put the last training rows before new ones, unless the stamps show that they lie apart."""
-    old, new, clock = ending(saved.ending, saved.fitted.model.warmup), record.series, saved.clock
-    unstamped = record.clock is None or (record.clock.counts_rows and record.stamps[0] == 0)
-    if clock and unstamped:
-        last = clock.after(len(new))[-1]
-        last = last.item() if clock.kind == "number" else str(last)
-        record = record._replace(clock=replace(clock, last=last))
-    elif clock and not follows(clock, record.stamps):
-        return record
-    age = new.age + len(old) * (new.age == np.arange(len(new)))
-    rows = np.vstack([old.y, new.y]), np.vstack([old.u, new.u]), np.append(old.age, age)
-    return record._replace(series=Series(*rows))
+def _rows(saved: Saved, u: Data, t: Data) -> int:
+    if t is not None:
+        return len(as_stamps(_single(t), "t"))
+    framed = stamps_of(u) is not None or is_foreign(u)
+    return len(u if framed else read_table(u, "u", saved.inputs.categories).values)
 
 
-def _single(data: Any) -> Any:
+def _single(data: Data) -> Data:
     first, *others = split(data).values()
     if others:
         raise InputError(f"There are {len(others) + 1} records here. Pass one at a time.")

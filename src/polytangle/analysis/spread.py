@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from polytangle.analysis.running import Run
-from polytangle.base import Array, require_memory, require_time, whole_number
+from polytangle.base import Array, InputError, require_memory, require_time, whole_number
 from polytangle.data.groups import Key
 from polytangle.models.fitted import Fitted
 from polytangle.models.uncertainty import Normal
@@ -14,8 +14,21 @@ PATHS = (256, 128, 64, 32)  # behind an interval: the most that `OPERATIONS` aff
 OPERATIONS = 3e8
 
 
-def bounds(fitted: Fitted, run: Run, level: float) -> tuple[Array, Array]:
+def bounds(run: Run, level: float) -> tuple[Array, Array]:
     """Return the lower and the upper bounds. See `Estimator.interval`."""
+    if run.even is None or run.steps is None:
+        return _bounds(run.fitted, run, level)
+    # Noise is known per usual step, so the widths are found at whole steps and interpolated.
+    even, steps = run.even(), run.steps
+    sides, whole = _bounds(even.fitted, even, level), np.arange(1, len(even.y) + 1)
+    lower, upper = (
+        run.y + np.column_stack([np.interp(steps, whole, own) for own in (side - even.y).T])
+        for side in sides
+    )
+    return np.maximum(lower, np.minimum(sides[0].min(axis=0), run.y)), upper
+
+
+def _bounds(fitted: Fitted, run: Run, level: float) -> tuple[Array, Array]:
     steps, model, tracks = len(run.y), fitted.model, run.start.tracks
     if fitted.uncertainty is None or tracks is None:
         return model.y_scaling.around(run.y, fitted.calibration.half_widths(steps, level))
@@ -28,13 +41,11 @@ def bounds(fitted: Fitted, run: Run, level: float) -> tuple[Array, Array]:
     return np.minimum(lower, run.y), np.maximum(upper, run.y)
 
 
-def samples(
-    fitted: Fitted, runs: Mapping[Key, Run], paths: int, seed: int | None
-) -> dict[Key, Array]:
+def samples(runs: Mapping[Key, Run], paths: int, seed: int | None) -> dict[Key, Array]:
     """See `Forecaster.sample`."""
     paths = whole_number("paths", paths, 1)
     rng = np.random.default_rng(None if seed is None else whole_number("random_state", seed, 0))
-    return {key: _sample(fitted, run, paths, rng) for key, run in runs.items()}
+    return {key: _sample(run.fitted, run, paths, rng) for key, run in runs.items()}
 
 
 def _sample(fitted: Fitted, run: Run, size: int, rng: np.random.Generator) -> Array:
@@ -44,6 +55,10 @@ def _sample(fitted: Fitted, run: Run, size: int, rng: np.random.Generator) -> Ar
         run.start.tracks,
     )
     assert tracks is not None
+    if run.steps is not None:
+        raise InputError(
+            "sample draws paths at the model's usual step. Resample u, or use interval."
+        )
     what, remedy = f"Drawing {size:,} paths", "Draw fewer or shorter ones."
     require_memory(size * (run.y.size + 4 * model.n_state), what, remedy)
     require_time(1e-9 * size * _cost(fitted, len(run.y)), what, remedy)

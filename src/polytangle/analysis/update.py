@@ -3,10 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
+from polytangle.analysis import timing
 from polytangle.base import Indices
+from polytangle.data.records import Record, ending
 from polytangle.data.sampling import spread
 from polytangle.data.series import Series
+from polytangle.data.stamps import follows
+from polytangle.data.times import elapsed
 from polytangle.identification.refinement import (
     followed,
     mean_squares,
@@ -15,11 +20,65 @@ from polytangle.identification.refinement import (
     steady_steps,
     tiles,
 )
+from polytangle.models.continuous import LONGEST
 from polytangle.models.dynamics import Dynamics, each_member
 from polytangle.models.fitted import Fitted
+from polytangle.models.saved import Saved
 from polytangle.program.weights import weights_of, with_weights
 
 MIN_RUNS, MAX_ROWS = 8, 20_000
+
+
+def continued(saved: Saved, record: Record) -> Record:
+    """Put the last training rows before new ones, unless the stamps show that they lie apart."""
+    end, clock, new = timing.training_end(saved), saved.clock, record.series
+    old = ending(end.series, saved.fitted.model.warmup)
+    counted = record.clock is None or (record.clock.counts_rows and record.stamps[0] == 0)
+    if counted and not record.timed:
+        record = _numbered_on(saved, end, record)
+    elif record.timed:
+        if (
+            not len(end.stamps)
+            or not 0 < elapsed(record.stamps, end.stamps[-1])[0] / saved.span <= LONGEST
+        ):
+            return record
+    elif clock and not follows(clock, record.stamps):
+        return record
+    if record.timed or (len(end.stamps) and not clock):
+        record = record._replace(
+            stamps=end.stamps[len(end.stamps) - len(old) :].append(record.stamps)
+        )
+    age = new.age + len(old) * (new.age == np.arange(len(new)))
+    rows = np.vstack([old.y, new.y]), np.vstack([old.u, new.u]), np.append(old.age, age)
+    return record._replace(series=Series(*rows))
+
+
+def _numbered_on(saved: Saved, end: Record, record: Record) -> Record:
+    """Give rows that have no times those that follow the training data, by usual steps."""
+    clock, count = saved.clock, len(record.series)
+    if clock:
+        stamps = clock.after(count)
+        clock = replace(
+            clock, last=stamps[-1].item() if clock.kind == "number" else str(stamps[-1])
+        )
+    elif len(end.stamps):
+        stamps = pd.Index(end.stamps[-1] + saved.span * np.arange(1, count + 1))
+    else:
+        return record
+    return record._replace(stamps=stamps, clock=clock or record.clock, timed=end.timed)
+
+
+def updated_through(fitted: Fitted, rows: timing.Rows) -> Fitted:
+    """As `updated`, for rows that may be uneven. No run crosses a very long gap."""
+    measured = np.zeros(len(rows.series), bool)
+    measured[rows.places] = True
+    moved = updated(rows.fitted, rows.series.select(measured))
+    if moved is rows.fitted:
+        return fitted
+    summary = replace(fitted.summary, windows=moved.summary.windows)
+    return replace(
+        fitted, model=with_weights(fitted.model, weights_of(moved.model)), summary=summary
+    )
 
 
 def updated(fitted: Fitted, series: Series) -> Fitted:

@@ -116,6 +116,9 @@ def forecast(
     steps: Annotated[int | None, Option(help="Rows to forecast. Default: as in --future.")] = None,
     history: History = None,
     future: Annotated[Path | None, Option(help="The inputs of the rows to forecast.")] = None,
+    at: Annotated[
+        list[str] | None, Option(help="A time to forecast at, for a flow. May be repeated.")
+    ] = None,
     level: Annotated[
         float | None, Option(help="Add bounds that hold this share of outcomes, such as 0.9.")
     ] = None,
@@ -127,7 +130,7 @@ def forecast(
     """Forecast the rows that come next."""
     from polytangle.cli import using
 
-    using.forecast(model, steps, history or [], future, level, to, roles, layout)
+    using.forecast(model, steps, history or [], future, at or [], level, to, roles, layout)
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
@@ -30,6 +31,7 @@ def forecast(
     steps: int | None,
     history: list[Path],
     future: Path | None,
+    at: list[str],
     level: float | None,
     to: Path | None,
     roles: Roles,
@@ -45,7 +47,7 @@ def forecast(
             if summary.inputs
             else "The model has no inputs. Drop --future."
         )
-    if steps is None and not future:
+    if steps is None and not future and not at:
         raise InputError("Say how many rows to forecast, with --steps.")
     past = Data.read(history, roles, layout, summary) if history else None
     whole = replace(layout, rows=None) if history else layout  # --rows picks from the history
@@ -58,15 +60,15 @@ def forecast(
             raise InputError(f"{path} has no model for the record {key!r}. Fit one, or drop it.")
         y, u_history = past.pair(key) if past else (None, None)
         u = coming.pair(key)[1] if coming else None
-        count = steps or 0
+        count, t = steps, _times(at) if at else None
         if u is not None:
             count = len(u) if steps is None else steps
             u = u.iloc[:count]
         with working(), naming(key):
-            parts = {"": model.forecast(count, y, u, u_history)}
+            parts = {"": model.forecast(count, y, u, u_history, t=t)}
             if level is not None:
                 with warnings.catch_warnings(action="ignore"):  # the forecast has said it all
-                    bounds = model.interval(count, level, y, u, u_history)
+                    bounds = model.interval(count, level, y, u, u_history, t=t)
                 parts["_lower"], parts["_upper"] = bounds
         names = [name + suffix for suffix in parts for name in summary.outputs]
         tables = [pd.DataFrame(to_pandas(indexed(part))) for part in parts.values()]
@@ -91,7 +93,8 @@ def simulate(
                     f"{model.warmup_}, and there are {len(y)} in all. Change --warmup."
                 )
             runs[key] = model.simulate(u, y.iloc[:warmup]).set_axis(data.outputs, axis=1)
-        for name, error in (((runs[key] - y).iloc[warmup:] ** 2).mean() ** 0.5).dropna().items():
+        errors = model.saved_.fitted.model.y_scaling.nearest(runs[key].to_numpy(), y.to_numpy()) - y
+        for name, error in ((errors.iloc[warmup:] ** 2).mean() ** 0.5).dropna().items():
             text = about(key, f"RMSE of {name} after {warmup} warm-up rows: {error:.4g}")
             if to:
                 show(text, to)
@@ -142,6 +145,17 @@ def export(
         else:
             model.export(to, dtype=dtype, jacobian=jacobian)
     say(f"Saved {to}")
+
+
+def _times(texts: list[str]) -> pd.Index:
+    with suppress(ValueError):
+        return pd.Index([float(text) for text in texts])
+    try:
+        return pd.to_datetime(texts, format="ISO8601")
+    except ValueError:
+        raise InputError(
+            f"Cannot read --at {texts}. Give numbers, or dates as YYYY-MM-DD HH:MM."
+        ) from None
 
 
 def _models(path: Path) -> dict[Hashable, Estimator]:

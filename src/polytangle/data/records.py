@@ -180,6 +180,7 @@ class Record(NamedTuple):
     stamps: pd.Index
     clock: Clock | None  # if the rows came with an index or with stamps
     flat: bool
+    timed: bool = False  # whether a model must follow the stamps, not its usual step
 
 
 def read_record(

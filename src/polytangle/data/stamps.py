@@ -23,7 +23,7 @@ def read_index(index: pd.Index, usual: Clock | None = None) -> tuple[Indices, Cl
     """
     if index.nlevels > 1:
         raise InputError("The index has several levels. Make them the columns unique_id and ds.")
-    if (kind := _kind(index)) is None:
+    if (kind := kind_of(index)) is None:
         return np.empty(0, int), Clock("number", len(index) - 1, 1)
     regular = isinstance(index, pd.RangeIndex) or (kind in ("datetime", "timedelta") and index.freq)
     if regular and len(index) > LONGEST and index[0] < index[1]:  # its end tells all
@@ -36,7 +36,7 @@ def read_index(index: pd.Index, usual: Clock | None = None) -> tuple[Indices, Cl
     read = {"number": _numbers, "period": _periods}.get(kind, _times)
     counts, clock = read(index, intervals, blank, usual)
     if (uneven := np.isnan(counts)).any():
-        remedy = "Resample the data evenly, fit with dynamics='flow' if the stamps are numbers"
+        remedy = "Resample the data evenly, fit a continuous model with dynamics='flow'"
         raise _refusal(index, int(uneven.argmax()) + 1, f"is off the usual step. {remedy}")
     if usual and not clock.counts_rows and not 0.7 < clock.span / usual.span < 1.45:
         problem = f"starts steps of {clock.step}, not the model's {usual.step}. Resample"
@@ -44,11 +44,26 @@ def read_index(index: pd.Index, usual: Clock | None = None) -> tuple[Indices, Cl
     return np.flatnonzero(counts > 1) + 1, clock
 
 
-def is_uneven(index: pd.Index) -> bool:
-    """Whether the stamps are rising numbers that keep to no step."""
-    if _kind(index) != "number" or not (index.is_monotonic_increasing and index.is_unique):
+def is_uneven(index: pd.Index, usual: Clock | None = None) -> bool:
+    """Whether the stamps are rising times that keep to no step, or not to the `usual` one."""
+    if kind_of(index) in (None, "period") or not (
+        index.is_monotonic_increasing and index.is_unique
+    ):
         return False
-    return bool(np.isfinite(index).all() and np.isnan(spacing(_intervals(index)).counts).any())
+    try:
+        _, clock = read_index(index, usual)
+    except InputError:
+        return True
+    return bool(usual and clock.step != usual.step and abs(clock.span / usual.span - 1) > 1e-3)
+
+
+def clock_at(stamps: pd.Index, span: float) -> Clock:
+    """Return the clock that goes on from the last of any rising stamps, by steps of `span`."""
+    kind, name = str(kind_of(stamps)), str(stamps.name or "t")
+    if kind == "number":
+        return Clock(kind, float(stamps[-1]), span, name=name)
+    step = to_offset(pd.Timedelta(round(1e9 * span))).freqstr
+    return Clock(kind, str(stamps[-1]), step, _zone(stamps), name)
 
 
 def is_sorted(index: pd.Index) -> bool:
@@ -59,7 +74,7 @@ def is_sorted(index: pd.Index) -> bool:
 
 def follows(clock: Clock, index: pd.Index) -> bool:
     """Whether the first stamp is the clock's next, but for jitter, holidays or a clock change."""
-    if _kind(index) != clock.kind or bool(_zone(index)) != bool(clock.zone):
+    if kind_of(index) != clock.kind or bool(_zone(index)) != bool(clock.zone):
         return False
     first = index[:1].tz_convert(clock.zone) if clock.zone else index[:1]
     if clock.kind == "number":
@@ -86,14 +101,14 @@ def future(clock: Clock | None, steps: int, given: pd.Index | None) -> pd.Index 
     if given is None:
         return expected
     require_consecutive(given, "the future inputs", clock)
-    if clock is None or expected is None or clock.kind == "number" or _kind(given) != clock.kind:
+    if clock is None or expected is None or clock.kind == "number" or kind_of(given) != clock.kind:
         return expected
     if not follows(clock, given):
         raise _refusal(given, 0, f"of the future inputs should be {expected[0]}. Correct it")
     return (given.tz_convert(clock.zone) if clock.zone else given).rename(clock.name)
 
 
-def _kind(index: pd.Index) -> str | None:
+def kind_of(index: pd.Index) -> str | None:
     return KINDS.get(type(index), "number" if index.dtype.kind in "iuf" else None)
 
 
@@ -114,7 +129,7 @@ def _intervals(index: pd.Index, usual: Clock | None = None) -> Array:
         raise _refusal(index, int(absent.argmax()), "is missing. Fill it in")
     if isinstance(index, pd.PeriodIndex):
         return np.diff(index.asi8) / index.freq.n
-    if _kind(index) != "number":
+    if kind_of(index) != "number":
         return elapsed(index, usual.span if usual else None)
     values = index.to_numpy(float if index.dtype.kind == "f" else np.int64)
     if (endless := np.isinf(values)).any():

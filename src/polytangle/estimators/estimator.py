@@ -6,11 +6,10 @@ from dataclasses import dataclass, fields
 from os import PathLike
 from typing import Any, Self
 
-import numpy as np
-
-from polytangle.analysis import backtests, running, spread
+from polytangle.analysis import backtests, running, spread, timing
 from polytangle.base import Array, InputError, PolytangleWarning
 from polytangle.data import records
+from polytangle.data.frames import Data
 from polytangle.data.records import Record
 from polytangle.data.series import Series
 from polytangle.data.times import read_timed
@@ -45,8 +44,8 @@ class Estimator(ABC):
 
         Each is a (rows,) or (rows, channels) array, or a frame or series. Separate records come as
         a list of them, or as a long table. A missing value or a gap in time splits a record.
-        `t` gives the rows' times as numbers. If they are uneven, the model is a flow, and it
-        forecasts at their median step. With dynamics="flow", an index of numbers can be uneven too.
+        `t` gives the rows' times as numbers or dates. If they are uneven, the model is a flow, and
+        its usual step is their median. With dynamics="flow", the index can be uneven too.
         With a Dask `client` its workers do the search. Dask frames may be larger than memory.
         """
         self.saved_, note = self.fit_quietly(y, u, t, progress, client)
@@ -67,27 +66,54 @@ class Estimator(ABC):
         fitted = model.fit_series(series, names, progress, gaps, client, span)
         if lost := losses(read, series, fitted.fewest_rows):
             lost += f" The fit used {fitted.summary.windows:,} windows."
-        ending = fitted.ending(last.series)
-        return Saved(settings, fitted, outputs, inputs, ending, last.clock, span), lost
+        saved = Saved(settings, fitted, outputs, inputs, last.series, last.clock, span)
+        return timing.ended(saved, fitted, last), lost
 
     def forecast(
-        self, steps: int, history: Any = None, u: Any = None, u_history: Any = None
-    ) -> Any:
-        """Return the `steps` rows that follow `history`, by default the training data.
+        self,
+        steps: int | None = None,
+        history: Data = None,
+        u: Data = None,
+        u_history: Data = None,
+        *,
+        t: Data = None,
+        t_history: Data = None,
+    ) -> Data:
+        """Return the rows that follow `history`.
 
-        `u` holds the inputs of those rows and `u_history` those of `history`. A list of records
-        gives a list of forecasts, and a long table gives a long table.
+        Args:
+            steps: The rows to forecast. With `t` it may be left out.
+            history: The outputs to go on from. By default, the training data.
+            u: The inputs of the rows to come.
+            u_history: The inputs of `history`.
+            t: For a continuous model, the times wanted. By default, the index of `u`, if any.
+            t_history: The times of `history`, if they are not its index.
+
+        Returns:
+            A row for each step. A list of records gives a list, and a long table a long table.
+
+        Example:
+            >>> model = pt.Forecaster(order=1, lags=1).fit(0.9 ** np.arange(50))
+            >>> model.forecast(2, history=[0.5]).round(3)
+            array([0.45 , 0.405])
         """
-        runs, note = running.forecasts(self._saved, steps, history, u_history, u)
+        runs, note = running.forecasts(self._saved, steps, history, u_history, u, t, t_history)
         warn(note)
         return self._saved.outputs.returned(
             {k: run.wrap(run.y) for k, run in runs.items()}, history
         )
 
     def interval(
-        self, steps: int, level: float = 0.9, history: Any = None, u: Any = None,
-        u_history: Any = None,
-    ) -> tuple[Any, Any]:  # fmt: skip
+        self,
+        steps: int | None = None,
+        level: float = 0.9,
+        history: Data = None,
+        u: Data = None,
+        u_history: Data = None,
+        *,
+        t: Data = None,
+        t_history: Data = None,
+    ) -> tuple[Data, Data]:
         """Return lower and upper bounds around `forecast`, which takes the same arguments.
 
         Args:
@@ -96,6 +122,8 @@ class Estimator(ABC):
             history: The outputs to go on from. By default, the training data.
             u: The inputs of the rows to come.
             u_history: The inputs of `history`.
+            t: For a continuous model, the times wanted.
+            t_history: The times of `history`, if they are not its index.
 
         Returns:
             The lower and the upper bounds, each in the form of the forecast.
@@ -107,8 +135,8 @@ class Estimator(ABC):
             array([3., 3., 3.])
         """
         saved = self._saved
-        runs, note = running.forecasts(saved, steps, history, u_history, u)
-        bounds = {key: spread.bounds(saved.fitted, run, level) for key, run in runs.items()}
+        runs, note = running.forecasts(saved, steps, history, u_history, u, t, t_history)
+        bounds = {key: spread.bounds(run, level) for key, run in runs.items()}
         warn(note)
         lower, upper = (
             saved.outputs.returned(
@@ -118,23 +146,48 @@ class Estimator(ABC):
         )
         return lower, upper
 
-    def simulate(self, u: Any, y0: Any) -> Any:
-        """Return a row for each row of `u`. The first are `y0`, and the rest run freely."""
-        y, note = running.simulate(self._saved, u, y0)
+    def simulate(self, u: Data, y0: Data, *, t: Data = None) -> Data:
+        """Run freely through some inputs.
+
+        Args:
+            u: The inputs, from the first row of `y0` on. With `t`, None if the model has none.
+            y0: The first outputs, at least `warmup_` rows.
+            t: For a continuous model, the time of every row, if that is not the index of `u`.
+
+        Returns:
+            A row for each row of `u`. The first are `y0`.
+
+        Example:
+            >>> u = np.random.default_rng(0).normal(size=100)
+            >>> model = pt.Forecaster(order=1, lags=1, input_lags=0).fit(2 * u, u)
+            >>> model.simulate([0, 1, 3], [0]).round(3)
+            array([0., 2., 6.])
+        """
+        y, note = running.simulate(self._saved, u, y0, t)
         warn(note)
         return y
 
-    def score(self, y: Any, u: Any = None) -> float:
-        """Return minus the RMS error, in training deviations, of free runs through new rows.
+    def score(self, y: Data, u: Data = None, *, t: Data = None) -> float:
+        """Judge free runs through new rows.
 
         The runs are `horizon` steps long, or as long as the records, and start after the warm-up.
+
+        Args:
+            y: The outputs, as in `fit`.
+            u: The inputs, in the same form.
+            t: For a continuous model, the times of the rows, if they are not the index.
+
+        Returns:
+            Minus the RMS error, in training deviations.
+
+        Example:
+            >>> y = np.sin(0.3 * np.arange(100))
+            >>> pt.Forecaster(order=1, lags=2).fit(y).score(y) > -1e-6
+            True
         """
-        saved = self._saved
-        fitted, series = backtests.as_timed(saved, y, u)
-        chosen = series.age >= (saved.settings.warmup or self.warmup_)
-        rows, step = backtests.tiled(series, chosen, saved.settings.horizon or len(series))
-        errors = backtests.runs(fitted, series, rows, step) - series.y[rows]
-        return -float(np.sqrt(((errors / saved.fitted.model.y_scaling.deviation) ** 2).mean()))
+        value, note = backtests.score(self._saved, y, u, t)
+        warn(note)
+        return value
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to one file, which `load` reads."""

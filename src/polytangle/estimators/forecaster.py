@@ -1,17 +1,25 @@
 """The estimator for time series whose model is a polynomial."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from polytangle.analysis import control, linearization, online, responses, running, spread, update
+from polytangle.analysis import (
+    control,
+    linearization,
+    online,
+    responses,
+    running,
+    spread,
+    timing,
+    update,
+)
 from polytangle.analysis.terms import terms_table
 from polytangle.base import Array, InputError
 from polytangle.data import groups, records
 from polytangle.data.frames import Data
-from polytangle.data.records import read_records
 from polytangle.data.series import Series
 from polytangle.entropy.marginals import Marginals
 from polytangle.estimators.estimator import Estimator, losses, warn
@@ -82,32 +90,33 @@ class Forecaster(Settings, Estimator):
 
         return fit_partitions(self.checked(), y, u, progress, client)
 
-    def update(self, y: Any, u: Any = None) -> Self:
+    def update(self, y: Any, u: Any = None, *, t: Data = None) -> Self:
         """Fold in new rows, and forecast from their end. The form and the scaling stay as they are.
 
         The weights move only as far as improves free runs on the last of the new rows. A single
-        record goes on from the earlier data, unless its time stamps say otherwise.
+        record goes on from the earlier data, unless its time stamps say otherwise. A continuous
+        model follows uneven times: `t`, or else the index.
         """
         saved = self._saved
-        read = read_records(saved.outputs, saved.inputs, y, u, saved.clock)
+        read, note = timing.read_new(saved, y, u, t)
+        warn(note)
         if None in read and not saved.outputs.long:
-            read = {None: running.continued(saved, read[None])}
+            read = {None: update.continued(saved, read[None])}
         series, _ = records.join(record.series for record in read.values())
         warn(losses(read, series, 0))
         if found := saved.fitted.excursion(series.y, series.u):
             warn(f"The new rows pass the model's range: {found[1]}. Only a new fit widens it.")
         *_, last = read.values()
         with one_blas_thread():
-            fitted = update.updated(saved.fitted, series)
-        ending = fitted.ending(last.series)
-        self.saved_ = replace(saved, fitted=fitted, clock=last.clock, ending=ending)
+            fitted = update.updated_through(saved.fitted, timing.joined(saved, read))
+        self.saved_ = timing.ended(saved, fitted, last)
         return self
 
     def stepper(self, history: Any = None, u_history: Any = None) -> control.Stepper:
         """Return a callable that goes on from `history`, one sample for each call."""
         saved = self._saved
         past = running.origin(saved, history, u_history)
-        state = saved.fitted.start(past.series).state
+        state = running.state_after(saved, past)
         return control.Stepper(saved.fitted.program, saved.inputs, past.flat, state)
 
     def filter(self, history: Data = None, u_history: Data = None) -> online.Tracker:
@@ -183,7 +192,7 @@ class Forecaster(Settings, Estimator):
         self._saved.fitted.require_uncertainty("sample")
         runs, note = running.forecasts(self._saved, steps, history, u_history, u)
         seed = self.random_state if random_state is None else random_state
-        drawn = spread.samples(self._saved.fitted, runs, paths, seed)
+        drawn = spread.samples(runs, paths, seed)
         warn(note)
         return drawn if groups.is_long(history) else groups.gathered(drawn, long=False)
 

@@ -55,7 +55,11 @@ _SETTINGS += " channels"
 
 KINDS = {
     "model": _kind(
-        Saved, "settings outputs inputs clock", fit="fitted", history="ending", time_step="span"
+        Saved,
+        "settings outputs inputs clock times uneven",
+        fit="fitted",
+        history="ending",
+        time_step="span",
     ),
     "regressor": _kind(SavedRegressor, "model posteriors"),
     "posterior": _kind(Posterior, "input_map kernel precision scale"),

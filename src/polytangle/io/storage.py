@@ -74,6 +74,10 @@ def _try_out(saved: Saved) -> None:
     shapes = [x.shape for x in (*ranges, *vars(ending).values(), *vars(calibration).values())]
     expected = [(2, sum(counts)), (counts[0],), (rows, counts[0]), (rows, counts[1]), (rows,)]
     expected += [(steps,), (len(LEVELS), steps, len(model.y_scaling.of_variables.mean)), (steps,)]
+    if saved.times is not None and not (
+        saved.times.shape == (rows,) and (np.diff(saved.times) > 0).all()
+    ):
+        raise ValueError("its last rows have no rising times")
     if found != {counts} or shapes != expected or model.warmup not in range(10**6):
         raise ValueError("its parts disagree on their sizes")
     y, u = (np.tile(s.mean, (model.warmup + 1, 1)) for s in (model.y_scaling, model.u_scaling))

@@ -25,6 +25,8 @@ class Saved:
     ending: Series  # the last training rows, from which forecasts start by default
     clock: Clock | None
     span: float  # the length of a step, in the data's own time
+    times: Array | None = None  # of `ending`, for a continuous model whose clock does not tell them
+    uneven: bool = False  # whether it was fitted or updated at uneven times
 
 
 @dataclass(frozen=True, eq=False)

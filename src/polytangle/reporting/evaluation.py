@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from polytangle.analysis import backtests
+from polytangle.analysis import backtests, timing
 from polytangle.base import Array, Indices, InputError
 from polytangle.data import records
 from polytangle.data.sampling import spread
@@ -106,7 +106,8 @@ def _of_fit(fitted: Fitted, independent: bool) -> Evaluation:
 def _of_series(saved: Saved, y: object, u: object) -> Evaluation:
     """Run through new rows, as far at a time as the fit's own runs went."""
     fitted = saved.fitted
-    series = records.read_series(saved.outputs, saved.inputs, y, u, saved.clock)
+    read, _ = timing.read_new(saved, y, u, None)
+    series, _ = records.join(record.series for record in read.values())
     warmup = max(saved.settings.warmup or 0, fitted.model.warmup, 1)
     longest = int(series.age.max(initial=-1)) + 1
     if longest <= warmup:
@@ -118,7 +119,8 @@ def _of_series(saved: Saved, y: object, u: object) -> Evaluation:
     room = series.run_starts(warmup, steps)
     rows = spread(room, max(usable // steps + 1, MIN_RUNS))[:, None] + np.arange(steps)
     truth, step = series.y[rows], rows - rows[:, :1] + 1
-    model = backtests.runs(fitted, series, rows.ravel(), step.ravel()).reshape(truth.shape)
+    model = backtests.timed_runs(timing.joined(saved, read), rows.ravel(), step.ravel())
+    model = model.reshape(truth.shape)
     runs = {
         "model": model,
         "last value": fitted.model.y_scaling.nearest(series.y[rows - step], truth),
