@@ -66,6 +66,11 @@ def test_recognition(x, expected, spoilt):
     assert (recognised_angle(x, T) or recognised_level(x, T, np.empty((300, 0)))) == expected
 
 
+@pytest.mark.parametrize(("value", "expected"), [(-999, Positive()), (-4, Real())])
+def test_only_a_sentinel_may_lie_below_a_floor(value, expected):
+    assert recognised_level(np.where(T == 99, value, COUNTS), T, np.empty((300, 0))) == expected
+
+
 def test_an_angle_goes_round_and_is_judged_on_the_circle():
     model, truth = fitted("angle")[0], 37.0 * T % 360
     ahead, (low, high) = model.forecast(50), model.interval(50)

@@ -96,4 +96,5 @@ NOISELESS = 1e-3  # the relative error of the pilot, below which a law is left a
 NOISY = 0.04  # the relative error below which fading noise does not bring 0 within reach
 ORDINARY_STEP = 3.0  # the pilot's error at an angle's cut, in deviations; a switch leaves more
 VISITS_TO_ZERO = 3  # separate returns to exactly 0 that show a floor; a start from rest is none
+SENTINEL = 6.0  # deviations below 0; a negative value that is nearer is taken to be real
 BAD_CELLS = 0.04  # the share of cells that may lie outside a channel's range, as sentinels do

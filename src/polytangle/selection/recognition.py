@@ -55,7 +55,7 @@ def recognised_level(x: Array, age: Indices, u: Array) -> Real:
         or len(negative) > constants.BAD_CELLS * len(known)
     ):
         return Real()
-    if len(negative) and -negative.max() < known[known >= 0].std():  # too near to be bad cells
+    if len(negative) and -negative.max() < constants.SENTINEL * known[known >= 0].std():
         return Real()
     if (np.diff((known == 0).astype(int)) == 1).sum() >= constants.VISITS_TO_ZERO:
         return Positive()
