@@ -5,32 +5,31 @@ that noise cancels. The rule's error is then taken out: each round regresses the
 true integrator leaves. A defect is the gap between half a step forward and half a step back.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
 from math import comb
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.integrate import DOP853
 
 from polytangle.base import FAR, Array, Indices
 from polytangle.data.series import Series
+from polytangle.identification.laws.shooting import EXPLICIT
 from polytangle.models.ode import Ode
 from polytangle.networks.network import Network
 from polytangle.networks.sparse import Sparse
 from polytangle.networks.symmetric import Terms
 from polytangle.program.trace import trace
-from polytangle.solvers.selection import union
+from polytangle.solvers.selection import TermGrower, union
 from polytangle.solvers.sparse import stepwise
 from polytangle.spaces.bases import exponents
 
-RK4 = np.vstack([np.diag([0.5, 0.5, 1], -1), np.array([1, 2, 2, 1]) / 6])
-ORDER_8 = np.vstack([DOP853.A, DOP853.B])
-INTEGRATORS = ((RK4, 1), (RK4, 2), (ORDER_8, 1), (ORDER_8, 2), (ORDER_8, 4), (ORDER_8, 8))
-LIBRARY, LINEAR, MAX_TERMS, ROUNDS = 350, 24, 60, 12
-Parallel = Callable[..., list[Any]]  # like `map`
+LIBRARY = 350  # the most terms that an equation is offered in all their combinations
+MULTIPLES = 40  # further terms that it is offered in each round
+MAX_TERMS, ROUNDS = 60, 12
+Parallel = Callable[[Callable[[int], "Equation"], Iterable[int]], list["Equation"]]  # like `map`
 Fitter = Callable[[Array, Array], Network]
 
 
@@ -44,7 +43,7 @@ class Equation(NamedTuple):
 
 class Field(NamedTuple):
     equations: list[Equation]
-    rung: int  # of `INTEGRATORS`
+    integrator: int  # of `EXPLICIT`
     flow: Ode  # it is timed
     midpoints: Array  # the state halfway through each step
     defect: Array
@@ -98,14 +97,20 @@ class FieldFit:
         """Solve for each equation again and again, while the defects shrink."""
         fields, sizes = [], []
         for _ in range(rounds):
-            equations, rung = parallel(partial(solve, field), range(field.flow.n_state)), field.rung
+            equations, integrator = (
+                parallel(partial(solve, field), range(field.flow.n_state)),
+                field.integrator,
+            )
             noise = np.sqrt(np.mean([e.unexplained**2 for e in equations]))
             allowed = np.clip(1e-9, noise / 1000, noise / 10) + 1e-14  # errors add; noise cancels
             bursts = np.argsort(-np.abs(field.defect).sum(axis=1))[: 4 if noise < 1e-2 else 0]
-            while rung + 1 < len(INTEGRATORS) and self._error(equations, rung, bursts) > allowed:
-                rung += 1
-            flow = self._flow(equations, rung)
-            fields.append(field := Field(equations, rung, flow, *self._defect(flow)))
+            while (
+                integrator + 1 < len(EXPLICIT)
+                and self._error(equations, integrator, bursts) > allowed
+            ):
+                integrator += 1
+            flow = self._flow(equations, integrator)
+            fields.append(field := Field(equations, integrator, flow, *self._defect(flow)))
             squares = (self.average @ field.defect) ** 2 + 1e-300
             sizes.append(np.sqrt([squares.mean(), np.exp(np.log(squares).mean())]))
             if len(sizes) > 2 and not (sizes[-1] < 0.8 * sizes[-2]).any():
@@ -130,7 +135,7 @@ class FieldFit:
         library = self.integral @ Terms(terms[:, seen], (), "monomial").features(self.x[:, seen])
         target = old.fitted + self.average @ field.defect[:, k]
         share = max(30 / len(target), 0.01)
-        trust, most = self._trust(field.defect), MAX_TERMS + n * (n > room)
+        trust, most = self._trust(field.defect), MAX_TERMS + (n if n > room else 0)
         kept, weights = stepwise(library * trust[:, None], target * trust, most, share, given)
         fitted = library[:, kept] @ weights
         return Equation(terms[kept], weights, fitted, target - fitted)
@@ -141,41 +146,37 @@ class FieldFit:
         return 1 / np.maximum(size / (2 * np.median(size) + 1e-300), 1)
 
     def _offer(self, old: Equation, order: int, room: int) -> Indices:
-        """The old terms, the linear terms that go with what is left, and all in `room` variables.
-
-        Those are the variables most in use, and those that with one of them best explain the rest.
-        """
-        z, n = self._standardised, self.x.shape[1]
-        used = np.abs(old.weights) @ old.exponents
+        """The old terms, and what grows from the variables that they use most."""
+        used, eye = np.abs(old.weights) @ old.exponents, np.eye(self.x.shape[1], dtype=np.int8)
         leading = np.argsort(-used)[: min(np.count_nonzero(used), room - 2)]
-        partners = np.column_stack([np.ones(len(z)), z[:, leading]])
-        scores = np.abs(z.T @ (partners * (old.unexplained @ self.integral)[:, None]))
-        linear, scores = np.argsort(-scores[:, 0])[:LINEAR], scores.max(axis=1)
-        scores[leading] = np.inf
-        eye, own = np.eye(n, dtype=np.int8), exponents(room, order).astype(np.int8)
-        return union(old.exponents, own @ eye[np.sort(np.argsort(-scores)[:room])], eye[linear])
+        parents, residual = np.vstack([0 * eye[:1], eye[leading]]), old.unexplained @ self.integral
+        new = self._grower.multiples(parents, residual, order, MULTIPLES, room)
+        return union(old.exponents, new)
 
     @cached_property
-    def _standardised(self) -> Array:
-        return (self.x - self.x.mean(axis=0)) / (self.x.std(axis=0) + 1e-100)
+    def _grower(self) -> TermGrower:
+        return TermGrower((self.x - self.x.mean(axis=0)) / (self.x.std(axis=0) + 1e-100))
 
-    def _flow(self, equations: list[Equation], rung: int) -> Ode:
+    def _flow(self, equations: list[Equation], integrator: int) -> Ode:
         patches = {k: e.patch for k, e in enumerate(equations) if e.patch}
         field = Sparse(
-            np.vstack([e.exponents for e in equations]), tuple(len(e.weights) for e in equations),
-            widened(self.x), (np.concatenate([e.weights for e in equations]),),
-            tuple(patches), tuple(patches.values()),
-        )  # fmt: skip
-        bounds = np.outer([-FAR, FAR], np.ones(len(equations)))
-        return Ode(field, self.origin, bounds, self.n_outputs, *INTEGRATORS[rung], timed=True)
+            exponents=np.vstack([e.exponents for e in equations]),
+            counts=tuple(len(e.weights) for e in equations),
+            box=widened(self.x),
+            weights=(np.concatenate([e.weights for e in equations]),),
+            patched=tuple(patches),
+            patches=tuple(patches.values()),
+        )
+        bounds, method = np.outer([-FAR, FAR], np.ones(len(equations))), EXPLICIT[integrator]
+        return Ode(field, self.origin, bounds, self.n_outputs, timed=True, **vars(method))
 
-    def _error(self, equations: list[Equation], rung: int, bursts: Indices) -> float:
+    def _error(self, equations: list[Equation], integrator: int, bursts: Indices) -> float:
         """Estimate an integrator's RMS error from the next one's, at usual steps and `bursts`."""
         usual = self.before[:: len(self.before) // 30 + 1]
         rows = np.append(usual, self.before[bursts])
         coarse, fine = (
             trace(self._flow(equations, k)).run(self.states[rows], self.series.u, rows, 1)[1]
-            for k in (rung, rung + 1)
+            for k in (integrator, integrator + 1)
         )
         common, rare = np.split(((coarse - fine) ** 2).mean(axis=1), [len(usual)])
         return float(np.sqrt(common.mean() + rare.sum() / len(self.before)))
@@ -186,9 +187,8 @@ class FieldFit:
         for k, length in enumerate((0.5, -0.5)):
             u = self.series.u * np.append(np.ones(flow.n_inputs - 1), length)
             ends.append(program.run(self.states[rows + k], u, rows, 1)[1])
-        return ((ends[0] + ends[1]) / 2).clip(*widened(self.states)), (ends[1] - ends[0]).clip(
-            -10, 10
-        )
+        midpoints = ((ends[0] + ends[1]) / 2).clip(*widened(self.states))
+        return midpoints, (ends[1] - ends[0]).clip(-10, 10)
 
 
 def widened(x: Array) -> Array:

@@ -1,5 +1,7 @@
 """A polynomial of only the terms that the data support. No rank is imposed on it."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from math import comb
 
 import numpy as np
@@ -16,6 +18,41 @@ SCREENED = 1500  # those whose multiples are compared with the residual
 ROUNDS = 6
 
 
+@dataclass(frozen=True, eq=False)
+class TermGrower:
+    """Offers further monomials of standardised `x` to a fit, where all would be too many to try."""
+
+    x: Array
+
+    def multiples(
+        self, parents: Indices, residual: Array, order: int, count: int, variables: int = 0
+    ) -> Indices:
+        """List the products of a parent with a variable or its square that best suit a residual.
+
+        Also list every monomial in as many `variables`: those of the parents, and then those that
+        the best products bring in.
+        """
+        n, (factors, squares) = self.x.shape[1], self._factors
+        seen = np.union1d(0, np.flatnonzero(parents.any(axis=0)))
+        columns = monomials(parents[:, seen]).features(self.x[:, seen])
+        scores = ((columns.T * residual) @ factors) ** 2 / ((columns**2).T @ squares + 1e-9)
+        eye = np.eye(n, dtype=np.int8)
+        steps = np.vstack([eye, 2 * eye])
+        parent, step = np.nonzero(parents.sum(axis=1)[:, None] + steps.sum(axis=1) <= order)
+        best = np.argsort(-scores[parent, step])[: 5 * count]  # many are the same product
+        products = union(parents[parent[best]] + steps[step[best]])[:count]
+        if not variables:
+            return products
+        promise = np.where(parents.any(axis=0), np.inf, scores[:, :n].max(axis=0))
+        chosen = eye[np.sort(np.argsort(-promise)[:variables])]
+        return union(exponents(variables, order).astype(np.int8) @ chosen, products)
+
+    @cached_property
+    def _factors(self) -> tuple[Array, Array]:
+        factors = np.hstack([self.x, self.x**2 - 1])
+        return factors, factors**2
+
+
 def select_terms(x: Array, y: Array, order: int, most: int, start: Terms | None = None) -> Terms:
     """Fit each column of `y` by up to `most` monomials of standardised `x`, of degree `order`.
 
@@ -23,13 +60,15 @@ def select_terms(x: Array, y: Array, order: int, most: int, start: Terms | None 
     and the multiples of those and of all low terms that go best with the residual.
     """
     low, parents = _lowest(x.shape[1], order, OFFERED), _lowest(x.shape[1], order - 1, SCREENED)
-    complete, fits = low[-1].sum() == order, []
+    complete, grower, fits = low[-1].sum() == order, TermGrower(x), []
     for k, target in enumerate(y.T):
         chosen = start.exponents[start.weights[0][k] != 0] if start else low[:1]
         residual = target - (start(x)[:, k] if start else target.mean())
         for _ in range(1 if complete else ROUNDS):
-            new = low if complete else _multiples(x, residual, union(parents, chosen), order)
-            pool, before = union(low, chosen, new[: 100 + len(chosen)]), residual.std()
+            pool, before = union(low, chosen), residual.std()
+            if not complete:
+                new = grower.multiples(union(parents, chosen), residual, order, 100 + len(chosen))
+                pool = union(pool, new)
             columns = monomials(pool).features(x)
             kept, weights = stepwise(columns, target, most, EVIDENCE / len(x))
             chosen, residual = pool[kept], target - columns[:, kept] @ weights
@@ -54,18 +93,6 @@ def _lowest(n_variables: int, order: int, most: int) -> Indices:
     """All the terms up to the highest degree that has `most` or fewer, and at least 1."""
     degrees = (p for p in range(2, order + 1) if comb(n_variables + p, p) <= most)
     return exponents(n_variables, max(degrees, default=1))
-
-
-def _multiples(x: Array, residual: Array, parents: Indices, order: int) -> Indices:
-    """List products of a parent with a variable or its square, the most promising first."""
-    n, columns = x.shape[1], monomials(parents).features(x)
-    factors = np.hstack([x, x**2 - 1])
-    scores = (columns.T @ (factors * residual[:, None])) ** 2
-    scores /= (columns**2).T @ factors**2 + 1e-9
-    steps = np.vstack([np.eye(n, dtype=int), 2 * np.eye(n, dtype=int)])
-    parent, step = np.nonzero(parents.sum(axis=1)[:, None] + steps.sum(axis=1) <= order)
-    best = np.argsort(-scores[parent, step])[:2000]
-    return union(parents[parent[best]] + steps[step[best]])
 
 
 def union(*lists: Indices) -> Indices:
