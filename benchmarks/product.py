@@ -17,6 +17,14 @@ def simulator(records, warmup, **settings):
     return Forecaster(warmup=warmup, **settings).fit(outputs, inputs).simulate
 
 
+def law(t, y):
+    """Fit a trajectory; return `run(start, steps)`. A law that needs more rows makes no run."""
+    model = Forecaster("flow").fit(y, t=t)
+    if model.warmup_ > 1:
+        return lambda start, steps: float("nan")
+    return lambda start, steps: model.forecast(steps, history=start[None])
+
+
 def model(y, **settings):
     """Fit a series, and return the model itself."""
     return Forecaster(**settings).fit(y)
