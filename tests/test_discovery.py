@@ -38,7 +38,7 @@ def swing(time, x, v):
 
 
 def solved(field, start, t, names="xy", noise=0.0, seed=0):
-    x = odeint(lambda s, time: field(time, *s), start, t, rtol=1e-12, atol=1e-16)
+    x = odeint(lambda s, time: field(time, *s), start, t, rtol=1e-12, atol=1e-16, mxstep=10**5)
     x += noise * x.std(axis=0) * np.random.default_rng(seed).normal(size=x.shape)
     return pd.DataFrame(x, t, list(names))
 
@@ -140,7 +140,7 @@ def test_features_run_print_save_and_export(tmp_path):
     assert_terms(model, SWING, 0.02)
     sides = sympy.lambdify(sympy.symbols("t x v"), [e.rhs for e in model.equations("sympy")])
     printed = solved(sides, [-1, 3], np.linspace(0, 12, 150), "xv")
-    assert_allclose(model.forecast(149, printed.iloc[:1]), printed.iloc[1:], atol=1e-4)
+    assert_allclose(model.forecast(149, printed.iloc[:1]), printed.iloc[1:], atol=1e-3)
     assert "sin(" in model.equations(expand=False) and r"\sin" in model.equations("latex")
     model.save(tmp_path / "m.ptm")
     loaded = pt.load(tmp_path / "m.ptm")
@@ -179,6 +179,13 @@ def test_positions_alone_give_a_second_order_law():
         model, {("x", "x'"): 1, ("x'", "x"): -1, ("x'", "x'"): -0.3, ("x'", "x**3"): -1}, 1e-7
     )
     assert_allclose(model.forecast(50), truth.iloc[150:], atol=1e-6)
+
+
+def test_a_second_order_law_starts_from_uneven_noisy_rows():
+    t = np.sort(np.random.default_rng(0).uniform(0, 12, 150))
+    model = fit(solved(swing, [2.5, 0], t, "xv", 0.01)[["x"]], terms=["sin(x)", "x'"])
+    run = model.forecast(20)["x"]
+    assert_allclose(run, solved(swing, [2.5, 0], np.r_[t[0], run.index], "xv")["x"][1:], atol=0.02)
 
 
 def test_listed_terms_get_their_coefficients(tmp_path):

@@ -16,7 +16,7 @@ from polytangle.networks.formulas import product_text, spelled
 from polytangle.networks.sparse import Sparse
 
 ROUNDING = 1e-13  # of an output's size: the floor of the last fit
-COARSEST = 1e-5  # the noise level that the model's integrator must suit, since new runs are clean
+COARSEST = 1e-4  # the noise level that the model's integrator must suit, since new runs are clean
 LAST_LENGTH = 25  # rows; what errors clean data have, they add up along a segment
 CLOSE = 6.0  # terms that trail by less than this in the criterion are at least 1/20 as likely
 MOST_RIVALS = 5

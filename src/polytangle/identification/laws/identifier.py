@@ -76,9 +76,7 @@ def _started(ode: Ode, noise: Array, process_noise: float, problem: Problem) -> 
         # The filter must forget its first guess of a derivative, even if the data have no noise.
         process_noise = max(process_noise, 1e-10 / noise.min() ** 2)
         return Filtered(ode, warmup, origin, noise, process_noise, min(warmup, HIDDEN_ROWS))
-    # The rows of a history do not say how far apart they are.
-    filtered = noise.max() > CLEAN and problem.gaps is None
-    return Filtered(ode, warmup if filtered else 1, origin, noise, process_noise, 1)
+    return Filtered(ode, warmup if noise.max() > CLEAN else 1, origin, noise, process_noise, 1)
 
 
 _LAWS: WeakKeyDictionary[Problem, Law | None] = WeakKeyDictionary()
@@ -118,7 +116,7 @@ def _request(problem: Problem) -> Request:
         features=settings.features or (),
         terms=settings.listed_terms,
         time_step=problem.time_step,
-        second_order=problem.warmup >= 4 and problem.gaps is None,
+        second_order=problem.warmup >= 4,
     )
 
 
