@@ -109,7 +109,7 @@ class Lazy:
     def __len__(self) -> int:
         return self.count
 
-    def __getitem__(self, rows: slice | Indices) -> Array:
+    def __getitem__(self, rows: slice | Indices) -> np.ndarray:
         return self.build(rows)
 
 

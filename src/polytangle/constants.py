@@ -21,8 +21,8 @@ NOISE_RATIO = 2.0  # records whose estimated noise differs by less are taken to 
 
 # Scheduling
 
-WORK = 1.1e5  # counted microseconds of a search, times the rows to the power WORK_GROWTH
-WORK_GROWTH = 0.6  # more rows resolve smaller gains, but less than in proportion
+WORK = 3e5  # counted microseconds of a search, times the rows to the power WORK_GROWTH
+WORK_GROWTH = 0.5  # more rows resolve smaller gains, but less than in proportion
 MOST_ROWS = 100_000  # the work stops growing here
 RUNGS = (
     # Of one fit: the share of the rows, the fewest and most rows, the weights, the Gauss-Newton
@@ -34,13 +34,15 @@ RUNGS = (
 PROMOTED = 1 / 3  # of a kind's candidates go on to the next rung
 ENTRY = 0.6  # of a kind's work on a rung goes to those; the rest to neighbours of the best
 FIRST_ENTRY = 0.9  # the same on the first rung, where the best are not yet known
-PARENTS = 2  # the leaders whose neighbours are tried
+PARENTS = 3  # the best lineages, whose neighbours are tried
 BATCH = 4  # neighbours fitted at once; it is fixed so that the result does not depend on the cores
 REACH = 4.0  # the standard errors by which a kind may trail, and still get some work
 CLEAN = -5.5  # below this score, larger models go on to gain half as many digits again
 AS_GOOD_AS_THE_DATA = -16.0  # a score that leaves nothing for other kinds to gain
 BEYOND_DOUBT = -9.0  # a conclusive model with this score stands; others only fit the data's errors
 SIZE_CHARGE = 0.005  # added to a score for each factor of e in weights, to break near ties
+THIN_CHARGE = 4.0  # and this over the square of the timescales held out, if those are few
+THIN_SHARE = 3.0  # over that number: the share of a plant's error that is taken on training rows
 
 # Functions of rows
 
@@ -55,9 +57,9 @@ SMOOTH_ORDER = 6  # of the prior behind the error bars of the other kinds of mod
 # Decision and checks
 
 FINALISTS = 16  # the best candidates, which are probed and may be combined
-FINAL_RANGE = 1.0  # the score by which a finalist may trail the best
+NEAR = 1.0  # the score by which a finalist may trail the best
 ENSEMBLES = (3, 5, 9, 15)  # sizes; odd, so that a median is always one member's value
-STANDARD_ERRORS = 0.5  # within which a smaller model counts as being as good as the best
+DOUBT = 0.5  # the weight of the disagreement on the probes, beside that of the held-out error
 MOST_SLACK = 0.1  # however unsure the scores, a smaller model may not be worse by more
 PROBE_GAIN = 1.2  # of the training input: new records usually pass the old range a little
 PROBE_STEPS = 1500  # of each probe
@@ -65,7 +67,7 @@ WILD = 4.0  # times the finalists' usual distance from their consensus on the pr
 TAME = 0.1  # a distance below this is never wild
 DETERMINISTIC = 0.05  # the one-step error below which a series is taken to have an attractor
 LONG_RUN = 30_000  # steps that a deterministic model should spend on the attractor
-ATTRACTOR_WORTH = 0.5  # the score that is given up for a model which stays on it
+ATTRACTOR_WORTH = 3.0  # the standard errors that are given up for a model which stays on it
 REFIT_SLACK = 0.2  # the score by which a fit to all rows may be worse than its fold's fit
 DETERMINED = 0.3  # fits to all and to inner rows must differ by less than this share of a clamp
 INNER = 0.6  # the share of rows, nearest the centre, that the second of those fits sees

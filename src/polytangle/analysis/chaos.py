@@ -69,8 +69,9 @@ def attractor_distance(truth: Any, run: Any, delay: int = 1) -> float:
 
 
 def _tables(truth: Any, other: Any) -> tuple[Array, Array]:
-    channels = Channels.of("truth", truth)
-    return read_table(truth, "truth").values, channels.read(other, "the forecast").values
+    table = read_table(truth, "truth")  # a short run of a wide field has more columns than rows
+    channels = Channels("y", table.values.shape[1], table.labels, table.flat)
+    return table.values, channels.read(other, "the forecast").values
 
 
 def _deviation(y: Array) -> Array:

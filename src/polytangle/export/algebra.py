@@ -23,10 +23,8 @@ CLAMPS: dict[np.ufunc, Callable[..., Expr]] = {np.fmin: sympy.Min, np.fmax: symp
 
 def extent(s: Schedule) -> tuple[float, float]:
     """The degree and the most terms while no clamp acts: infinite if the step is no polynomial."""
-    read = np.concatenate(
-        [np.empty(0, int), *(x.ravel() for one in s.stages for x in (one.a, one.b))]
-    )
-    n = int(np.isin(s.given, read).sum())
+    read = (x.ravel() for stage in s.stages for x in (stage.a, stage.b))
+    n = int(np.isin(s.given, np.concatenate([s.results, *read])).sum())
     degrees = np.where(np.arange(s.size) < len(s.constants), 0.0, 1.0)
     for op, out, *operands in s.stages:
         a, b = (degrees[x] for x in operands)

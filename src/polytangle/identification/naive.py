@@ -41,7 +41,7 @@ class Naive:
 
     def refits(self, training: TrainingSet, budget: Budget) -> Iterator[Estimate]:
         outputs, window = training.problem.series.y.shape[1], Window(self.lags, ())
-        matrix, offset = np.kron([self.factors], np.eye(outputs)), np.zeros(outputs)
+        matrix, offset = np.kron([self.factors], np.eye(outputs)).astype(float), np.zeros(outputs)
         examples = Examples.of(training, window, budget.rows)
         if self.drift and len(examples):
             residuals = examples.residuals(Linear((matrix, offset)))[:]

@@ -91,7 +91,7 @@ class NarxCandidate:
     def refits(self, training: TrainingSet, budget: Budget) -> Iterator[Estimate]:
         """Offer the polynomial without clamps first, if the data determine it."""
         problem, structure = training.problem, self.structure
-        examples = Examples.whole(problem, structure.window(problem), structure.network)
+        examples = Examples.whole(training, structure.window(problem), structure.network)
         grows = structure.network == "powers" and not self.size  # more rows carry more centres
         size = budget.weights * FOLDS // (FOLDS - 1) if grows else self.size or budget.weights
         path = fit_path(problem, structure, examples, size, budget.effort)
@@ -117,7 +117,9 @@ class NarxCandidate:
         examples = Examples.of(training, self.structure.window(problem), budget.rows)
         x = examples.x[:]
         radius = np.abs(box(x) / box.limit).max(axis=1)
-        inner = replace(examples, times=examples.times[radius <= np.quantile(radius, INNER)])
+        inner = replace(
+            examples, times=examples.times[np.flatnonzero(radius <= np.quantile(radius, INNER))]
+        )
         path = fit_path(problem, self.structure, inner, size, budget.effort / 2)
         other = path.function(path.nearest(self.ridge, 0))
         assert isinstance(other, Bounded)

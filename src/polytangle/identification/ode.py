@@ -51,7 +51,7 @@ class OdeCandidate:
     stage: int | None = None  # how many of `STAGES` it has been fitted at
 
     def cost(self, problem: Problem, budget: Budget) -> float:
-        return 2e6 * problem.settings.work if budget.rung else 0.0
+        return 100.0 * min(len(problem.series), 20_000) if budget.rung else 0.0
 
     def fit(self, training: TrainingSet, budget: Budget) -> Grid:
         problem, settings = training.problem, training.problem.settings
@@ -199,4 +199,4 @@ def _suits(problem: Problem) -> bool:
     return not problem.settings.prescribes_law
 
 
-ODE = Identifier("differential equations", _suits, _propose, promise=1.5)
+ODE = Identifier("differential equations", _suits, _propose, promise=3.0)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from polytangle.base import Array, InputError, Mask, Rows
+from polytangle.base import Array, InputError, Mask
 from polytangle.constants import FOLDS, RUN_STEPS, RUN_TIMESCALES
 from polytangle.data.noise import record_weights
 from polytangle.data.sampling import seasons, timescale
@@ -20,13 +20,11 @@ MIN_ROWS = 8  # to predict
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """The search sees `series`, which for a long one is a sample of `whole`."""
+    """For a long series, `series` is a sample."""
 
     settings: Settings
     series: Series
     weights: Array  # (rows, outputs): one over each cell's noise level, and 0 if it is not measured
-    whole: Series
-    whole_weights: Rows
     origin: Array  # where each output and input was 0, or 0 if that is too far off to use
     scaling: Scaling  # that standardised the outputs, and then the inputs
     names: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())  # of the outputs, and the inputs
@@ -38,11 +36,16 @@ class Problem:
         """Take a standardised series whole."""
         weights, channels = record_weights(series)[:], series.y.shape[1] + series.u.shape[1]
         zeros = np.zeros(channels)
-        return cls(settings, series, weights, series, weights, zeros, Scaling(zeros, zeros + 1))
+        return cls(settings, series, weights, zeros, Scaling(zeros, zeros + 1))
 
     @property
     def driven(self) -> bool:
         return self.series.u.shape[1] > 0
+
+    @property
+    def is_plant(self) -> bool:
+        """Whether the outputs follow inputs, with some memory."""
+        return self.driven and self.warmup > 0
 
     @property
     def open(self) -> bool:
@@ -54,6 +57,12 @@ class Problem:
     @cached_property
     def timescale(self) -> int:
         return timescale(self.series)
+
+    @cached_property
+    def oversampling(self) -> int:
+        """How many rows it takes to tell something new, as far as the records can spare them."""
+        room = min(len(self.series) // 1500, int(self.series.age.max()) // 40)
+        return max(min(self.timescale // RUN_TIMESCALES, room), 1)
 
     @cached_property
     def seasons(self) -> tuple[int, ...]:
@@ -76,17 +85,18 @@ class Problem:
 
     @property
     def stationary(self) -> bool:
-        """Whether it also keeps its amplitude."""
-        first, *_, last = (
-            y.std() for y in np.array_split(self.series.y, min(FOLDS, len(self.series)))
-        )
-        return self.recurrent and 0.8 * first < last < 1.25 * first
+        """Whether it also keeps its amplitude: that shows neither a trend nor a large change."""
+        if not self.recurrent or len(self.series) < 2 * FOLDS:
+            return False
+        sizes = np.log([y.std() + 1e-100 for y in np.array_split(self.series.y, FOLDS)])
+        steady = abs(np.sign(np.diff(sizes)).sum()) < FOLDS - 1
+        return bool(abs(sizes[-1] - sizes[0]) < (0.3 if steady else 0.05))
 
     @cached_property
     def horizon(self) -> int:
         """The steps of the runs that matter, if the records are that long."""
         if self.driven:
-            return self.settings.horizon or max(RUN_STEPS, 2 * self.timescale)
+            return self.settings.horizon or max(RUN_STEPS, RUN_TIMESCALES // 2 * self.timescale)
         return self.settings.horizon or min(RUN_TIMESCALES * self.timescale, RUN_STEPS)
 
     @cached_property

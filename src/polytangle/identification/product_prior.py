@@ -45,7 +45,7 @@ class ProductCandidate:
 
     def refits(self, training: TrainingSet, budget: Budget) -> Iterator[Estimate]:
         problem = training.problem
-        examples = Examples.whole(problem, PRESENT, "product")
+        examples = Examples.whole(training, PRESENT, "product")
         yield self._estimate(problem, examples, budget._replace(weights=2 * budget.weights))
 
     def _estimate(self, problem: Problem, examples: Examples, budget: Budget) -> Estimate:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from polytangle.base import Array, Mask
+from polytangle.base import Array, Lazy, Mask
 from polytangle.data.series import Series
 from polytangle.identification.problem import Problem
 from polytangle.models.dynamics import Dynamics
@@ -23,6 +23,7 @@ class TrainingSet:
 
     problem: Problem
     held: Mask
+    whole: tuple[Series, Lazy] | None = None  # for the last fit: a long series, and its weights
 
     @cached_property
     def weights(self) -> Array:

@@ -72,14 +72,17 @@ class Examples:
         return cls(window, series, weights, spread(times, most))
 
     @classmethod
-    def whole(cls, problem: Problem, window: Window, network: str) -> Self:
+    def whole(cls, training: TrainingSet, window: Window, network: str) -> Self:
         """Take every row of a series, however long, or as many as a tensor network can hold."""
-        times = problem.whole.times_after(window.length)
-        if network not in NETWORKS and len(problem.whole) > len(problem.series):
-            return cls(window, problem.whole, problem.whole_weights, times)
-        rows = spread(times, problem.settings.rows_used(network, len(times)))
-        measured = problem.whole_weights[rows].all(axis=1)
-        return cls(window, problem.whole, problem.whole_weights, rows[measured])
+        settings = training.problem.settings
+        if training.whole is None:
+            return cls.of(training, window, settings.rows_used(network, len(training.held)))
+        series, weights = training.whole
+        times = series.times_after(window.length)
+        if network not in NETWORKS:
+            return cls(window, series, weights, times)
+        rows = spread(times, settings.rows_used(network, len(times)))
+        return cls(window, series, weights, rows[weights[rows].all(axis=1)])
 
     def __len__(self) -> int:
         return len(self.times)

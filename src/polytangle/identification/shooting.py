@@ -20,6 +20,7 @@ from polytangle.solvers.gauss_newton import minimise
 from polytangle.solvers.run_error import RunError
 
 MAX_NOISE = 0.01  # the prior is never weighed against more noise than this
+LEAK = 0.7  # the prior expects each state to decay at this share of its rate
 LENGTH = 2048  # of a plant's segments
 
 
@@ -139,7 +140,12 @@ def train(iterate: Iterate, segments: Segments, steps: int) -> Iterate | None:
     on_starts = np.full(iterate.starts.size, iterate.form.strength / len(iterate.starts))
     penalty = np.append(_penalty(iterate), on_starts) / counted.mean()
     start, p = np.append(runs.program.weights, iterate.starts), runs.program.n_weights
-    point, _, taken = minimise(runs, start, steps, penalty, 3e-4, MAX_NOISE)
+    centre = np.zeros_like(start)
+    if isinstance(iterate.model, StateSpace):
+        linear = iterate.model.weights[0]
+        leak = -LEAK * np.eye(iterate.model.n_state, linear.shape[1]).ravel()
+        centre[: len(leak)] = leak
+    point, _, taken = minimise(runs, start, steps, penalty, 3e-4, MAX_NOISE, centre=centre)
     squares = (runs(point).reshape(-1, len(counted)) ** 2).mean(axis=0) * counted.mean() / counted
     noise = np.sqrt(squares) / balance
     power = np.mean((series.y * segments.weights)[segments.rows] ** 2)

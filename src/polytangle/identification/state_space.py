@@ -103,7 +103,11 @@ class StateSpaceCandidate:
         iterate, settings = self.iterate.at_rate(1), problem.settings
         started = iterate.started(_warmup(problem) - max(self.delays, default=0))
         model = Delayed(started, self.delays) if self.delays else started
-        dynamics, lags, name = "state", (), "switches" if iterate.form.order == 1 else "terms"
+        dynamics, lags, name = (
+            "state",
+            tuple[int, ...](),
+            "switches" if iterate.form.order == 1 and iterate.form.gain > 1 else "terms",
+        )
         if self.converted:
             name = settings.tensor_network or settings.network.replace("auto", "mps")
         if isinstance(iterate.model, Recurrent):
@@ -127,14 +131,9 @@ def _warmup(problem: Problem) -> int:
     return min(problem.warmup, problem.settings.warmup or WARMUP)
 
 
-def _oversampling(problem: Problem) -> int:
-    room = min(len(problem.series) // 1500, int(problem.series.age.max()) // MIN_ROWS)
-    return max(min(problem.timescale // 24, room), 1)
-
-
 def _layout(problem: Problem, rows: int, delays: tuple[int, ...], last: bool) -> Layout:
     """An oversampled record is searched at a lower rate, and finished at its own."""
-    surplus, total = _oversampling(problem), len(problem.series)
+    surplus, total = problem.oversampling, len(problem.series)
     length = LENGTH if problem.driven else max(2 * problem.timescale // surplus, 8)
     factor = 1 if last else int(np.clip(total // rows, 1, surplus))
     rows = min(rows * min(surplus, 4) if last else rows, total // factor)
@@ -204,13 +203,13 @@ def _propose(training: TrainingSet, workers: Workers) -> Iterator[StateSpaceCand
     if not linear:
         return
     seeds = ((int(rng.integers(2**31)), k) for k in count())
-    for iterate in linear[:3]:
+    for iterate in linear[: 3 if problem.settings.order == 1 else 1]:
         yield StateSpaceCandidate(iterate, layout.delays, next(seeds))
     if problem.settings.order == 1:
         return
     series = _thinned(training, layout)
     per_state, chains = (
-        (0.7, 0.6) if len(problem.series) <= SHORT * _oversampling(problem) else (1.0, 0.3)
+        (0.7, 0.6) if len(problem.series) <= SHORT * problem.oversampling else (1.0, 0.3)
     )
     odds = np.array([(linear[0].error / m.error) ** 4 * per_state**m.model.n_state for m in linear])
     sees = ["state"] * 3 + ["both"] * 2 + ["input" if problem.driven else "both"]
@@ -249,4 +248,4 @@ def _suits(problem: Problem) -> bool:
     return True
 
 
-STATE_SPACE = Identifier("state-space models", _suits, _propose)
+STATE_SPACE = Identifier("state-space models", _suits, _propose, promise=10.0)

@@ -1,12 +1,14 @@
 """Estimate a state that is not measured, from the rows that come before a run."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from polytangle.base import Array, Indices
 from polytangle.data.series import Series
-from polytangle.program.trace import Traceable, trace
+from polytangle.program.program import Program
+from polytangle.program.trace import Traceable, trace, with_constant_weights
 
 TRACKS = 3  # separate descents for each run, since a nonlinear output may fit several states
 NUDGE = 1e-6
@@ -65,14 +67,22 @@ class Estimated(Started):
         winners = np.arange(0, len(times), TRACKS) + cost.reshape(-1, TRACKS).argmin(axis=1)
         return self.mean + z[winners] @ self.root, after[winners]
 
+    @cached_property
+    def _program(self) -> Program:
+        return with_constant_weights(trace(self))
+
     def _steps(self, series: Series, times: Indices, z: Array, r: Array) -> Array:
         """Offer each z, whose residuals are r, and several Gauss-Newton steps from it."""
-        eye = np.eye(self.n_state)
-        slopes = (self._try(series, times, z + NUDGE * eye)[0] - r) / NUDGE
-        slopes, r = (np.nan_to_num(x).clip(-1e100, 1e100) for x in (slopes, r))
-        gram = slopes @ slopes.swapaxes(1, 2)
+        eye, rows = np.eye(self.n_state), times[:, None] + np.arange(-self.warmup, 0)
+        blocks = self._program.sensitivities(self.mean + z[:, 0] @ self.root, series.u[rows])
+        dy = np.concatenate([dy for *_, dy in blocks], axis=1) / self.noise[:, None]
+        dy[np.isnan(series.y[rows])] = 0
+        by_z = self.root @ dy.reshape(len(z), -1, self.n_state).swapaxes(1, 2)
+        jacobian = np.concatenate([by_z, np.broadcast_to(eye, (len(z), *eye.shape))], axis=2)
+        jacobian, r = (np.nan_to_num(x).clip(-1e100, 1e100) for x in (jacobian, r))
+        gram = jacobian @ jacobian.swapaxes(1, 2)
         damping = DAMPINGS[:, None, None] * gram.max(axis=(1, 2))[:, None, None, None] + 1e-9
-        gradient = (slopes @ r.swapaxes(1, 2))[:, None]
+        gradient = (jacobian @ r.swapaxes(1, 2))[:, None]
         moves = np.linalg.solve(gram[:, None] + damping * eye, gradient)[..., 0]
         return np.concatenate([z, z - moves, z - 0.25 * moves[:, :1]], axis=1)
 
@@ -83,6 +93,9 @@ class Estimated(Started):
         starts = self.mean + z.reshape(-1, n) @ self.root
         y, states = trace(self).run(starts, series.u, first.repeat(guesses), self.warmup)
         truth = series.y[first[:, None, None] + np.arange(self.warmup)]
-        errors = (y.reshape(runs, guesses, *y.shape[1:]) - truth) / self.noise
+        errors = (
+            np.where(np.isnan(truth), 0, y.reshape(runs, guesses, *y.shape[1:]) - truth)
+            / self.noise
+        )
         residuals = np.concatenate([errors.reshape(runs, guesses, -1), z], axis=2)
         return residuals, states.reshape(z.shape)

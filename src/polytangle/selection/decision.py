@@ -1,6 +1,6 @@
 """The rule of choice: the smallest model that is about as good as the best, and is not wild."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -12,10 +12,13 @@ from polytangle.base import Array
 from polytangle.identification.protocol import Estimate, TrainingSet
 from polytangle.models.dynamics import Dynamics
 from polytangle.models.ensembles import joinable, median_of
-from polytangle.selection.probes import Consensus, Probes
-from polytangle.selection.trials import Trial
+from polytangle.models.support import Support
+from polytangle.selection.probes import Consensus, probe_runs, stays
+from polytangle.selection.trials import Trial, leaders
 from polytangle.selection.validation import Validation, standard_error
 from polytangle.solvers.workers import Workers
+
+Check = Callable[[Dynamics], bool]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,80 +28,93 @@ class Finalist:
     members: tuple[Trial, ...]
     models: Sequence[Dynamics]  # one for each fold
     scores: Array
+    doubt: float  # what its distance from the consensus on the probes adds to its score
 
     @property
     def size(self) -> int:
         return sum(member.size for member in self.members)
 
     @property
-    def score(self) -> float:
-        return float(self.scores.mean())
+    def rank(self) -> float:
+        """As `Trial.rank`, with the doubt. A median overfits less than one model of its size."""
+        count, score = len(self.members), float(self.scores.mean())
+        own = self.members[0].size_charge * np.log1p(self.size / count)
+        return score + own + constants.SIZE_CHARGE * np.log(count) + self.doubt
 
-
-def choose(finalists: Sequence[Finalist]) -> Finalist:
-    """Return the smallest of those that trail the best by no more than chance would explain."""
-    best = min(finalists, key=lambda finalist: finalist.score)
-
-    def near(finalist: Finalist) -> bool:
-        differences = finalist.scores - best.scores
-        error = standard_error(differences)
-        charge = constants.SIZE_CHARGE * np.log((1 + best.size) / (1 + finalist.size))
-        return (
-            differences.mean()
-            <= min(constants.STANDARD_ERRORS * error, constants.MOST_SLACK) + charge
-        )
-
-    return min(filter(near, finalists), key=lambda finalist: (finalist.size, finalist.score))
+    def trails(self, other: "Finalist") -> float:
+        """By how many standard errors this is worse."""
+        return (self.rank - other.rank) / (standard_error(self.scores - other.scores) + 1e-9)
 
 
 def decide(
-    trials: Sequence[Trial], validation: Validation, probes: Probes, workers: Workers
+    trials: Sequence[Trial],
+    validation: Validation,
+    everything: TrainingSet,
+    attractor: Support | None,
+    workers: Workers,
 ) -> tuple[Finalist, Estimate]:
     """Choose among the trials and their medians. Return that, and its checked fit to all rows."""
     ranked = sorted(trials, key=lambda trial: trial.rank)
     ranked = [trial for trial in ranked if trial.settles(ranked[0])] or ranked
-    best = ranked[: constants.FINALISTS]
-    best = [trial for trial in best if trial.score < best[0].score + constants.FINAL_RANGE]
+    best = leaders(ranked)[: constants.FINALISTS]
+    best = best[:3] + [t for t in best[3:] if t.rank < ranked[0].rank + constants.NEAR]
     entrants = list(dict.fromkeys([*best, *_frontier(ranked)]))
-    runs = workers.map("probes", probes.runs, [trial.models[0] for trial in entrants])
-    consensus = Consensus.of(runs[: len(best)])
-    sound = [
-        t
-        for t, own in zip(entrants, runs, strict=True)
-        if consensus.distance(own) <= consensus.limit
-    ]
-    finalists = [Finalist((trial,), trial.models, trial.scores) for trial in sound]
+    probed = partial(probe_runs, validation.problem)
+    runs = workers.map("probes", probed, [trial.models[0] for trial in entrants])
+    consensus, finalists = Consensus.of(runs[: len(best)]), []
+    for trial, distance in zip(entrants, map(consensus.distance, runs), strict=True):
+        if distance <= consensus.limit:
+            doubt = _doubt(best[0], distance) if validation.problem.is_plant else 0.0
+            finalists.append(Finalist((trial,), trial.models, trial.scores, doubt))
+    finalists.sort(key=lambda one: one.rank)
     settings = validation.problem.settings
     if not (settings.fixes_polynomial or settings.of_rows):  # those are to stay one polynomial
-        members = [trial for trial in sound if trial in best and joinable(trial.models[0])]
+        members = [one for one in finalists if one.members[0] in best and joinable(one.models[0])]
         groups = [members[:count] for count in constants.ENSEMBLES if count <= len(members)]
         finalists += workers.map("ensembles", partial(_ensemble, validation), groups)
-    winner = _lasting(finalists, probes)
-    refit = partial(_refitted, validation, probes, consensus)
+    lasts = partial(stays, validation.problem, attractor)
+    winner = _lasting(finalists, lasts)
+    refit = partial(_refitted, validation, everything, consensus, lasts)
     return winner, _combined(workers.map("the winner, on all rows", refit, winner.members))
+
+
+def choose(finalists: Sequence[Finalist]) -> Finalist:
+    """Take the smallest model within a standard error of the best, or a median that beats it."""
+    singles = [one for one in finalists if len(one.members) == 1] or finalists
+    best = min(singles, key=lambda one: one.rank)
+    slack = best.rank + constants.MOST_SLACK
+    near = (one for one in singles if one.trails(best) <= 1 and one.rank <= slack)
+    smallest = min(near, key=lambda one: (one.size, one.rank))
+    medians = [one for one in finalists if len(one.members) > 1]
+    return min([smallest, *medians], key=lambda one: one.rank)
 
 
 def _frontier(ranked: list[Trial]) -> list[Trial]:
     """The trials near the best that are smaller than every better one."""
-    sizes = np.minimum.accumulate([trial.size for trial in ranked])
-    smaller = (
-        t for t, (before, size) in zip(ranked[1:], pairwise(sizes), strict=True) if size < before
-    )
-    return [trial for trial in smaller if trial.score < ranked[0].score + 2 * constants.MOST_SLACK]
+    sizes = pairwise(np.minimum.accumulate([trial.size for trial in ranked]))
+    smaller = (t for t, (before, size) in zip(ranked[1:], sizes, strict=True) if size < before)
+    return [trial for trial in smaller if trial.rank <= ranked[0].rank + constants.MOST_SLACK]
 
 
 @np.errstate(all="ignore")
-def _ensemble(validation: Validation, members: list[Trial]) -> Finalist:
-    models = [median_of(fold) for fold in zip(*(trial.models for trial in members), strict=True)]
-    return Finalist(tuple(members), models, validation.scores(validation.errors(models)))
+def _ensemble(validation: Validation, singles: list[Finalist]) -> Finalist:
+    models = [median_of(fold) for fold in zip(*(one.models for one in singles), strict=True)]
+    members, doubt = tuple(one.members[0] for one in singles), singles[0].doubt
+    return Finalist(members, models, validation.scores(validation.errors(models)), doubt)
 
 
-def _lasting(finalists: list[Finalist], probes: Probes) -> Finalist:
+def _doubt(best: Trial, distance: float) -> float:
+    """On new inputs, a model errs by about the best held-out error and its own distance."""
+    error = np.exp(max(best.score, constants.AS_GOOD_AS_THE_DATA))
+    return constants.DOUBT * float(np.log(np.hypot(1, distance / error)))
+
+
+def _lasting(finalists: list[Finalist], lasts: Check) -> Finalist:
     """Choose, and choose again while that costs little and the long run leaves the attractor."""
     first = choose(finalists)
-    rest = [one for one in finalists if one.score < first.score + constants.ATTRACTOR_WORTH]
+    rest = [one for one in finalists if one.trails(first) <= constants.ATTRACTOR_WORTH]
     while rest:
-        if probes.stays((chosen := choose(rest)).models[0]):
+        if lasts((chosen := choose(rest)).models[0]):
             return chosen
         rest.remove(chosen)
     return first
@@ -106,23 +122,27 @@ def _lasting(finalists: list[Finalist], probes: Probes) -> Finalist:
 
 @np.errstate(all="ignore")
 def _refitted(
-    validation: Validation, probes: Probes, consensus: Consensus, trial: Trial
+    validation: Validation,
+    everything: TrainingSet,
+    consensus: Consensus,
+    lasts: Check,
+    trial: Trial,
 ) -> Estimate:
     """Fit to all rows, and run the result. If it does worse than its fold's fit, keep that one."""
-    problem, before = validation.problem, trial.estimates[0]
-    training = TrainingSet(problem, np.zeros(len(problem.series), bool))
-    limit = max(consensus.limit, 2 * consensus.distance(probes.runs(before.model)))
-    straying = None
-    for estimate in before.candidate.refits(training, trial.budget):
+    before, straying = trial.estimates[0], None
+
+    def distance(estimate: Estimate) -> float:
+        return consensus.distance(probe_runs(validation.problem, estimate.model))
+
+    limit = max(consensus.limit, 2 * distance(before))
+    worst = max(trial.score + constants.REFIT_SLACK, constants.AS_GOOD_AS_THE_DATA)
+    for estimate in before.candidate.refits(everything, trial.budget):
         errors = validation.errors([estimate.model] * len(validation.folds))
-        accurate = validation.scores(errors).mean() < max(
-            trial.score + constants.REFIT_SLACK, constants.AS_GOOD_AS_THE_DATA
-        )
-        if accurate and consensus.distance(probes.runs(estimate.model)) <= limit:
-            if probes.stays(estimate.model):
+        if validation.scores(errors).mean() < worst and distance(estimate) <= limit:
+            if lasts(estimate.model):
                 return estimate
             straying = estimate
-    return straying if straying and not probes.stays(before.model) else before
+    return straying if straying and not lasts(before.model) else before
 
 
 def _combined(members: list[Estimate]) -> Estimate:

@@ -9,7 +9,7 @@ from polytangle.data.sampling import spread
 from polytangle.data.series import Series
 from polytangle.entropy.marginals import Marginals
 from polytangle.identification.problem import Problem
-from polytangle.identification.protocol import Estimate
+from polytangle.identification.protocol import Estimate, TrainingSet
 from polytangle.identification.registry import IDENTIFIERS
 from polytangle.models.dynamics import Dynamics
 from polytangle.models.fitted import Fitted, Names
@@ -18,7 +18,6 @@ from polytangle.models.settings import Settings
 from polytangle.models.support import Support
 from polytangle.networks.bounded import MedianEnsemble
 from polytangle.selection.decision import decide
-from polytangle.selection.probes import Probes
 from polytangle.selection.scheduler import search
 from polytangle.selection.task import Task, attractor_window
 from polytangle.selection.uncertainty import estimate_uncertainty
@@ -53,22 +52,22 @@ def fit_series(
     problem = task.problem(settings, gaps, span)
     validation = Validation.of(problem)
     with start_workers(settings.n_jobs, progress, client) as workers:
-        estimate, models, baseline, window = select(validation, workers)
+        estimate, models, baseline, window = select(validation, task.everything(problem), workers)
         final = estimate.model, estimate.choice, estimate.rows
         uncertainty = estimate_uncertainty(estimate.model, problem)
         fitted = task.fitted(*final, validation, models, baseline, window, uncertainty)
     return replace(fitted, marginals=marginals_of(estimate, problem))
 
 
-def select(validation: Validation, workers: Workers) -> Selected:
+def select(validation: Validation, everything: TrainingSet, workers: Workers) -> Selected:
     """Search among every kind of model that suits the problem, and decide."""
     problem, found = validation.problem, search(IDENTIFIERS, validation, workers)
     trials = [trial for own in found.values() for trial in own if trial.admissible]
     if not trials:
         raise InputError("Every model of these settings diverged here. Leave more to the search.")
     window = attractor_window(validation, min(trials, key=lambda trial: trial.rank).models)
-    probes = Probes(problem, Support.of(problem.series, window) if window else None)
-    winner, estimate = decide(trials, validation, probes, workers)
+    attractor = Support.of(problem.series, window) if window else None
+    winner, estimate = decide(trials, validation, everything, attractor, workers)
     [baseline] = (own[0] for identifier, own in found.items() if identifier.baseline)
     return Selected(estimate, winner.models, baseline.models, window)
 

@@ -2,86 +2,86 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from polytangle import constants
 from polytangle.base import Array
-from polytangle.data.series import Series
 from polytangle.identification.problem import Problem
 from polytangle.models.dynamics import Dynamics
 from polytangle.models.support import Support
 from polytangle.program.trace import trace
 
-BLOCK = 100  # rows that stay together when an input is shuffled
+BLOCK, FASTER, HOLD = 100, 3, 12  # rows shuffled together; the speed-up; rows that a step is held
 
 
-@dataclass(frozen=True, eq=False)
-class Probes:
-    """A plant runs on its training input: as it was, reversed, shuffled in blocks, and larger.
+def probe_runs(problem: Problem, model: Dynamics) -> Array:
+    """Return (probes, steps, outputs).
 
-    A series with no input runs on from its end, as a forecast will, and from earlier rows.
+    A plant runs on its training input and on variations of it. A series with no input runs on from
+    its end, as a forecast will, and from earlier rows.
     """
+    series, rows = problem.seen_by(model), _longest_record(problem)
+    if problem.driven:
+        u = _variations(series.u[rows][: max(constants.PROBE_STEPS, problem.horizon)], problem)
+        starts = np.full(len(u), rows.start)
+    else:
+        u = np.ones((4, min(4 * problem.horizon + 100, 400), model.n_inputs))
+        starts = np.linspace(rows.stop, rows.start, len(u)).astype(int)
+    with np.errstate(all="ignore"):
+        places, steps = u.shape[1] * np.arange(len(u)), u.shape[1]
+        y, _ = trace(model).run(model.start(series, starts), u, places, steps)
+    return np.nan_to_num(y, nan=1e100).clip(-1e100, 1e100)
 
-    problem: Problem
-    attractor: Support | None = None  # that a long run should keep to
 
-    def runs(self, model: Dynamics) -> Array:
-        """Return (probes, steps, outputs)."""
-        series, starts = self.problem.seen_by(model), self._starts
-        u = self._inputs(series)
-        places = u.shape[1] * np.arange(len(u))
-        with np.errstate(all="ignore"):
-            y, _ = trace(model).run(model.start(series, starts), u, places, u.shape[1])
-        return np.nan_to_num(y, nan=1e100).clip(-1e100, 1e100)
+def stays(problem: Problem, attractor: Support | None, model: Dynamics) -> bool:
+    """Whether a long run keeps to the attractor, if the series has one."""
+    if attractor is None:
+        return True
+    state = model.start(problem.seen_by(model), np.array([_longest_record(problem).stop]))
+    program = trace(model)
+    steps = min(constants.LONG_RUN, int(3e8 * problem.settings.work / len(program.memory)))
+    [y], _ = program.run(state, np.ones((steps, model.n_inputs)), np.zeros(1, int), steps)
+    return attractor.holds(y)
 
-    def stays(self, model: Dynamics) -> bool:
-        """Whether a long run keeps to the attractor, if the series has one."""
-        if self.attractor is None:
-            return True
-        series, program = self.problem.seen_by(model), trace(model)
-        steps = min(constants.LONG_RUN, int(3e8 * self.problem.settings.work / len(program.memory)))
-        u = np.ones((steps, model.n_inputs))
-        [y], _ = program.run(model.start(series, self._starts[:1]), u, np.zeros(1, int), steps)
-        return self.attractor.holds(y)
 
-    @cached_property
-    def _record(self) -> slice:
-        return max(reversed(self.problem.series.records()), key=lambda rows: rows.stop - rows.start)
+def _longest_record(problem: Problem) -> slice:
+    """Its rows after the warm-up."""
+    record = max(reversed(problem.series.records()), key=lambda rows: rows.stop - rows.start)
+    return slice(record.start + problem.warmup, record.stop)
 
-    @cached_property
-    def _starts(self) -> np.ndarray:
-        first, end = self._record.start + self.problem.warmup, self._record.stop
-        return np.full(4, first) if self.problem.driven else np.linspace(end, first, 4).astype(int)
 
-    def _inputs(self, series: Series) -> Array:
-        if not self.problem.driven:
-            return np.ones((4, min(4 * self.problem.horizon + 100, 400), series.u.shape[1]))
-        u = series.u[self._starts[0] : self._record.stop][
-            : max(constants.PROBE_STEPS, self.problem.horizon)
-        ]
-        blocks = np.array_split(u, max(len(u) // BLOCK, 4))
-        shuffled = np.vstack([blocks[k] for k in np.random.default_rng(0).permutation(len(blocks))])
-        gain = np.where(
-            np.arange(u.shape[1]) < self.problem.series.u.shape[1], constants.PROBE_GAIN, 1
-        )
-        return np.stack([u, u[::-1], shuffled, gain * u])
+def _variations(u: Array, problem: Problem) -> Array:
+    """An input as it was, reversed, shuffled in blocks, larger, faster, and as random steps."""
+    rng, rows = np.random.default_rng(0), np.arange(len(u))
+    blocks = np.array_split(rows, max(len(u) // BLOCK, 4))
+    shuffled = np.concatenate([blocks[k] for k in rng.permutation(len(blocks))])
+    stepped = rng.integers(len(u), size=len(u))[rows // HOLD]
+    larger = u.copy()
+    larger[:, : problem.series.u.shape[1]] *= constants.PROBE_GAIN
+    return np.stack([u, u[::-1], u[shuffled], larger, u[rows * FASTER % len(u)], u[stepped]])
 
 
 @dataclass(frozen=True, eq=False)
 class Consensus:
-    """The median of the best models' runs on the probes, and how far from it a sound model lies."""
+    """The median of several models' runs on the probes, and their usual distance from it."""
 
     runs: Array
-    limit: float
+    spread: float
 
     @classmethod
-    def of(cls, runs: Sequence[Array]) -> "Consensus":
-        median = cls(np.median(runs, axis=0), np.inf)
-        usual = np.median([median.distance(own) for own in runs])
-        return cls(median.runs, max(constants.WILD * usual, constants.TAME)) if runs[2:] else median
+    def of(cls, runs: Sequence[Array]) -> Self:
+        """Fewer than three models make no consensus: their spread is 0, and none is wild."""
+        median = cls(np.median(runs, axis=0), 0.0)
+        spread = np.median([median.distance(own) for own in runs]) if runs[2:] else 0.0
+        return cls(median.runs, float(spread))
 
     def distance(self, runs: Array) -> float:
         """The RMS difference on the probe where it is largest."""
         return float(np.sqrt(((runs - self.runs) ** 2).mean(axis=(1, 2)).max()))
+
+    @property
+    def limit(self) -> float:
+        """The distance beyond which a model is wild."""
+        return max(constants.WILD * self.spread, constants.TAME) if self.spread else np.inf

@@ -39,11 +39,15 @@ def fit_rows(
     check_device(settings.device)
     task, count = Task.of(rows, names, settings), len(names[0])
     apart = 1 < count <= constants.SEPARATE_OUTPUTS
-    validation = Validation.of(_weighted(task, settings, weights))
-    tasks = [_one_output(task, output) for output in range(count)] if apart else []
-    parts = [Validation.of(_weighted(own, settings, weights)) for own in tasks] or [validation]
+    task = _weighted(task, weights)
+    tasks = [_one_output(task, output) for output in range(count)] if apart else [task]
+    validation = Validation.of(task.problem(settings))
+    parts = [Validation.of(own.problem(settings)) for own in tasks] if apart else [validation]
     with start_workers(settings.n_jobs, progress) as workers:
-        chosen = [select(part, workers) for part in parts]
+        chosen = [
+            select(part, own.everything(part.problem), workers)
+            for part, own in zip(parts, tasks, strict=True)
+        ]
         estimate, models, baseline, _ = _joined(chosen)
         final = estimate.model, estimate.choice, estimate.rows
         fitted = task.fitted(*final, validation, models, baseline)
@@ -61,17 +65,13 @@ def _one_output(task: Task, output: int) -> Task:
         series=replace(task.series, y=task.series.y[:, own]),
         names=(task.names[0][own], task.names[1]),
         y_scaling=Scaling(scaling.mean[own], scaling.deviation[own]),
+        weights=Lazy(len(task.series), lambda rows: task.weights[rows][:, own]),
     )
 
 
-def _weighted(task: Task, settings: Settings, weights: Array) -> Problem:
-    problem = task.problem(settings)
-
-    def cells(rows: slice | Indices) -> Array:
-        return problem.whole_weights[rows] * np.sqrt(weights[rows])[:, None]
-
-    sampled = cells(np.flatnonzero(task.sampled))
-    return replace(problem, weights=sampled, whole_weights=Lazy(len(weights), cells))
+def _weighted(task: Task, weights: Array) -> Task:
+    cells = Lazy(len(weights), lambda rows: task.weights[rows] * np.sqrt(weights[rows])[:, None])
+    return replace(task, weights=cells)
 
 
 def _joined(chosen: Sequence[Selected]) -> Selected:

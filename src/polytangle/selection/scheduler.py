@@ -1,9 +1,8 @@
 """Successive halving: fit many candidates on a small budget, then fewer on larger ones."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import islice
 from math import ceil
 
 import numpy as np
@@ -11,9 +10,11 @@ import numpy as np
 from polytangle import constants
 from polytangle.identification.problem import Problem
 from polytangle.identification.protocol import Budget, Identifier
-from polytangle.selection.trials import Entry, Trial, try_out
+from polytangle.selection.trials import Entry, Trial, leaders, try_out
 from polytangle.selection.validation import EXACT, Validation, standard_error
 from polytangle.solvers.workers import Workers
+
+Job = tuple[Hashable, Entry]  # a lineage, and the next of its candidates
 
 
 def search(
@@ -27,7 +28,7 @@ def search(
     problem, left = validation.problem, 0.0
     pools = [Pool(one, validation, workers) for one in identifiers if one.suits(problem)]
     for budget, work in _rounds(problem):
-        left += work
+        left += work * len(validation.folds) ** 0.5
         waiting = sorted(pools, key=lambda pool: pool.share(_leader(pools), budget))
         while waiting:
             shares = [pool.share(_leader(pools), budget) for pool in waiting]
@@ -43,7 +44,8 @@ def search(
 def _rounds(problem: Problem) -> Iterator[tuple[Budget, float]]:
     """Yield the budget of a fit, and the work of the round. The first rung has two rounds."""
     rows, effort = len(problem.series), problem.settings.work
-    total = constants.WORK * effort * min(rows, constants.MOST_ROWS) ** constants.WORK_GROWTH
+    telling = min(rows / problem.oversampling**0.5, constants.MOST_ROWS)
+    total = constants.WORK * effort * telling**constants.WORK_GROWTH
     rungs = constants.RUNGS[: 2 if effort < 1 else None]
     for k, (share, fewest, most, weights, steps, sweeps, works) in enumerate(rungs):
         taken = int(np.clip(share * rows, fewest, most) * max(effort, 0.7))
@@ -54,7 +56,7 @@ def _rounds(problem: Problem) -> Iterator[tuple[Budget, float]]:
 
 def _leader(pools: Iterable["Pool"]) -> Trial | None:
     trials = (trial for pool in pools for trial in pool.trials if trial.admissible)
-    return min(trials, key=lambda trial: trial.score, default=None)
+    return min(trials, key=lambda trial: trial.rank, default=None)
 
 
 @dataclass(eq=False)
@@ -68,69 +70,72 @@ class Pool:
     tried: dict[int, set[Hashable]] = field(default_factory=dict)  # the keys on each rung
     entered: int = 0  # how many trials the last rung took on
 
+    @property
+    def exact(self) -> bool:
+        return any(trial.score == EXACT and trial.admissible for trial in self.trials)
+
     def share(self, leader: Trial | None, budget: Budget) -> float:
         """1 for the leading kind, falling to 0 for one that trails by more than it may yet gain."""
         if leader is None or (self.identifier.baseline and not budget.rung):
             return 1.0
         if not self.trials:
             return float(not self.tried and leader.score > constants.AS_GOOD_AS_THE_DATA)
-        best = min(self.trials, key=lambda trial: trial.score)
+        best = min(self.trials, key=lambda trial: trial.rank)
         if leader.score == EXACT or best.score > constants.AS_GOOD_AS_THE_DATA > leader.score:
             return 0.0
         reach = constants.REACH * standard_error(best.scores - leader.scores) + 1e-9
-        reach += self.identifier.promise if budget.rung < 2 else 0
+        reach += self.identifier.promise * max(1 - budget.rung / 2, 0)
         reach = max(reach, -best.score / 2 if best.score < constants.CLEAN else 0)
-        return float(np.clip(1 - (best.score - leader.score) / reach, 0, 1))
+        return float(np.clip(1 - (best.rank - leader.rank) / reach, 0, 1))
 
     def advance(self, budget: Budget, allowance: float) -> float:
         """Take part in a round, and return the work that was spent."""
         if budget.rung:
             self.entered = max(ceil(constants.PROMOTED * self.entered), constants.PARENTS)
-            growing = (t.entry for t in self.trials[: self.entered] if not t.estimates[0].complete)
-            spent = self._run(growing, budget, constants.ENTRY * allowance)
+            promoted = (t for t in leaders(self.trials)[: self.entered] if not t.complete)
+            spent = self._run(
+                ((t.lineage, t.entry) for t in promoted), budget, constants.ENTRY * allowance
+            )
         else:
             spent = self._run(self._proposals, budget, constants.FIRST_ENTRY * allowance)
             self.entered = len(self.trials)
         while spent < allowance and (batch := self._neighbours(budget)):
             spent += self._run(batch, budget, allowance - spent)
+        if spent < allowance and not self.exact:
+            spent += self._run(self._proposals, budget, allowance - spent)
         return spent
 
     @cached_property
-    def _proposals(self) -> Iterator[Entry]:
+    def _proposals(self) -> Iterator[Job]:
         propose, folds = self.identifier.propose, self.validation.folds
-        return zip(*(propose(fold.training, self.workers) for fold in folds), strict=False)
+        entries = zip(*(propose(fold.training, self.workers) for fold in folds), strict=False)
+        return ((entry[0].key, entry) for entry in entries)
 
-    def _run(self, entries: Iterable[Entry], budget: Budget, limit: float) -> float:
+    def _run(self, jobs: Iterable[Job], budget: Budget, limit: float) -> float:
         """Fit entries until their work reaches the limit, and return that work."""
-        tried, taken, spent = self.tried.setdefault(budget.rung, set()), [], 0.0
-        for entry in entries:
-            taken.append(entry)
+        tried, lineages, entries, spent = self.tried.setdefault(budget.rung, set()), [], [], 0.0
+        for lineage, entry in jobs:
+            lineages.append(lineage)
+            entries.append(entry)
             tried.add(entry[0].key)
             spent += len(entry) * entry[0].cost(self.validation.problem, budget)
             if spent >= limit:
                 break
-        new = self.workers.map(
-            self.identifier.name, partial(try_out, self.validation, budget), taken
-        )
+        task = partial(try_out, self.validation, budget)
+        fits = zip(self.workers.map(self.identifier.name, task, entries), lineages, strict=True)
+        trials = [*self.trials, *(replace(t, lineage=lineage) for t, lineage in fits if t)]
         best: dict[Hashable, Trial] = {}
-        trials = [*self.trials, *filter(None, new)]
-        for trial in sorted(trials, key=lambda t: (budget.last and not t.admissible, t.rank)):
-            best.setdefault(trial.entry[0].key, trial)
+        for t in sorted(trials, key=lambda t: (budget.last and not t.admissible, t.rank)):
+            best.setdefault(t.entry[0].key, t)
         self.trials = list(best.values())
         return spent
 
-    def _neighbours(self, budget: Budget) -> list[Entry]:
+    def _neighbours(self, budget: Budget) -> list[Job]:
         """The next few untried neighbours of the best trial that has any."""
-        problem, complete = (
-            self.validation.problem,
-            (t for t in self.trials if t.estimates[0].complete),
-        )
-        done = self.tried[budget.rung] | {trial.entry[0].key for trial in complete}
-        for parent in self.trials[: constants.PARENTS]:
-            near = zip(*(own.neighbours(problem, budget) for own in parent.entry), strict=False)
-            batch = [
-                *islice((entry for entry in near if entry[0].key not in done), constants.BATCH)
-            ]
-            if batch and self.trials[0].score > EXACT:
-                return batch
+        done = self.tried[budget.rung] | {t.entry[0].key for t in self.trials if t.complete}
+        for parent in leaders(self.trials)[: constants.PARENTS]:
+            near = (own.neighbours(self.validation.problem, budget) for own in parent.entry)
+            jobs = [(parent.lineage, e) for e in zip(*near, strict=False) if e[0].key not in done]
+            if jobs and not self.exact:
+                return jobs[: constants.BATCH]
         return []

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
 from polytangle import constants
-from polytangle.base import Array, Indices, InputError, Mask
+from polytangle.base import Array, Indices, InputError, Lazy, Mask
 from polytangle.data.noise import record_weights
 from polytangle.data.sampling import extremes, stretches, timescale
 from polytangle.data.series import Scaling, Series, Standardised
 from polytangle.identification.problem import Problem
+from polytangle.identification.protocol import TrainingSet
 from polytangle.models.dynamics import Dynamics, Scaled, members_of
 from polytangle.models.fitted import Fitted, HeldOut, Names
 from polytangle.models.intervals import Calibration
@@ -39,6 +40,7 @@ class Task:
     y_scaling: Scaling
     u_scaling: Scaling
     transforms: Transforms  # which made `series` and `names` of the caller's channels
+    weights: Lazy  # of the cells of `series`
 
     @classmethod
     def of(cls, series: Series, names: Names, settings: Settings | NeuralSettings) -> Self:
@@ -50,15 +52,12 @@ class Task:
         transforms = Transforms.of(series.select(sampled), names, settings.channels, recognise)
         series, names = transforms.encoded(series), transforms.variables
         sample = series.select(sampled)
-        return cls(series, names, sampled, Scaling.of(sample.y), Scaling.of(sample.u), transforms)
+        scalings = Scaling.of(sample.y), Scaling.of(sample.u)
+        return cls(series, names, sampled, *scalings, transforms, record_weights(series))
 
     def problem(self, settings: Settings, gaps: Array | None = None, span: float = 1.0) -> Problem:
         settings.require_affordable(len(self.series), *map(len, self.names))
-        sample, weights = self.series.select(self.sampled), record_weights(self.series)
-        y, u = (
-            Standardised(self.series.y, self.y_scaling),
-            Standardised(self.series.u, self.u_scaling),
-        )
+        sample = self.series.select(self.sampled)
         scaling = Scaling(
             np.append(self.y_scaling.mean, self.u_scaling.mean),
             np.append(self.y_scaling.deviation, self.u_scaling.deviation),
@@ -67,15 +66,25 @@ class Task:
         return Problem(
             settings,
             Series(self.y_scaling(sample.y), self.u_scaling(sample.u), sample.age),
-            weights[np.flatnonzero(self.sampled)],
-            Series(y, u, self.series.age),  # type: ignore[arg-type]
-            weights,
+            self.weights[np.flatnonzero(self.sampled)],
             np.where(np.abs(origin) < 20, origin, 0),  # further off, it would cost digits
             scaling,
             self.names,
             span,
             None if gaps is None else gaps[self.sampled],
         )
+
+    def everything(self, problem: Problem) -> TrainingSet:
+        """Every row, for the last fit."""
+        training = TrainingSet(problem, np.zeros(len(problem.series), bool))
+        if self.sampled.all():
+            return training
+        y, u = (
+            Standardised(self.series.y, self.y_scaling),
+            Standardised(self.series.u, self.u_scaling),
+        )
+        whole = Series(cast(Array, y), cast(Array, u), self.series.age)
+        return replace(training, whole=(whole, self.weights))
 
     def fitted(
         self,

@@ -1,6 +1,6 @@
 """Fit one candidate on every fold, and tune it on the held-out runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Self
@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from polytangle.base import Array
-from polytangle.constants import BEYOND_DOUBT, MOST_SLACK, REACH, SIZE_CHARGE
+from polytangle.constants import BEYOND_DOUBT, MOST_SLACK, REACH
 from polytangle.identification.protocol import Budget, Candidate, Estimate, Point
 from polytangle.models.dynamics import Dynamics
 from polytangle.selection.validation import Validation, standard_error
@@ -23,11 +23,13 @@ class Trial:
     estimates: tuple[Estimate, ...]
     scores: Array
     budget: Budget
+    size_charge: float
+    lineage: Hashable = None  # the key of the proposal that it descends from
 
     @classmethod
     def of(cls, estimates: Sequence[Estimate], validation: Validation, budget: Budget) -> Self:
         errors = validation.errors([estimate.model for estimate in estimates])
-        return cls(tuple(estimates), validation.scores(errors), budget)
+        return cls(tuple(estimates), validation.scores(errors), budget, validation.size_charge)
 
     @property
     def models(self) -> list[Dynamics]:
@@ -52,13 +54,25 @@ class Trial:
         return bool(self.estimates[0].conclusive and self.score < limit)
 
     @property
+    def complete(self) -> bool:
+        return self.estimates[0].complete
+
+    @property
     def score(self) -> float:
         return float(self.scores.mean())
 
     @property
     def rank(self) -> float:
-        """The score, with a slight preference for small models."""
-        return self.score + SIZE_CHARGE * np.log1p(self.size)
+        """The score, with a charge for size."""
+        return self.score + self.size_charge * float(np.log1p(self.size))
+
+
+def leaders(ranked: Iterable[Trial]) -> list[Trial]:
+    """Keep the first trial of each lineage. Those of one lineage share their errors."""
+    first: dict[Hashable, Trial] = {}
+    for trial in ranked:
+        first.setdefault(trial.lineage, trial)
+    return list(first.values())
 
 
 @np.errstate(all="ignore")  # a candidate may diverge; it then loses

@@ -21,7 +21,7 @@ EXACT = -100.0  # the score of a model whose first step is right to rounding err
 
 class Fold(NamedTuple):
     training: TrainingSet
-    starts: Indices  # the held-out rows at which runs begin
+    starts: Indices  # the rows at which runs begin
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,15 +39,21 @@ class Validation:
         Every row of a plant's run tests the model anew, so one fold is enough.
         """
         rows, work = len(problem.series), problem.settings.work
-        if not (problem.driven and problem.warmup):
+        if not problem.is_plant:
             folds = int(np.clip(round(constants.FOLD_ROWS * min(work, 2) / rows), 1, FOLDS))
             return cls.of_fifths(problem, problem.warmup, folds)
         least = max(constants.BLOCK_TIMESCALES * problem.timescale, constants.LEAST_BLOCK)
         blocks = int(np.clip(rows // (FOLDS * least), 1, constants.MOST_BLOCKS))
         held = _held(problem, problem.warmup, blocks, 0)
-        steps = min(problem.horizon, int(_rows_ahead(problem.series, held | True)[held].max()))
-        runs = min(_step_budget(problem) // steps + 2, int(held.sum()) // 4 + 1)
-        fold = Fold(TrainingSet(problem, held), spread(np.flatnonzero(held), runs))
+        usable, order = problem.series.age >= problem.warmup, np.arange(rows)
+        ahead = _rows_ahead(problem.series, usable)
+        steps = min(problem.horizon, int(ahead.max()))
+        seen = np.append(0, held.cumsum())  # a run must pass some held-out rows
+        useful = np.flatnonzero(seen[order + np.minimum(ahead, steps)] > seen[order])
+        runs = min(_step_budget(problem) // steps + 3, len(useful) // 8 + 2)
+        fold = Fold(
+            TrainingSet(problem, held), np.union1d(spread(useful, runs - 1), order[usable][:1])
+        )
         return cls(problem, (fold,), steps)
 
     @classmethod
@@ -59,6 +65,17 @@ class Validation:
         whole = problem.driven or problem.settings.horizon
         steps = max(min(problem.horizon, empty.longest if whole else empty.longest // 2), 1)
         return empty.inside(steps)
+
+    @cached_property
+    def thinness(self) -> float:
+        """One over the number of timescales that are held out of a plant's record."""
+        held = sum(fold.training.held.sum() for fold in self.folds)
+        return min(self.problem.timescale / held, 0.25) if self.problem.is_plant else 0.0
+
+    @property
+    def size_charge(self) -> float:
+        """What a factor of e in weights adds to a score."""
+        return constants.SIZE_CHARGE + constants.THIN_CHARGE * self.thinness**2
 
     @cached_property
     def longest(self) -> int:
@@ -85,10 +102,14 @@ class Validation:
     @cached_property
     def counted(self) -> Mask:
         """(runs, steps): which rows are held out, and of the record that their run began in."""
-        age, sizes = self.problem.series.age[self.rows], [len(f.starts) for f in self.folds]
+        sizes = [len(fold.starts) for fold in self.folds]
         parts = zip(self.folds, np.split(self.rows, np.cumsum(sizes)[:-1]), strict=True)
-        held = np.concatenate([fold.training.held[rows] for fold, rows in parts])
-        return held & (age - age[:, :1] == np.arange(self.steps))
+        return np.concatenate([fold.training.held[rows] for fold, rows in parts]) & self._in_record
+
+    @cached_property
+    def _in_record(self) -> Mask:
+        age = self.problem.series.age[self.rows]
+        return age - age[:, :1] == np.arange(self.steps)
 
     @cached_property
     def weights(self) -> Array:
@@ -116,18 +137,28 @@ class Validation:
         """
         squares = np.nan_to_num((errors * self.weights) ** 2, nan=1e250, posinf=1e250)
         squares[self.weights == 0] = 0
-        if errors[:, 0].size and self.weights[:, 0].any() and squares[:, 0].mean() < ROUNDING**2:
+        first = squares[np.arange(len(squares)), self.weights.any(axis=2).argmax(axis=1)]
+        if first.mean() < ROUNDING**2:
             return np.full(len(self._groups), EXACT)
         if self.problem.driven or self.problem.settings.horizon:
-            means, emphasis = self._by_row(squares)[:, None], np.ones(1)
+            share = constants.THIN_SHARE * self.thinness
+            means = (1 - share) * self._by_row(squares) + share * self._on_training_rows(errors)
+            means, emphasis = means[:, None], np.ones(1)
         else:  # the first steps of a run count too
             means = squares.cumsum(axis=1) / np.maximum((self.weights > 0).cumsum(axis=1), 1)
-            emphasis = np.arange(1, self.steps + 1) ** -0.5
+            emphasis = 1 / np.sqrt(np.arange(1.0, self.steps + 1))
         means = means + ROUNDING**2 + constants.OUTPUT_RANGE**2 * means.mean(axis=2, keepdims=True)
         pooled = means.mean(axis=0)
         logs = (np.log(means) + np.log(pooled) + means / pooled - 1).mean(axis=2) / 4
         scores = logs @ emphasis / emphasis.sum()
         return np.array([own.mean() for own in np.array_split(scores, len(self._groups))])
+
+    def _on_training_rows(self, errors: Array) -> Array:
+        """The mean squares where the runs pass rows that were trained on."""
+        passed = self._in_record & ~self.counted
+        weights = self.problem.weights[self.rows[passed]]
+        squares = np.nan_to_num((errors[passed] * weights) ** 2, nan=1e250, posinf=1e250)
+        return squares.sum(axis=0) / np.maximum((weights > 0).sum(axis=0), 1)
 
     def _by_row(self, squares: Array) -> Array:
         """Average over each group of rows. A row counts once, however many runs pass it."""

@@ -69,8 +69,9 @@ def minimise(
     max_noise: float = 0.01,
     patience: int = 3,
     damping: float = 1e-3,
+    centre: Array | float = 0.0,
 ) -> Solution:
-    """Minimise |r|^2 + noise * sum(penalty * parameters^2), in at most `steps` steps.
+    """Minimise |r|^2 + noise * sum(penalty * (parameters - centre)^2), in at most `steps` steps.
 
     `penalty` is thus the precision of a prior, and the noise variance is the current mean squared
     residual, up to `max_noise`. Stops after `patience` steps in a row that gain less than
@@ -83,8 +84,8 @@ def minimise(
         step += 1
         ridge = penalty * min(float(r @ r) / len(r), max_noise)
         here = residuals.linearised(point)
-        here = here._replace(gradient=here.gradient + ridge * point)
-        cost = r @ r + ridge @ point**2
+        here = here._replace(gradient=here.gradient + ridge * (point - centre))
+        cost = r @ r + ridge @ (point - centre) ** 2
         curvature = here.gram.diagonal() + ridge
         ranked = np.sort(curvature)
         scale = curvature + 1e-3 * ranked[len(ranked) // 2] + 1e-12 * ranked[-1]
@@ -92,7 +93,7 @@ def minimise(
             extra = ridge + damping * scale
             move, promise = _move(residuals, point, r, here, extra)
             trial = residuals(point + move)
-            gain = cost - trial @ trial - ridge @ (point + move) ** 2
+            gain = cost - trial @ trial - ridge @ (point + move - centre) ** 2
             if gain > 0:
                 break
             damping *= 5
