@@ -21,7 +21,7 @@ NOISE_RATIO = 2.0  # records whose estimated noise differs by less are taken to 
 
 # Scheduling
 
-WORK = 3e5  # counted microseconds of a search, times the rows to the power WORK_GROWTH
+WORK = 3.3e5  # counted microseconds of a search, times the rows to the power WORK_GROWTH
 WORK_GROWTH = 0.5  # more rows resolve smaller gains, but less than in proportion
 MOST_ROWS = 100_000  # the work stops growing here
 RUNGS = (
@@ -32,7 +32,7 @@ RUNGS = (
     (1, 16_000, 16_000, 2100, 30, 1.0, (0.25,)),
 )
 PROMOTED = 1 / 3  # of a kind's candidates go on to the next rung
-ENTRY = 0.6  # of a kind's work on a rung goes to those; the rest to neighbours of the best
+ENTRY = 0.7  # of a kind's work on a rung goes to those; the rest to neighbours of the best
 FIRST_ENTRY = 0.9  # the same on the first rung, where the best are not yet known
 PARENTS = 3  # the best lineages, whose neighbours are tried
 BATCH = 4  # neighbours fitted at once; it is fixed so that the result does not depend on the cores
@@ -42,6 +42,7 @@ AS_GOOD_AS_THE_DATA = -16.0  # a score that leaves nothing for other kinds to ga
 BEYOND_DOUBT = -9.0  # a conclusive model with this score stands; others only fit the data's errors
 SIZE_CHARGE = 0.005  # added to a score for each factor of e in weights, to break near ties
 THIN_CHARGE = 4.0  # and this over the square of the timescales held out, if those are few
+SMALL = 40  # weights, below which that further charge fades
 THIN_SHARE = 3.0  # over that number: the share of a plant's error that is taken on training rows
 
 # Functions of rows

@@ -135,7 +135,7 @@ def _layout(problem: Problem, rows: int, delays: tuple[int, ...], last: bool) ->
     """An oversampled record is searched at a lower rate, and finished at its own."""
     surplus, total = problem.oversampling, len(problem.series)
     length = LENGTH if problem.driven else max(2 * problem.timescale // surplus, 8)
-    factor = 1 if last else int(np.clip(total // rows, 1, surplus))
+    factor = 1 if last else surplus
     rows = min(rows * min(surplus, 4) if last else rows, total // factor)
     return Layout(rows, delays, factor, length * surplus // factor)
 

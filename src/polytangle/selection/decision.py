@@ -28,6 +28,7 @@ class Finalist:
     members: tuple[Trial, ...]
     models: Sequence[Dynamics]  # one for each fold
     scores: Array
+    charge: float  # for its size
     doubt: float  # what its distance from the consensus on the probes adds to its score
 
     @property
@@ -36,10 +37,7 @@ class Finalist:
 
     @property
     def rank(self) -> float:
-        """As `Trial.rank`, with the doubt. A median overfits less than one model of its size."""
-        count, score = len(self.members), float(self.scores.mean())
-        own = self.members[0].size_charge * np.log1p(self.size / count)
-        return score + own + constants.SIZE_CHARGE * np.log(count) + self.doubt
+        return float(self.scores.mean()) + self.charge + self.doubt
 
     def trails(self, other: "Finalist") -> float:
         """By how many standard errors this is worse."""
@@ -65,7 +63,7 @@ def decide(
     for trial, distance in zip(entrants, map(consensus.distance, runs), strict=True):
         if distance <= consensus.limit:
             doubt = _doubt(best[0], distance) if validation.problem.is_plant else 0.0
-            finalists.append(Finalist((trial,), trial.models, trial.scores, doubt))
+            finalists.append(Finalist((trial,), trial.models, trial.scores, trial.charge, doubt))
     finalists.sort(key=lambda one: one.rank)
     settings = validation.problem.settings
     if not (settings.fixes_polynomial or settings.of_rows):  # those are to stay one polynomial
@@ -100,7 +98,9 @@ def _frontier(ranked: list[Trial]) -> list[Trial]:
 def _ensemble(validation: Validation, singles: list[Finalist]) -> Finalist:
     models = [median_of(fold) for fold in zip(*(one.models for one in singles), strict=True)]
     members, doubt = tuple(one.members[0] for one in singles), singles[0].doubt
-    return Finalist(members, models, validation.scores(validation.errors(models)), doubt)
+    size, tuned = sum(member.size for member in members), np.median([m.tuned for m in members])
+    charge = validation.charge(size, int(tuned), len(members))
+    return Finalist(members, models, validation.scores(validation.errors(models)), charge, doubt)
 
 
 def _doubt(best: Trial, distance: float) -> float:

@@ -29,7 +29,9 @@ def search(
     pools = [Pool(one, validation, workers) for one in identifiers if one.suits(problem)]
     for budget, work in _rounds(problem):
         left += work * len(validation.folds) ** 0.5
-        waiting = sorted(pools, key=lambda pool: pool.share(_leader(pools), budget))
+        waiting = sorted(
+            pools, key=lambda p: (not p.identifier.baseline, p.share(_leader(pools), budget))
+        )
         while waiting:
             shares = [pool.share(_leader(pools), budget) for pool in waiting]
             pool, leader = waiting.pop(0), _leader(pools)

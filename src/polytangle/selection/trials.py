@@ -1,9 +1,9 @@
 """Fit one candidate on every fold, and tune it on the held-out runs."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cache
-from typing import Self
+from math import prod
 
 import numpy as np
 
@@ -23,13 +23,9 @@ class Trial:
     estimates: tuple[Estimate, ...]
     scores: Array
     budget: Budget
-    size_charge: float
+    tuned: int  # the points of the grid that it was picked from
+    charge: float  # see `Validation.charge`
     lineage: Hashable = None  # the key of the proposal that it descends from
-
-    @classmethod
-    def of(cls, estimates: Sequence[Estimate], validation: Validation, budget: Budget) -> Self:
-        errors = validation.errors([estimate.model for estimate in estimates])
-        return cls(tuple(estimates), validation.scores(errors), budget, validation.size_charge)
 
     @property
     def models(self) -> list[Dynamics]:
@@ -64,7 +60,7 @@ class Trial:
     @property
     def rank(self) -> float:
         """The score, with a charge for size."""
-        return self.score + self.size_charge * float(np.log1p(self.size))
+        return self.score + self.charge
 
 
 def leaders(ranked: Iterable[Trial]) -> list[Trial]:
@@ -86,12 +82,12 @@ def try_out(validation: Validation, budget: Budget, entry: Entry) -> Trial | Non
         return None
 
     @cache
-    def estimates(point: Point) -> list[Estimate]:
-        return [grid.at(point) for grid in grids]
-
-    @cache
     def trial(point: Point) -> Trial:
-        return Trial.of(estimates(point), validation, budget)
+        estimates = tuple(grid.at(point) for grid in grids)
+        errors = validation.errors([estimate.model for estimate in estimates])
+        tuned = prod(grids[0].shape)
+        charge = validation.charge(estimates[0].size, tuned)
+        return Trial(estimates, validation.scores(errors), budget, tuned, charge)
 
     return trial(_descend(lambda point: trial(point).rank, grids[0].start, grids[0].shape))
 

@@ -72,10 +72,15 @@ class Validation:
         held = sum(fold.training.held.sum() for fold in self.folds)
         return min(self.problem.timescale / held, 0.25) if self.problem.is_plant else 0.0
 
-    @property
-    def size_charge(self) -> float:
-        """What a factor of e in weights adds to a score."""
-        return constants.SIZE_CHARGE + constants.THIN_CHARGE * self.thinness**2
+    def charge(self, size: int, tuned: int = 1, members: int = 1) -> float:
+        """What a model's size adds to its score.
+
+        Where the evidence is thin, a large model may lead by chance, and so may the best of many
+        `tuned` variants. A median of several `members` is less likely to.
+        """
+        large = np.log1p(size / members / constants.SMALL) - np.log(members) / 2
+        chance = constants.THIN_CHARGE * self.thinness * large + np.log(tuned)
+        return float(constants.SIZE_CHARGE * np.log1p(size) + self.thinness * chance)
 
     @cached_property
     def longest(self) -> int:
