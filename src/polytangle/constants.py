@@ -4,6 +4,8 @@ Change one only for a gain on the generated tasks of `python -m benchmarks.popul
 Errors are in deviations, and a score is the log of an RMS error, so 0.1 is about 10%.
 """
 
+from typing import NamedTuple
+
 # Validation
 
 FOLDS = 5  # a fold holds out one block of rows in this many
@@ -21,18 +23,28 @@ NOISE_RATIO = 2.0  # records whose estimated noise differs by less are taken to 
 
 # Scheduling
 
-WORK = 3.3e5  # counted microseconds of a search, times the rows to the power WORK_GROWTH
-WORK_GROWTH = 0.5  # more rows resolve smaller gains, but less than in proportion
-MOST_ROWS = 100_000  # the work stops growing here
+WORK = 1.05e7  # counted microseconds of a search of USUAL_ROWS
+USUAL_ROWS, MOST_ROWS = 1000, 100_000  # the work grows with the rows, up to the second
+
+
+class Rung(NamedTuple):
+    """The most that one fit may use, and the work of all fits."""
+
+    rows: tuple[float, int, int]  # a share of the rows, and the fewest and the most
+    weights: int
+    steps: int  # of Gauss-Newton
+    effort: float  # of sweeps
+    shares: tuple[float, ...]  # of the work, for each round; the very first only scouts
+    growth: float  # the work goes as the rows to this power: more rows resolve smaller gains
+
+
 RUNGS = (
-    # Of one fit: the share of the rows, the fewest and most rows, the weights, the Gauss-Newton
-    # steps and the effort of sweeps. Then each round's share of the work; the first only scouts.
-    (1 / 16, 1500, 4000, 350, 18, 0.2, (0.12, 0.38)),
-    (1 / 4, 3000, 10_000, 900, 30, 0.4, (0.25,)),
-    (1, 16_000, 16_000, 2100, 30, 1.0, (0.25,)),
+    Rung((1 / 16, 1500, 4000), 350, 18, 0.2, (0.12, 0.38), 0.3),
+    Rung((1 / 8, 3000, 8000), 900, 25, 0.4, (0.25,), 0.65),
+    Rung((1, 16_000, 16_000), 2100, 20, 1.0, (0.25,), 0.65),
 )
 PROMOTED = 1 / 3  # of a kind's candidates go on to the next rung
-ENTRY = 0.7  # of a kind's work on a rung goes to those; the rest to neighbours of the best
+ENTRY = 0.5  # of a kind's work on a rung goes to those; the rest to neighbours of the best
 FIRST_ENTRY = 0.9  # the same on the first rung, where the best are not yet known
 PARENTS = 3  # the best lineages, whose neighbours are tried
 BATCH = 4  # neighbours fitted at once; it is fixed so that the result does not depend on the cores

@@ -31,6 +31,8 @@ def children(parent: Iterate, order: int | None, rng: np.random.Generator) -> li
             replace(form, interactions=joined, where="both", strength=form.strength / 3),
         )
         found += [reformed(parent, own, rng) for own in larger]
+    if form.gain == 1 and 1 < form.order <= 4:
+        found.append(_straightened(parent))
     return [child for child in found if child.size <= MAX_WEIGHTS]
 
 
@@ -52,6 +54,13 @@ def reformed(iterate: Iterate, form: Form, rng: np.random.Generator) -> Iterate:
     network, reach = Terms(terms, (weights[first:last],)), REACH if form.gain < 1 else 1.0
     model = StateSpace((linear, projections), model.rate, network, first, reach)
     return replace(iterate, model=model, form=form)
+
+
+def _straightened(iterate: Iterate) -> Iterate:
+    """Widen F until the update is a plain polynomial, which may hold beyond the data."""
+    linear, projections = iterate.model.weights
+    model = replace(iterate.model, weights=(linear, 0.6 * projections), reach=REACH)
+    return replace(iterate, model=model, form=replace(iterate.form, gain=0.5))
 
 
 def with_another_state(iterate: Iterate, rng: np.random.Generator) -> Iterate:

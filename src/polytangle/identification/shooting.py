@@ -95,6 +95,7 @@ class Iterate:
     starts: Array | None = None
     moments: tuple[Array, Array] | None = None  # the states' mean, and a root of their covariance
     noise: Array | None = None  # the RMS error of each output, on the segments
+    roughness: Array | float = 1.0  # the share of that error which changes from row to row
     converged: bool = False
 
     @property
@@ -119,9 +120,9 @@ class Iterate:
         """Return the model with the means to find its state from `warmup` rows."""
         n = self.model.n_state
         mean, root = self.moments or (np.zeros(n), 10 * np.eye(n))
-        return Estimated(
-            self.model, warmup, mean, root, np.full(1, 0.1) if self.noise is None else self.noise
-        )
+        # Within a warm-up, a fitted state takes up much of an error that changes slowly.
+        noise = np.full(1, 0.1) if self.noise is None else self.noise * np.sqrt(self.roughness)
+        return Estimated(self.model, warmup, mean, root, noise)
 
 
 @np.errstate(all="ignore")
@@ -146,14 +147,24 @@ def train(iterate: Iterate, segments: Segments, steps: int) -> Iterate | None:
         leak = -LEAK * np.eye(iterate.model.n_state, linear.shape[1]).ravel()
         centre[: len(leak)] = leak
     point, _, taken = minimise(runs, start, steps, penalty, 3e-4, MAX_NOISE, centre=centre)
-    squares = (runs(point).reshape(-1, len(counted)) ** 2).mean(axis=0) * counted.mean() / counted
+    errors = runs(point).reshape(-1, len(counted))
+    squares = (errors**2).mean(axis=0) * counted.mean() / counted
+    changes = np.diff(errors, axis=0)[(errors[1:] * errors[:-1] != 0).any(axis=1)]
+    roughness = np.sqrt((changes**2).sum(axis=0) / ((2 * errors**2).sum(axis=0) + 1e-300))
     noise = np.sqrt(squares) / balance
     power = np.mean((series.y * segments.weights)[segments.rows] ** 2)
     if not np.mean(noise**2) < max(10, 2 * power):  # a spike may put the rows themselves far off
         return None
     model, starts = with_weights(iterate.model, point[:p]), point[p:].reshape(iterate.starts.shape)
     noise = np.maximum(noise, 1e-4 * noise.max() + 1e-9)
-    iterate = replace(iterate, model=model, starts=starts, noise=noise, converged=taken < steps)
+    iterate = replace(
+        iterate,
+        model=model,
+        starts=starts,
+        noise=noise,
+        roughness=roughness.clip(1e-3, 1),
+        converged=taken < steps,
+    )
     h = np.concatenate([path.reshape(-1, model.n_state) for path in paths(iterate, segments)])
     values, axes = np.linalg.eigh(np.atleast_2d(np.cov(h.T)))
     return replace(iterate, moments=(h.mean(axis=0), (axes * np.abs(values) ** 0.5).T))

@@ -46,14 +46,14 @@ def search(
 def _rounds(problem: Problem) -> Iterator[tuple[Budget, float]]:
     """Yield the budget of a fit, and the work of the round. The first rung has two rounds."""
     rows, effort = len(problem.series), problem.settings.work
-    telling = min(rows / problem.oversampling**0.5, constants.MOST_ROWS)
-    total = constants.WORK * effort * telling**constants.WORK_GROWTH
+    telling = min(rows / problem.oversampling**0.5, constants.MOST_ROWS) / constants.USUAL_ROWS
     rungs = constants.RUNGS[: 2 if effort < 1 else None]
-    for k, (share, fewest, most, weights, steps, sweeps, works) in enumerate(rungs):
-        taken = int(np.clip(share * rows, fewest, most) * max(effort, 0.7))
-        size, last = int(weights * effort**0.25), k == len(rungs) - 1
-        for work in works:
-            yield Budget(taken, size, steps, sweeps * effort, k, last), work * total
+    for k, rung in enumerate(rungs):
+        taken = int(np.clip(rung.rows[0] * rows, *rung.rows[1:]) * max(effort, 0.7))
+        size, last = int(rung.weights * effort**0.25), k == len(rungs) - 1
+        budget = Budget(taken, size, rung.steps, rung.effort * effort, k, last)
+        for share in rung.shares:
+            yield budget, share * constants.WORK * effort * telling**rung.growth
 
 
 def _leader(pools: Iterable["Pool"]) -> Trial | None:
