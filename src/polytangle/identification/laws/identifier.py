@@ -7,7 +7,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from polytangle.base import Array, InputError, Mask
-from polytangle.constants import WORK_GROWTH
 from polytangle.data.sampling import stretches
 from polytangle.identification.laws.discovery import continued, discover
 from polytangle.identification.laws.evidence import Law
@@ -92,7 +91,7 @@ def _propose(training: TrainingSet, workers: Workers) -> Iterator[LawCandidate]:
 def _law(problem: Problem) -> Law | None:
     """Search on a few stretches of a long series, and go on from the result on more of it."""
     settings, rows = problem.settings, len(problem.series)
-    request, size = _request(problem), np.clip(rows / 300, 1, 20) ** WORK_GROWTH
+    request, size = _request(problem), np.clip(rows / 300, 1, 20) ** 0.6
     work = max(WORK * size, LEAST_WORK[settings.dynamics]) * max(settings.work, 0.5)
     few, many = (
         stretches(rows, STRETCH, round(count * max(settings.work, 1)))
