@@ -15,6 +15,8 @@ from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from sklearn.utils.estimator_checks import check_estimator
 
 import polytangle as pt
+from polytangle.models.neural import NeuralSettings
+from polytangle.models.settings import Settings
 from polytangle.program import interpreter
 
 NAMES = """
@@ -293,6 +295,14 @@ def test_clone_pickle_and_grid_search():
     search = GridSearchCV(linear(), {"input_lags": [0, 2, 1]}, cv=TimeSeriesSplit(2)).fit(Y, U)
     assert search.best_params_ == {"input_lags": 2}
     assert search.best_score_ == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "settings"), [(pt.Forecaster, Settings), (pt.NeuralForecaster, NeuralSettings)]
+)
+def test_a_forecaster_takes_every_setting_and_inherits_none(estimator, settings):
+    assert list(estimator().get_params().items()) == list(vars(settings()).items())
+    assert not issubclass(estimator, settings)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")

@@ -1,6 +1,6 @@
 """Judge a model as it would have been used: fitted to the past, and run on what came next."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from polytangle.analysis import timing
+from polytangle.analysis.fitting import fit_model
 from polytangle.base import ID, Array, Indices, InputError, whole_number
 from polytangle.data import records
 from polytangle.data.frames import Data, collected
@@ -102,14 +103,12 @@ def backtest(
         >>> result.rmse()["model"].round(6).tolist()
         [0.0]
     """
-    from polytangle.selection.fitting import fit_series
-
     settings, y, u = model.checked(), collected(y), collected(u)
     outputs, inputs = read_channels(settings.channels, y, u)
-    model = with_categories(model, inputs)
+    settings = replace(settings, channels=with_categories(settings.channels, inputs))
     linear = Settings("lags", order=1, warmup=settings.warmup, horizon=settings.horizon)
     linear.effort, linear.n_jobs = settings.effort, settings.n_jobs
-    linear.channels = model.checked().channels
+    linear.channels = settings.channels
     horizon = settings.horizon if horizon is None else whole_number("horizon", horizon, 1)
     read, span, gaps = read_timed(settings.dynamics, outputs, inputs, y, u, t)
     series, complete = records.join(record.series for record in read.values())
@@ -118,8 +117,8 @@ def backtest(
     for k in np.unique(fold[fold > 0]):
         past, names = series.select(fold < k), (outputs.names, inputs.names)
         steps = None if gaps is None else gaps[fold < k]
-        fit = model.fit_series(past, names, progress, steps, client, span)
-        baseline = fit_series(linear, past, names, progress)
+        fit = fit_model(settings, past, names, progress, steps, client, span)
+        baseline = fit_model(linear, past, names, progress)
         horizon = horizon or fit.summary.horizon
         warmup = max(1, fit.model.warmup, baseline.model.warmup)
         rows, step = tiled(series, (fold == k) & (series.age >= warmup), horizon)

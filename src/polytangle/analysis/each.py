@@ -7,11 +7,14 @@ from functools import partial
 
 from joblib import Parallel, delayed
 
+from polytangle.analysis.fitting import fit_data
 from polytangle.base import InputError, PolytangleWarning
 from polytangle.data.frames import Data
 from polytangle.data.groups import Key, about, paired
 from polytangle.data.records import form_of
-from polytangle.models.saved import AnyEstimator, Estimator, Saved
+from polytangle.models.neural import NeuralSettings
+from polytangle.models.saved import AnyEstimator, Saved
+from polytangle.models.settings import Settings
 from polytangle.solvers.workers import Progress, start_workers
 
 WHAT = "a model for each record"
@@ -43,14 +46,14 @@ def fit_each(
         >>> models[1].forecast(1).round(3)
         array([0.271])
     """
-    pairs, cores = paired(y, u), model.checked().n_jobs
-    task = partial(_fit, _unfitted(model))
+    pairs, settings = paired(y, u), model.checked()
+    task = partial(_fit, replace(settings, n_jobs=1))
     with start_workers(1, progress, client) as workers:
         if client:
             results = workers.map(WHAT, task, pairs.values())
         else:
             results = []
-            parallel = Parallel(cores or -1, return_as="generator")
+            parallel = Parallel(settings.n_jobs or -1, return_as="generator")
             for result in parallel(map(delayed(task), pairs.values())):
                 results.append(result)
                 workers.progress(WHAT, len(results), len(pairs))
@@ -61,8 +64,8 @@ def fit_each(
             notes.append(about(key, note))
         if saved:
             outputs = replace(saved.outputs, library=library, resolution=resolution)
-            models[key] = _unfitted(model)
-            models[key].saved_ = replace(saved, outputs=outputs)
+            models[key] = copy(model)
+            vars(models[key]).update(n_jobs=1, saved_=replace(saved, outputs=outputs))
     if not models:
         raise InputError(f"No record could be fitted. {notes[0]}")
     if notes:
@@ -70,17 +73,9 @@ def fit_each(
     return models
 
 
-def _unfitted(model: AnyEstimator) -> AnyEstimator:
-    """Copy the settings, for one core."""
-    fresh = copy(model)
-    vars(fresh).pop("saved_", None)
-    vars(fresh).update(n_jobs=1)
-    return fresh
-
-
-def _fit(model: Estimator, record: tuple[Data, ...]) -> tuple[Saved | None, str]:
+def _fit(settings: Settings | NeuralSettings, record: tuple[Data, ...]) -> tuple[Saved | None, str]:
     y, u = record
     try:
-        return model.fit_quietly(y, u, None, None, None)
+        return fit_data(settings, y, u)
     except (ValueError, MemoryError) as error:  # bad input, or linear algebra that failed on it
         return None, f"left out. {error}"

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from polytangle.analysis.fitting import fit_data
 from polytangle.base import Indices, InputError
 from polytangle.data.records import Channels, read_series
 from polytangle.data.sampling import stretches
@@ -14,7 +15,7 @@ from polytangle.diagnosis.lag_search import LagSearch, SparseFit, rms
 from polytangle.diagnosis.result import Arguments, Diagnosis
 from polytangle.diagnosis.verdict import verdict
 from polytangle.estimators.forecaster import Forecaster
-from polytangle.models.fitted import Fitted, Names
+from polytangle.models.fitted import Names
 from polytangle.models.narx import Window
 from polytangle.models.settings import Settings
 from polytangle.networks.convert import variable_order
@@ -90,9 +91,8 @@ def diagnose(
 
     def fit(form: Arguments) -> advice.Attempt:
         settings = form | _lag_arguments(window, limits.random_state, driven=bool(names[1]))
-        model = _fit_sample(
-            Forecaster(n_jobs=n_jobs).set_params(**settings), y, u, sample, names, progress
-        )
+        model = Forecaster(n_jobs=n_jobs).set_params(**settings)
+        model.saved_, _ = fit_data(model.checked(), y, u, progress=progress, sample=sample)
         return advice.Attempt.of(settings, model, x, outputs, scaling.deviation)
 
     floor = float(rms(np.maximum(trial.errors, rms(trial.f(x) - outputs))))
@@ -180,16 +180,3 @@ def _read(y: object, u: object, limits: Settings) -> tuple[Series, Names]:
 def _sample(series: Series, longest: Window) -> Series:
     """Keep a few stretches, each far longer than the lags."""
     return series.select(stretches(len(series), max(BLOCK_ROWS, 10 * longest.length), BLOCKS))
-
-
-def _fit_sample(
-    model: Forecaster, y: object, u: object, sample: Series, names: Names, progress: Progress | None
-) -> Forecaster:
-    """Learn from `sample` alone, but take the names, the clock and the last rows from the data."""
-
-    class OnSample(Forecaster):
-        def fit_series(self, series: Series, *rest: object, **named: object) -> Fitted:
-            return model.fit_series(sample, names, progress, None)
-
-    model.saved_, _ = OnSample(**model.get_params()).fit_quietly(y, u, None, progress, None)
-    return model

@@ -4,70 +4,70 @@ import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from os import PathLike
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
-from polytangle.analysis import backtests, running, spread, timing
-from polytangle.base import Array, InputError, PolytangleWarning
-from polytangle.data import records
+from polytangle.analysis import backtests, running, spread
+from polytangle.analysis.fitting import fit_data
+from polytangle.base import InputError, PolytangleWarning
 from polytangle.data.frames import Data
-from polytangle.data.records import Record
-from polytangle.data.series import Series
-from polytangle.data.times import read_timed
 from polytangle.io.storage import write_model
-from polytangle.models.declarations import read_channels, with_categories
-from polytangle.models.fitted import Fitted, Names
+from polytangle.models.neural import NeuralSettings
 from polytangle.models.saved import Saved
+from polytangle.models.settings import Settings
 from polytangle.models.summary import Summary
 from polytangle.solvers.workers import Progress
+
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
 
 
 @dataclass(eq=False)
 class Estimator(ABC):
-    """A subclass has its settings as fields, and says how to fit them."""
+    """A subclass keeps its arguments untouched in its fields, as scikit-learn asks."""
 
     @abstractmethod
-    def checked(self) -> Any:
-        """Return the settings alone, or say what is wrong with them."""
+    def checked(self) -> Settings | NeuralSettings:
+        """Check the settings without fitting.
 
-    @abstractmethod
-    def fit_series(
-        self, series: Series, names: Names, progress: Progress | None, gaps: Array | None,
-        client: Any = None, span: float = 1.0,
-    ) -> Fitted:  # fmt: skip
-        """Fit complete rows, and leave this object as it is. See `fitting.fit_series`."""
+        Returns:
+            The settings as plain values. A wrong one raises `InputError`.
+
+        Example:
+            >>> pt.Forecaster(lags=3).checked().lags
+            (1, 2, 3)
+        """
 
     def fit(
-        self, y: Any, u: Any = None, *, t: Any = None, progress: Progress | None = None,
-        client: Any = None,
-    ) -> Self:  # fmt: skip
-        """Fit outputs `y` and inputs `u`, of which row t of one pairs with row t of the other.
+        self,
+        y: Data,
+        u: Data = None,
+        *,
+        t: Data = None,
+        progress: Progress | None = None,
+        client: object = None,
+    ) -> Self:
+        """Choose a model and fit it. A missing value or a gap in time splits a record.
 
-        Each is a (rows,) or (rows, channels) array, or a frame or series. Separate records come as
-        a list of them, or as a long table. A missing value or a gap in time splits a record.
-        `t` gives the rows' times as numbers or dates. If they are uneven, the model is a flow, and
-        its usual step is their median. With dynamics="flow", the index can be uneven too.
-        With a Dask `client` its workers do the search. Dask frames may be larger than memory.
+        Args:
+            y: The outputs: a (rows,) or (rows, channels) array, or a frame or series. Separate
+                records come as a list of them, or as a long table.
+            u: The inputs, in the same form. Row t of one pairs with row t of the other.
+            t: The rows' times as numbers or dates. If they are uneven, the model is a flow, and
+                its usual step is their median. With dynamics="flow", the index can be uneven too.
+            progress: Called with the stage, the work done, and its total.
+            client: A Dask client, whose workers then do the search. Dask frames may be larger
+                than memory.
+
+        Returns:
+            This forecaster.
+
+        Example:
+            >>> pt.Forecaster(order=1, lags=1).fit(0.9 ** np.arange(50)).summary_.choice.lags
+            (1,)
         """
-        self.saved_, note = self.fit_quietly(y, u, t, progress, client)
+        self.saved_, note = fit_data(self.checked(), y, u, t, progress, client)
         warn(note)
         return self
-
-    def fit_quietly(
-        self, y: Any, u: Any, t: Any, progress: Progress | None, client: Any
-    ) -> tuple[Saved, str]:
-        """Return what `fit` keeps, and what it warns of."""
-        settings = self.checked()
-        outputs, inputs = read_channels(settings.channels, y, u)
-        read, span, gaps = read_timed(settings.dynamics, outputs, inputs, y, u, t)
-        series, complete = records.join(record.series for record in read.values())
-        *_, last = read.values()
-        gaps = None if gaps is None else gaps[complete]
-        model, names = with_categories(self, inputs), (outputs.names, inputs.names)
-        fitted = model.fit_series(series, names, progress, gaps, client, span)
-        if lost := losses(read, series, fitted.fewest_rows):
-            lost += f" The fit used {fitted.summary.windows:,} windows."
-        saved = Saved(settings, fitted, outputs, inputs, last.series, last.clock, span)
-        return timing.ended(saved, fitted, last), lost
 
     def forecast(
         self,
@@ -190,11 +190,21 @@ class Estimator(ABC):
         return value
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the model to one file, which `load` reads."""
+        """Write the model to one file, which `load` reads.
+
+        Args:
+            path: The file.
+
+        Example:
+            >>> pt.Forecaster(order=1, lags=1).fit(0.9 ** np.arange(50)).save("decay.ptm")
+            >>> pt.load("decay.ptm").warmup_
+            1
+        """
         write_model(path, self._saved)
 
     @property
     def summary_(self) -> Summary:
+        """What was chosen, and its held-out error beside the baselines. Print it."""
         return self._saved.fitted.summary
 
     @property
@@ -202,16 +212,40 @@ class Estimator(ABC):
         """The rows of history that a run needs."""
         return self._saved.fitted.fewest_rows
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> dict[str, object]:
+        """Read the settings, as scikit-learn's `clone` and searches do.
+
+        Args:
+            deep: Part of scikit-learn's protocol. It changes nothing, since no setting is a model.
+
+        Returns:
+            The arguments by name, as they were given.
+
+        Example:
+            >>> pt.Forecaster(order=3).get_params()["order"]
+            3
+        """
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def set_params(self, **settings: Any) -> Self:
+    def set_params(self, **settings: object) -> Self:
+        """Change some settings, for the next fit.
+
+        Args:
+            **settings: New values for some of the constructor's arguments.
+
+        Returns:
+            This forecaster.
+
+        Example:
+            >>> pt.Forecaster().set_params(order=3).order
+            3
+        """
         if unknown := sorted(settings.keys() - self.get_params()):
             raise InputError(f"No setting is named {unknown[0]}. Use {list(self.get_params())}.")
         vars(self).update(settings)
         return self
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> "Tags":
         from sklearn.utils import Tags, TargetTags
 
         return Tags(estimator_type=None, target_tags=TargetTags(required=False))
@@ -221,21 +255,6 @@ class Estimator(ABC):
         if "saved_" not in vars(self):
             raise InputError(f"This {type(self).__name__} has not been fitted. Call fit first.")
         return self.saved_
-
-
-def losses(read: dict[Any, Record], series: Series, warmup: int) -> str:
-    """Describe the rows that could not be used, once the records were joined into `series`."""
-    missing = sum(len(record.series) for record in read.values()) - len(series)
-    counts = {
-        "Rows with missing values, which split the data": missing,
-        "Gaps in time, which split the data": sum(
-            (r.series.age[1:] == 0).sum() for r in read.values()
-        ),
-        f"Records too short for a warm-up of {warmup}": sum(
-            part.stop - part.start <= warmup for part in series.records()
-        ),
-    }
-    return " ".join(f"{what}: {count:,}." for what, count in counts.items() if count)
 
 
 def warn(note: str | None) -> None:

@@ -1,8 +1,9 @@
 """The estimator for time series whose model is a polynomial."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 
@@ -16,86 +17,102 @@ from polytangle.analysis import (
     timing,
     update,
 )
+from polytangle.analysis.fitting import losses
 from polytangle.analysis.terms import terms_table
-from polytangle.base import Array, InputError
+from polytangle.base import Array
 from polytangle.data import groups, records
 from polytangle.data.frames import Data
-from polytangle.data.series import Series
 from polytangle.entropy.marginals import Marginals
-from polytangle.estimators.estimator import Estimator, losses, warn
+from polytangle.estimators.estimator import Estimator, warn
 from polytangle.export.schedule import Schedule
 from polytangle.export.symbolic import to_casadi
 from polytangle.io.atomic import write_atomically
-from polytangle.models.fitted import Fitted, Names
-from polytangle.models.saved import Saved
+from polytangle.models.declarations import Declared
 from polytangle.models.settings import Settings
 from polytangle.models.summary import DOUBTS
 from polytangle.networks.network import Network
 from polytangle.solvers.blas import one_blas_thread
-from polytangle.solvers.workers import Progress
 
 if TYPE_CHECKING:
     import casadi
+    from sympy import Eq
 
 
 @dataclass(eq=False)
-class Forecaster(Settings, Estimator):
+class Forecaster(Estimator):
     """Learns how a series goes on, from its own past and from any inputs.
 
     Whatever is left as None or "auto" is chosen by free runs on held-out rows.
 
-    Parameters
-    ----------
-    dynamics : how the polynomial is wired in time: "auto", "lags", "state", "rnn" or "flow".
-    network : how the polynomial is stored: "auto", "symmetric" (either of its forms, "terms" and
-        "powers"), "mps", "tree", "graded", "ring", "shared", "tied" or "mera".
-    representation : the sites of a tensor network: "auto", "original" or "dual".
-    order : the total degree; on ungraded dual sites, the degree in each variable. 1 is linear.
-    lags, input_lags : n means 1..n for outputs and 0..n for inputs; a sequence is literal.
-    bond_dim : the largest bond of a tensor network.
-    warmup : the most past rows that the model may need before it runs freely.
-    horizon : the number of steps ahead to choose the model for.
-    effort : "quick", "normal" or "thorough". It counts work, not seconds, so a seed repeats.
-    n_jobs : the most cores to use. The result does not depend on it.
-    random_state : the seed.
-    device : a PyTorch device such as "cuda", for the work on rows in least squares and sweeps.
-    channels : overrides what is recognised, by name: "real", "positive", "log", "angle", "degrees",
-        "radians" or, for an input, "category" or a list of its categories.
-    features : formulas that a law may use as further variables, such as ["sin(angle)", "x/(1+x)"].
-    terms : the only terms of a law, such as ["x", "x*y"]. Each output chooses from a list, and
-        takes all of its own from a dictionary by output. A prime marks a derivative: "x'".
+    Args:
+        dynamics: How the polynomial is wired in time: "auto", "lags" (NARX), "state" (nonlinear
+            state space), "rnn" or "flow" (an ODE, sparse as in SINDy where the data allow).
+        network: How the polynomial is stored: "auto", "symmetric" (either of its forms, "terms"
+            and "powers"), "mps", "tree", "graded", "ring", "shared", "tied" or "mera".
+        representation: The sites of a tensor network: "auto", "original" or "dual".
+        order: The total degree; on ungraded dual sites, the degree in each variable. 1 is linear.
+        lags: Of the outputs. n means 1..n, and a sequence is literal.
+        input_lags: Of the inputs. n means 0..n.
+        bond_dim: The largest bond of a tensor network.
+        warmup: The most past rows that the model may need before it runs freely.
+        horizon: The number of steps ahead to choose the model for.
+        effort: "quick", "normal" or "thorough". It counts work, not seconds, so a seed repeats.
+        n_jobs: The most cores to use. The result does not depend on it.
+        random_state: The seed.
+        device: A PyTorch device such as "cuda", for the work on rows in least squares and sweeps.
+        channels: Overrides what is recognised, by name: "real", "positive", "log", "angle",
+            "degrees", "radians" or, for an input, "category" or a list of its categories.
+        features: Formulas that a law may use as further variables, such as ["sin(angle)"].
+        terms: The only terms of a law, such as ["x", "x*y"]. Each output chooses from a list, and
+            takes all of its own from a dictionary by output. A prime marks a derivative: "x'".
 
-    Attributes
-    ----------
-    summary_ : what was chosen, and its held-out error beside the baselines. Print it.
-    terms_ : a sparse model's coefficients, with their standard errors.
+    Example:
+        >>> y = [0.3]
+        >>> for _ in range(99):
+        ...     y.append(3.9 * y[-1] * (1 - y[-1]))
+        >>> pt.Forecaster("lags", order=2, lags=1).fit(y).forecast(1, history=[0.5]).round(6)
+        array([0.975])
     """
 
-    def fit_series(
-        self, series: Series, names: Names, progress: Progress | None, gaps: Array | None,
-        client: Any = None, span: float = 1.0,
-    ) -> Fitted:  # fmt: skip
-        from polytangle.selection.fitting import fit_series  # only fitting needs SciPy
+    dynamics: str = "auto"
+    network: str = "auto"
+    representation: str = "auto"
+    order: int | None = None
+    lags: int | Sequence[int] | None = None
+    input_lags: int | Sequence[int] | None = None
+    bond_dim: int | None = None
+    warmup: int | None = None
+    horizon: int | None = None
+    effort: str = "normal"
+    n_jobs: int | None = None
+    random_state: int | None = 0
+    device: str | None = None
+    channels: Declared | None = None
+    features: Sequence[str] | None = None
+    terms: Sequence[str] | Mapping[str, Sequence[str]] | None = None
 
-        return fit_series(self.checked(), series, names, progress, gaps, client, span)
+    def checked(self) -> Settings:
+        return Settings(**{name: getattr(self, name) for name in self.get_params()}).checked()
 
-    def fit_quietly(
-        self, y: Any, u: Any, t: Any, progress: Progress | None, client: Any
-    ) -> tuple[Saved, str]:
-        if not hasattr(y, "to_delayed"):
-            return super().fit_quietly(y, u, t, progress, client)
-        if t is not None:
-            raise InputError("t needs the rows in memory. Drop it, or pass y.compute().")
-        from polytangle.selection.partitions import fit_partitions
-
-        return fit_partitions(self.checked(), y, u, progress, client)
-
-    def update(self, y: Any, u: Any = None, *, t: Data = None) -> Self:
+    def update(self, y: Data, u: Data = None, *, t: Data = None) -> Self:
         """Fold in new rows, and forecast from their end. The form and the scaling stay as they are.
 
         The weights move only as far as improves free runs on the last of the new rows. A single
-        record goes on from the earlier data, unless its time stamps say otherwise. A continuous
-        model follows uneven times: `t`, or else the index.
+        record goes on from the earlier data, unless its time stamps say otherwise.
+
+        Args:
+            y: The new outputs, in any form that `fit` takes.
+            u: Their inputs.
+            t: For a continuous model, their times, if those are not the index.
+
+        Returns:
+            This forecaster.
+
+        Example:
+            >>> y = np.sin(0.3 * np.arange(121))
+            >>> model = pt.Forecaster(order=1, lags=2).fit(y[:100]).update(y[100:120])
+            >>> np.allclose(model.forecast(1), y[120])
+            True
         """
         saved = self._saved
         read, note = timing.read_new(saved, y, u, t)
@@ -112,8 +129,21 @@ class Forecaster(Settings, Estimator):
         self.saved_ = timing.ended(saved, fitted, last)
         return self
 
-    def stepper(self, history: Any = None, u_history: Any = None) -> control.Stepper:
-        """Return a callable that goes on from `history`, one sample for each call."""
+    def stepper(self, history: Data = None, u_history: Data = None) -> control.Stepper:
+        """Run the model one sample at a time, as a control loop does.
+
+        Args:
+            history: The outputs to go on from. By default, the training data.
+            u_history: The inputs of `history`.
+
+        Returns:
+            A callable from one sample's inputs to its outputs. Its `state` may be read or set.
+
+        Example:
+            >>> step = pt.Forecaster(order=1, lags=1).fit(0.9 ** np.arange(50)).stepper([1.0])
+            >>> round(step(), 6), round(step(), 6)
+            (0.9, 0.81)
+        """
         saved = self._saved
         past = running.origin(saved, history, u_history)
         state = running.state_after(saved, past)
@@ -284,13 +314,28 @@ class Forecaster(Settings, Estimator):
         return response
 
     def equations(
-        self, format: str = "text", *, digits: int | None = None, expand: bool = True,
+        self,
+        format: str = "text",
+        *,
+        digits: int | None = None,
+        expand: bool = True,
         max_terms: int = 300,
-    ) -> Any:  # fmt: skip
-        """Return the step as "text", as "latex", or as a list of "sympy" equations.
+    ) -> "str | list[Eq]":
+        """Write the step down, in the names and units of the data.
 
-        A polynomial of up to `max_terms` terms is expanded. Anything else comes as named steps with
-        their clamps. `digits` rounds the numbers and drops the terms that add less than that.
+        Args:
+            format: "text", "latex" or "sympy".
+            digits: Round the numbers, and drop the terms that add less than that.
+            expand: Whether to expand a polynomial, or to show named steps with their clamps.
+            max_terms: The most terms to expand. A larger polynomial comes as named steps.
+
+        Returns:
+            Text, or for "sympy" a list of equations.
+
+        Example:
+            >>> model = pt.Forecaster("lags", order=1, lags=1).fit(0.9 ** np.arange(50))
+            >>> model.equations(digits=3).splitlines()[0]
+            'y[t] = 0.9*y[t-1]'
         """
         from polytangle.analysis.equations import equations  # SymPy is slow to import
 
@@ -356,5 +401,14 @@ class Forecaster(Settings, Estimator):
         return to_casadi(Schedule.of(self._saved.fitted.program))
 
     def plain_polynomial(self) -> tuple[Network, Marginals, tuple[str, ...]]:
-        """Return the map from standardised lags to the next outputs, for `entanglement`."""
+        """Return the map from standardised lags to the next outputs, for `entanglement`.
+
+        Returns:
+            The network, the distributions of its variables, and their names.
+
+        Example:
+            >>> model = pt.Forecaster("lags", order=1, lags=2).fit(np.sin(np.arange(50)))
+            >>> model.plain_polynomial()[2]
+            ('y[t-1]', 'y[t-2]')
+        """
         return self._saved.fitted.plain_polynomial()

@@ -1,8 +1,7 @@
 """The setting `channels`, by which the caller says what a channel is."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from copy import copy
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
 from polytangle.base import InputError, one_of
 from polytangle.data.categories import Labels, checked_labels
@@ -12,7 +11,6 @@ from polytangle.data.records import Channels
 OUTPUT_KINDS = ("real", "positive", "log", "angle", "degrees", "radians")
 INPUT_KINDS = ("real", "category", "angle", "degrees", "radians")
 
-Model = TypeVar("Model")
 Kind: TypeAlias = str | Labels  # a word, or the categories of an input
 Declared: TypeAlias = Mapping[str, str | Sequence[str | float]] | tuple[tuple[str, Kind], ...]
 
@@ -34,13 +32,10 @@ def read_channels(declared: Declared | None, y: Data, u: Data) -> tuple[Channels
     return Channels.of("y", y), Channels.of("u", u, dict(declared or ()))
 
 
-def with_categories(model: Model, inputs: Channels) -> Model:
-    """Copy settings or an estimator, and declare the categories that were found in the inputs."""
+def with_categories(declared: Declared | None, inputs: Channels) -> Declared | None:
+    """Add the categories that were found in the inputs to the checked setting."""
     found = {inputs.names[k]: labels for k, labels in inputs.categories}
-    declared = {str(name): kind for name, kind in dict(vars(model)["channels"] or ()).items()}
-    model = copy(model)
-    vars(model)["channels"] = declared | found
-    return model
+    return checked_channels(dict(declared or ()) | found)
 
 
 def _kind(name: str, kind: object) -> Kind:

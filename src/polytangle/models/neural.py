@@ -1,6 +1,6 @@
 """A trained PyTorch layer as a fitted model. PyTorch is imported only when it has to run."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from numbers import Real
@@ -46,7 +46,7 @@ class NeuralSettings:
 
     def checked(self) -> "NeuralSettings":
         """Return a copy that holds plain values. The layer checks its own options."""
-        given = {field.name: getattr(self, field.name) for field in fields(NeuralSettings)}
+        given = dict(vars(self))
         given["n_jobs"] = None if self.n_jobs == -1 else self.n_jobs
         given["channels"] = checked_channels(self.channels)
         for name, least in (dict.fromkeys([*COUNTS, "n_jobs"], 1) | {"random_state": 0}).items():

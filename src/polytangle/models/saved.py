@@ -9,11 +9,10 @@ from polytangle.base import Array, InputError
 from polytangle.data.clock import Clock
 from polytangle.data.records import Channels
 from polytangle.data.series import Series
-from polytangle.models.fitted import Fitted, Names
+from polytangle.models.fitted import Fitted
 from polytangle.models.neural import NeuralSettings
 from polytangle.models.posterior import Posterior
 from polytangle.models.settings import Settings
-from polytangle.solvers.workers import Progress
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,20 +54,6 @@ class Estimator(Protocol):
     saved_: Saved
 
     def checked(self) -> Settings | NeuralSettings: ...
-
-    def fit_series(
-        self,
-        series: Series,
-        names: Names,
-        progress: Progress | None,
-        gaps: Array | None,
-        client: object = None,
-        span: float = 1.0,
-    ) -> Fitted: ...
-
-    def fit_quietly(
-        self, y: object, u: object, t: object, progress: Progress | None, client: object
-    ) -> tuple[Saved, str]: ...
 
 
 AnyEstimator = TypeVar("AnyEstimator", bound=Estimator)

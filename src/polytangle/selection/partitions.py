@@ -109,7 +109,7 @@ def fit_partitions(
         raise InputError("y has no rows. Give the measurements.")
     sampled = {*spread(np.arange(len(parts)), SAMPLED - 1).tolist(), len(parts) - 1}
     report("a sample", 0, 1)
-    quotas = [SAMPLE // len(sampled) * (k in sampled) for k in range(len(parts))]
+    quotas = [SAMPLE // len(sampled) if k in sampled else 0 for k in range(len(parts))]
     take = dask.delayed(reader.sample)
     samples = compute(*(take(k, *parts[k], quota) for k, quota in enumerate(quotas)))
     found = {k: own for k, own in enumerate(samples) if own}
@@ -117,7 +117,8 @@ def fit_partitions(
         records.join(getattr(s, name) for s in found.values())[0] for name in ("sample", "check")
     )
     names = reader.outputs.names, reader.inputs.names
-    lagged = with_categories(replace(settings, dynamics="lags"), reader.inputs)
+    channels = with_categories(settings.channels, reader.inputs)
+    lagged = replace(settings, dynamics="lags", channels=channels)
     fitted = fit_series(lagged, sample, names, progress, None, client)
 
     def r_factor(model: Scaled, steps: int) -> Array:
