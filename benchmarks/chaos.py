@@ -5,10 +5,22 @@ from functools import partial
 import numpy as np
 
 SYSTEMS = (
-    "Aizawa", "CellCycle", "Chua", "Colpitts", "Hadley", "Halvorsen", "HastingsPowell",
-    "HindmarshRose", "HyperLorenz", "ItikBanksTumor", "Lorenz", "RabinovichFabrikant", "Rossler",
-    "SprottB", "Thomas",
-)  # fmt: skip
+    "Aizawa",
+    "CellCycle",
+    "Chua",
+    "Colpitts",
+    "Hadley",
+    "Halvorsen",
+    "HastingsPowell",
+    "HindmarshRose",
+    "HyperLorenz",
+    "ItikBanksTumor",
+    "Lorenz",
+    "RabinovichFabrikant",
+    "Rossler",
+    "SprottB",
+    "Thomas",
+)
 REGIMES = ("C1", "C2", "C3")  # all coordinates; the first alone; all, with 1% noise
 PEERS = {
     "Dense": "polynomial:dense",

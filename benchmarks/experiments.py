@@ -210,10 +210,12 @@ def geometries():
         title, curves = f"{law} law, {'ring' if ring else 'open chain'}", {}
         for name, networks in shapes.items():
             spreads = (0.01, 0.1) if name == "MERA" else (0,)
-            curves[name] = np.transpose([
-                min(closest(target, steps, started(target, steps, s, rng)) for s in spreads)
-                for steps in networks
-            ])  # fmt: skip
+            curves[name] = np.transpose(
+                [
+                    min(closest(target, steps, started(target, steps, s, rng)) for s in spreads)
+                    for steps in networks
+                ]
+            )
             panel.loglog(*curves[name], "o-", label=name, markersize=4)
         panel.set(title=title, xlabel="weights")
         for name, curve in curves.items():

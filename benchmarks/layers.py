@@ -157,9 +157,11 @@ def speed():
     }
     for name, layer in entrants.items():
         times = timeit.repeat(
-            lambda layer=layer: layer(x)[0].sum().backward(), timer=time.process_time, number=1,
+            lambda layer=layer: layer(x)[0].sum().backward(),
+            timer=time.process_time,
+            number=1,
             repeat=5 if layer is outer else 40,
-        )  # fmt: skip
+        )
         print(f"{name}: {1000 * min(times):.2f} ms", flush=True)
 
 

@@ -153,12 +153,12 @@ def test_casadi_and_the_jacobian_in_c_match_the_library(kind, tmp_path):
 
     point, x = np.append(start, u), casadi.SX.sym("x", len(start) + len(u))
     results = casadi.vertcat(*step(*casadi.vertsplit(x, [0, len(start), len(point)])))
-    values, slopes = casadi.Function("f", [x], [results, casadi.jacobian(results, x)])(point)
+    values, jacobian = casadi.Function("f", [x], [results, casadi.jacobian(results, x)])(point)
     assert_allclose(values.full()[:, 0], library(point), atol=1e-12)
-    assert_allclose(slopes.full(), differences(library, point), atol=1e-6)
+    assert_allclose(jacobian.full(), differences(library, point), atol=1e-6)
     model.export(path := tmp_path / "plant.c", jacobian=True)
     assert_allclose(
-        c_jacobians(path, start, u, len(values.full()) - len(start)), slopes, atol=1e-12
+        c_jacobians(path, start, u, len(values.full()) - len(start)), jacobian, atol=1e-12
     )
 
 
@@ -177,9 +177,9 @@ def test_every_operation_is_spelt_and_differentiated(tmp_path):
     for suffix, run in RUNNERS.items():
         path = written(tmp_path / f"every{suffix}", EVERY)
         assert_allclose(run(path, EVERY_U, EVERY.n_outputs), expected)
-    path = written(tmp_path / "slopes.c", EVERY, jacobian=True)
-    slopes = differences(lambda x: _every_operation(x[None])[0], u)
-    assert_allclose(c_jacobians(path, np.empty(0), u, EVERY.n_outputs), slopes, atol=1e-8)
+    path = written(tmp_path / "jacobian.c", EVERY, jacobian=True)
+    jacobian = differences(lambda x: _every_operation(x[None])[0], u)
+    assert_allclose(c_jacobians(path, np.empty(0), u, EVERY.n_outputs), jacobian, atol=1e-8)
     pytest.importorskip("casadi")
     assert_allclose(to_casadi(Schedule.of(EVERY))([], u)[1].full()[:, 0], expected[0])
 

@@ -70,7 +70,7 @@ def test_derivatives_match_finite_differences(seed, monkeypatch):
     assert_allclose(np.concatenate(blocks), expected[..., :-3], atol=1e-6)
 
 
-def test_an_overflow_behind_a_clamp_has_no_slope():
+def test_an_overflow_behind_a_clamp_has_no_derivative():
     program = trace_function(lambda x: (x[:, :1] ** 10).clip(-1, 1) + 3 * x[:, 1:], 2)
     at = replace(program, n_weights=2, n_inputs=0).with_weights(np.array([1e50, 1]))
     [(_, y, dy)] = at.sensitivities(np.empty(0), np.empty((1, 0)))

@@ -23,14 +23,14 @@ from polytangle.program.trace import trace
 GOLDEN = Path(__file__).parent / "models" / "1"
 
 
-def autoregression(*slopes, bound=1e100, inputs=0):
-    function = Linear((np.array([[*slopes, *[1.0] * inputs]]), np.zeros(1)))
-    window = Window(tuple(range(1, len(slopes) + 1)), (0,) * inputs)
+def autoregression(*coefficients, bound=1e100, inputs=0):
+    function = Linear((np.array([[*coefficients, *[1.0] * inputs]]), np.zeros(1)))
+    window = Window(tuple(range(1, len(coefficients) + 1)), (0,) * inputs)
     return Narx(window, function, np.array([[-bound], [bound]]), inputs)
 
 
 def first_clamped(model, steps=20):
-    return Clamps.of(trace(model)).run(np.ones((1, model.n_state)), np.empty((steps, 0)))[1]
+    return Clamps.of(trace(model)).run(np.ones(model.n_state), np.empty((steps, 0)))[1]
 
 
 def test_the_first_clamped_step_is_exact():

@@ -75,8 +75,8 @@ def test_few_rows_choose_the_product_prior_and_give_the_gradient():
     assert model.summary_.choice.network == "product"
     assert rms(model.predict(x) - ishigami(x)) < 0.01
     a, b, c = x.T
-    slopes = np.c_[np.cos(a) * (1 + 0.1 * c**4), 7 * np.sin(2 * b), 0.4 * np.sin(a) * c**3]
-    assert rms(model.gradient(x) - slopes).max() < 0.05
+    gradients = np.c_[np.cos(a) * (1 + 0.1 * c**4), 7 * np.sin(2 * b), 0.4 * np.sin(a) * c**3]
+    assert rms(model.gradient(x) - gradients).max() < 0.05
 
 
 def test_intervals_cover_new_measurements_and_widen_away_from_the_rows():

@@ -116,6 +116,11 @@ class Lazy:
 Rows = Array | Lazy
 
 
+def no_bounds(count: int, width: float = FAR) -> Array:
+    """Return (2, count) lower and upper bounds that only stop an overflow."""
+    return np.outer([-width, width], np.ones(count))
+
+
 def row_blocks(rows: int, width: int, least: int = 1) -> Iterator[slice]:
     """Split `rows` into blocks that stay small when each row takes `width` numbers."""
     size = max(BLOCK_NUMBERS // max(width, 1), least)

@@ -113,3 +113,56 @@ ORDINARY_STEP = 3.0  # the pilot's error at an angle's cut, in deviations; a swi
 VISITS_TO_ZERO = 3  # separate returns to exactly 0 that show a floor; a start from rest is none
 SENTINEL = 6.0  # deviations below 0; a negative value that is nearer is taken to be real
 BAD_CELLS = 0.04  # the share of cells that may lie outside a channel's range, as sentinels do
+
+# Sparse laws, as in SINDy. `python -m benchmarks.laws` shows their effect. Costs are -2 log odds.
+
+LAW_ROWS = 25  # the fewest that can tell terms from noise
+LAW_VARIABLES = {"auto": 6, "flow": 8}  # outputs and inputs; dense ODEs take on more
+LAW_WORK = 4e5  # counted microseconds of a search on 300 rows
+LEAST_LAW_WORK = {"auto": LAW_WORK, "flow": 2e6}  # a caller who asks for a flow gets more
+LAW_STRETCH, SEARCHED, FITTED = 250, 3, 40  # rows, and the stretches for each stage
+FARTHEST_ZERO = 200  # deviations; a channel that is further from 0 is measured from its mean
+CLEAN_LAW = 1e-7  # noise below this needs no filter
+HIDDEN_ROWS = 10  # from which a filter finds the derivatives of a second-order law
+PER_DEGREE = 1.5  # the cost of each factor of a term, so that of two equal fits the lower wins
+FUNCTION_COST = 7.0  # of a function that nobody asked for, since many are tried
+SCREEN = 6, 4  # the beam's width, and the most terms: with more, any function would do
+LAW_TERMS = 10  # the most of one equation; one with more is no longer sparse
+WEAK_FLOOR = 1e-3  # the relative error of the quadrature: no term is chosen to explain less
+LAW_FLOOR = 1e-5  # of an output's size: no term is chosen to explain less
+FAMILY_MARGIN = 10  # a family whose weak form trails the best by more is fitted only in need
+FAMILIES = 3  # of functions, the most that are fitted, since each takes a search of its own
+ROUGH_LAW = 0.01  # a first-order law with larger errors gives way to any better second-order one
+FEW_TERMS = 4  # in each equation of a law that is plausible enough to end the search
+BEAM_WIDTH = 12  # of the search for subsets; a greedy one keeps its early mistakes
+TERM_CHANGES = 6  # at each length of segment; each costs the sensitivities to every term
+TERM_TRIES = 4  # the proposals that may fail in a row; later ones promise still less
+CLEAN_LENGTH = 50  # rows; on clean data, longer segments would only amplify the data's own errors
+SEGMENT_GROWTH = 4  # from each length to the next, so that a fit starts near its optimum
+LAW_TAIL = 3.0  # beyond this many noise levels, a residual's loss grows only as its logarithm
+FEWEST_CELLS = 30  # however correlated the residuals are, they count as this many for each output
+LONGEST_HOLE = 8  # rows with no measurement that a record runs through; more split it
+SMALLEST_SHARE = 0.01  # of a channel's size: below it, proportional noise stops shrinking
+COARSEST = 1e-4  # the noise level that the model's integrator must suit, since new runs are clean
+LAST_LENGTH = 25  # rows; what errors clean data have, they add up along a segment
+CLEAR_NOISE = 0.3  # the level, in deviations, up to which white residuals rule out better models
+DENSE = 4  # an equation is dense with more terms than this, if they are over 2/5 of those offered
+MAP_TOLERANCE = 1e-5  # in deviations: a map that leaves more error is no exact law
+SMOOTH_TOLERANCE = 1e-12  # the same, if the series is smooth
+MAP_FLOOR = 1e-10  # no term of a map is chosen to explain less: it would fit rounding
+SMOOTH = 3  # the timescale, in rows, from which a map could be a mere extrapolation of a flow
+
+# ODEs of many variables
+
+ODE_STAGES = (1e-1, 1e-3, 1e-6)  # process noise of the fits in turn; each trusts the model more
+CLEAN_DEFECT = 1e-6  # defects below this need no filter
+WIDE = 8  # an output whose terms span more variables than this, yet do not fit, gets an MPS
+FIELD_LIBRARY = 350  # the most terms that an equation is offered in all their combinations
+MULTIPLES = 40  # further terms that it is offered in each round, where all would be too many
+FIELD_TERMS, DEFECT_ROUNDS = 60, 12  # the most of each; they bound the work of one field
+
+# Fitting the noise
+
+SCORE_TAIL = 0.2  # of the Student-t by which noise models are compared, so that spikes cost little
+NOISE_PIECES = 16  # the most stretches in its sample; the filter must settle anew in each
+NOISE_ROWS = 60  # of such a stretch besides those that settle, to tell the two noises apart

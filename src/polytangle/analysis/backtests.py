@@ -22,7 +22,7 @@ from polytangle.models.saved import Estimator, Saved
 from polytangle.models.settings import Settings
 from polytangle.solvers.workers import Progress
 
-CONTENDERS = ["model", "linear", "last value"]
+COMPARED = ["model", "linear", "last value"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class Backtest:
 
     @property
     def forecasts(self) -> Data:
-        """A row for each time and output: its fold, its step, the truth and each contender."""
+        """A row for each time and output: its fold, its step, the truth and each forecast."""
         return self._outputs.in_library(self._table, None)
 
     def rmse(self, by: str | list[str] = "output") -> Data:
@@ -55,8 +55,8 @@ class Backtest:
 
     def _errors(self, by: str | list[str]) -> pd.DataFrame:
         table = self._table
-        squares = table.assign(**table[CONTENDERS].sub(table["truth"], axis=0) ** 2)
-        return squares.groupby(by, sort=False)[CONTENDERS].mean() ** 0.5
+        squares = table.assign(**table[COMPARED].sub(table["truth"], axis=0) ** 2)
+        return squares.groupby(by, sort=False)[COMPARED].mean() ** 0.5
 
     def __repr__(self) -> str:
         table, errors = self._table, self._errors("output").rename_axis(None)

@@ -1,21 +1,26 @@
 """Measures of chaos: of a fitted model, and of a forecast against the truth."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from polytangle.analysis import running
 from polytangle.analysis.lyapunov import exponents_along
 from polytangle.base import Array, InputError, require_time, whole_number
+from polytangle.data.frames import Data
 from polytangle.data.records import Channels, read_inputs, read_table
 from polytangle.data.series import Scaling
 from polytangle.models.saved import Estimator, polynomial_model
 
 
 def lyapunov_exponents(
-    model: Estimator, u: Any = None, *, steps: int = 50_000, count: int = 10, history: Any = None,
-    u_history: Any = None,
-) -> Array:  # fmt: skip
+    model: Estimator,
+    u: Data = None,
+    *,
+    steps: int = 50_000,
+    count: int = 10,
+    history: Data = None,
+    u_history: Data = None,
+) -> Array:
     """Return the `count` largest exponents along a free run, per unit of the data's time.
 
     Without a time index the unit is one step. A driven model runs through the rows of `u`, and any
@@ -37,7 +42,9 @@ def lyapunov_exponents(
     )
 
 
-def valid_prediction_time(truth: Any, forecast: Any, scale: Any = None, limit: float = 0.4) -> int:
+def valid_prediction_time(
+    truth: Data, forecast: Data, scale: ArrayLike | None = None, limit: float = 0.4
+) -> int:
     """Count the steps before the RMS over channels of error / `scale` first passes `limit`.
 
     `scale` defaults to the deviation of each channel of `truth`.
@@ -49,7 +56,7 @@ def valid_prediction_time(truth: Any, forecast: Any, scale: Any = None, limit: f
     return int(np.cumprod(np.sqrt((((forecast - truth) / scale) ** 2).mean(axis=1)) <= limit).sum())
 
 
-def attractor_distance(truth: Any, run: Any, delay: int = 1) -> float:
+def attractor_distance(truth: Data, run: Data, delay: int = 1) -> float:
     """Compare where two long series spend their time, in deviations of `truth`.
 
     This is the sliced Wasserstein distance between their points [y(t), y(t - delay)]. Two halves of
@@ -68,7 +75,7 @@ def attractor_distance(truth: Any, run: Any, delay: int = 1) -> float:
     return float(np.abs(a - b).mean())
 
 
-def _tables(truth: Any, other: Any) -> tuple[Array, Array]:
+def _tables(truth: Data, other: Data) -> tuple[Array, Array]:
     table = read_table(truth, "truth")  # a short run of a wide field has more columns than rows
     channels = Channels("y", table.values.shape[1], table.labels, table.flat)
     return table.values, channels.read(other, "the forecast").values

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from numbers import Real
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -30,6 +30,7 @@ from polytangle.solvers.workers import Progress, start_workers
 MIN_ROWS = 40
 PROBING_ROWS = 1500  # on which a smaller regressor is fitted and judged
 Model = TypeVar("Model")
+Part = TypeVar("Part")
 
 
 def compress(
@@ -131,12 +132,9 @@ def _shrunk(
     return fitted, ratio
 
 
-def checked_tolerance(tolerance: Any) -> float:
-    if (
-        isinstance(tolerance, bool)
-        or not isinstance(tolerance, Real)
-        or not 0 <= float(tolerance) < np.inf
-    ):
+def checked_tolerance(tolerance: float) -> float:
+    real = isinstance(tolerance, Real) and not isinstance(tolerance, bool)
+    if not real or not 0 <= tolerance < np.inf:
         raise InputError(f"tolerance={tolerance!r} is not allowed. Give 0.1 for 10% more error.")
     return float(tolerance)
 
@@ -144,17 +142,19 @@ def checked_tolerance(tolerance: Any) -> float:
 def _described(choice: Choice, dynamics: Dynamics) -> Choice:
     parts = list(parts_of(dynamics))
 
-    def leading(kind: Any, size: Callable[[Any], int]) -> int | None:
+    def leading(kind: type[Part], size: Callable[[Part], int]) -> int | None:
         return next((size(part) for part in parts if isinstance(part, kind)), None)
 
-    bond_dim = leading(OverSites, lambda network: network.bond_dim)
+    bond_dim = next((part.bond_dim for part in parts if isinstance(part, OverSites)), None)
     tree = choice.network in ("tree", "tied")
     members = leading(Ensemble, lambda m: len(m.members)) or leading(
         MedianEnsemble, lambda v: len(v.functions)
     )
     return replace(
-        choice, bond_dim=bond_dim, members=None if members == 1 else members,
+        choice,
+        bond_dim=bond_dim,
+        members=None if members == 1 else members,
         network=("tree" if tree else "mps") if bond_dim else choice.network,
         order=leading(Terms, lambda terms: terms.order) or choice.order,
         states=leading(StateSpace, lambda member: member.n_state) or choice.states,
-    )  # fmt: skip
+    )

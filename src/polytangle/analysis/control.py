@@ -17,8 +17,6 @@ from polytangle.models.saved import Saved
 from polytangle.program.program import Program
 from polytangle.program.trace import with_constant_weights
 
-FIRST = np.zeros(1, int)
-
 
 @dataclass(eq=False)
 class Stepper:
@@ -30,10 +28,8 @@ class Stepper:
     state: Array
 
     def __call__(self, u: Data = ()) -> Data:
-        y, [self.state] = self.program.run(
-            self.state[None], read_sample(self.inputs, u)[None], FIRST, 1
-        )
-        return y.item() if self.flat else y[0, 0]
+        y, self.state = self.program.run_from(self.state, read_sample(self.inputs, u)[None])
+        return y.item() if self.flat else y[0]
 
 
 class Jacobians(NamedTuple):

@@ -3,14 +3,14 @@
 import re
 from dataclasses import replace
 from math import inf
-from typing import Any
 
 import numpy as np
 import sympy
+from sympy import Expr, Symbol
 
 from polytangle.analysis.terms import SparseTerms, Variables
 from polytangle.analysis.transform_equations import decodings, encodings
-from polytangle.base import InputError, whole_number
+from polytangle.base import InputError, one_of, whole_number
 from polytangle.data.series import Series
 from polytangle.export import algebra
 from polytangle.export.schedule import Schedule
@@ -28,14 +28,15 @@ CLAMPED = "Away from the training data, clamps act. The unexpanded form shows th
 ESCAPES = {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}"}
 SYMBOLIC = {name: getattr(sympy, name.replace("abs", "Abs")) for name in FUNCTIONS}
 SYMBOLIC[NUMBER] = lambda x: sympy.Integer(x) if x.is_integer() else sympy.Float(x)
-Equations = dict[Any, Any]  # from a symbol to its value, in the order of computing
-Named = tuple[Program, list[Any], dict[Any, float], dict[Any, float]]  # see `_step`
+Equations = dict[Symbol, Expr]  # from a symbol to its value, in the order of computing
+Named = tuple[Program, list[Symbol], dict[Symbol, float], dict[Symbol, float]]  # see `_step`
 
 
-def equations(saved: Saved, format: str, digits: int | None, expand: bool, max_terms: int) -> Any:
+def equations(
+    saved: Saved, format: str, digits: int | None, expand: bool, max_terms: int
+) -> str | list[sympy.Eq]:
     """See `Forecaster.equations`."""
-    if format not in FORMATS:
-        raise InputError(f"format={format!r} is not available. Choose from: {', '.join(FORMATS)}.")
+    one_of("format", format, FORMATS)
     digits = None if digits is None else whole_number("digits", digits, 1, 17)
     plain = replace(saved, fitted=saved.fitted.of_variables())
     found, notes = _derive(plain, digits, expand, whole_number("max_terms", max_terms, 1))
@@ -58,7 +59,7 @@ def _transformed(fitted: Fitted, found: Equations) -> Equations:
     """Put the transforms of the inputs before the equations, and those of the outputs after."""
     model, summary = fitted.model, fitted.summary
     continuous = isinstance(getattr(model.dynamics, "stepper", None), Ode)
-    symbol = sympy.Symbol if continuous else lambda name: _symbol(name, 0)
+    symbol = Symbol if continuous else lambda name: _symbol(name, 0)
     before = encodings(model.u_scaling, summary.inputs, symbol)
     return found and before | found | decodings(model.y_scaling, summary.outputs, symbol)
 
@@ -86,8 +87,8 @@ def _derive(
                 symbol: sympy.Add(*(term for term, part in share.items() if part >= least))
                 for symbol, share in shares.items()
             }
-            return kept, [CLAMPED] * clamped
-    notes = [f"Expanded, it would have up to {terms:,} terms."] * bool(many and terms < inf)
+            return kept, [CLAMPED] if clamped else []
+    notes = [f"Expanded, it would have up to {terms:,} terms."] if many and terms < inf else []
     if products > 5 * max_terms:
         size = f"{fitted.summary.n_weights:,} weights and {products:,} multiplications a step"
         remedy = "Export it, fit a lower order, or raise max_terms."
@@ -104,13 +105,13 @@ def _law(saved: Saved, terms: SparseTerms) -> Equations:
         symbols = [_symbol(name, -lag) for lags, own in lagged for lag in lags for name in own]
         made = [_symbol(name, 0) for name in results]
     else:
-        symbols = [sympy.Symbol(name) for name in names]
-        made = [sympy.Symbol(f"d{name}/dt") for name in results]
+        symbols = [Symbol(name) for name in names]
+        made = [Symbol(f"d{name}/dt") for name in results]
     values = {f"x{k}": symbol for k, symbol in enumerate(symbols)}
     values |= {f"c{k}": sympy.Float(constant) for k, constant in enumerate(terms.constants)}
     factors = [symbol - own if own else symbol for symbol, own in zip(symbols, zero, strict=True)]
     factors += [evaluate(parse(formula), values, SYMBOLIC) for formula in terms.formulas]
-    sides: list[list[sympy.Expr]] = [[] for _ in made]
+    sides: list[list[Expr]] = [[] for _ in made]
     for k, powers, coefficient, _ in terms:
         product = sympy.Mul(*map(sympy.Pow, factors, powers.tolist()))
         sides[k].append(product if coefficient == 1 else sympy.Float(coefficient) * product)
@@ -121,8 +122,8 @@ def _field(saved: Saved, flow: Ode) -> Named:
     """Name a flow's vector field, in the data's units. A derivative is marked with a prime."""
     names, zero, unit, results, rate = Variables.of_ode(saved, flow)
     program = trace_function(lambda x: flow.field((x - zero) / unit) * rate, len(unit))
-    given = [sympy.Symbol(name) for name in names]
-    made = {sympy.Symbol(f"d{name}/dt"): size for name, size in zip(results, rate, strict=True)}
+    given = [Symbol(name) for name in names]
+    made = {Symbol(f"d{name}/dt"): size for name, size in zip(results, rate, strict=True)}
     return program, given, made, dict(zip(given, 3 * unit + np.abs(zero), strict=True))
 
 
@@ -131,7 +132,7 @@ def _step(fitted: Fitted) -> Named:
     model, summary = fitted.model, fitted.summary
     names, split = summary.outputs + summary.inputs, len(summary.outputs)
     lagged = isinstance(model.dynamics, Narx)
-    lags = range(-model.warmup * lagged, 1)
+    lags = range(-model.warmup if lagged else 0, 1)
     table = np.array([[_symbol(name, lag, summary.horizon > 0) for name in names] for lag in lags])
     sizes = dict(
         zip(table.flat, np.tile(np.abs(fitted.support.range).max(axis=0), len(lags)), strict=True)
@@ -148,28 +149,28 @@ def _step(fitted: Fitted) -> Named:
     return trace(model), [*state, *table[-1, split:]], made, sizes | dict.fromkeys(state, 1.0)
 
 
-def _symbol(name: str, shift: int, timed: bool = True) -> Any:
+def _symbol(name: str, shift: int, timed: bool = True) -> Symbol:
     time = f"[t{shift:+}]" if shift else "[t]" if timed else ""
-    return sympy.Symbol(f"{name if name.isidentifier() else repr(name)}{time}")
+    return Symbol(f"{name if name.isidentifier() else repr(name)}{time}")
 
 
-def _shares(value: Any, sizes: dict[Any, float], deviation: float) -> dict[Any, float]:
+def _shares(value: Expr, sizes: dict[Symbol, float], deviation: float) -> dict[Expr, float]:
     """The most that each term adds over the training range, in deviations of their sum."""
     terms = sympy.Add.make_args(value)
     return {term: abs(float(term.xreplace(sizes))) / deviation for term in terms}
 
 
-def _rounded(value: Any, digits: int | None) -> Any:
+def _rounded(value: Expr, digits: int | None) -> Expr:
     spelling = f"{{:.{digits}g}}".format if digits else repr
     return value.xreplace({x: sympy.Float(spelling(float(x))) for x in value.atoms(sympy.Float)})
 
 
 def _latex(found: Equations) -> list[str]:
-    def typeset(symbol: Any) -> str:
+    def typeset(symbol: Symbol) -> str:
         name, time = re.fullmatch(r"(?s)(.*?)(?:\[(t[-+\d]*)\])?", symbol.name).groups("")  # type: ignore[union-attr]
         name = name[1:-1] if name.startswith(("'", '"')) else name
         escaped = re.sub(r"[#$%&_{}\\^~]", lambda mark: ESCAPES.get(mark[0], f"\\{mark[0]}"), name)
-        return rf"\text{{{escaped}}}" + f"_{{{time}}}" * bool(time)
+        return rf"\text{{{escaped}}}" + (f"_{{{time}}}" if time else "")
 
     symbols = sympy.Tuple(*found, *found.values()).free_symbols
     names = {symbol: typeset(symbol) for symbol in symbols}

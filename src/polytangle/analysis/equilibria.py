@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from polytangle.analysis.control import FIRST, Jacobians, differentiated
+from polytangle.analysis.control import Jacobians, differentiated
 from polytangle.analysis.realisation import observed, spectral_radius
 from polytangle.analysis.running import state_after
 from polytangle.analysis.timing import training_end
@@ -60,12 +60,12 @@ def solved(program: Program, state: Array, u: Array, free: np.ndarray) -> Point 
     state = state.copy()
     for _ in range(NEWTON_STEPS):
         point = Point.of(program, state, u)
-        A, drift = point.jacobians.A[np.ix_(free, free)], (point.following - state)[free]
-        if not (np.isfinite(A).all() and (np.abs(state[free] + drift) < DIVERGED).all()):
+        A, residual = point.jacobians.A[np.ix_(free, free)], (point.following - state)[free]
+        if not (np.isfinite(A).all() and (np.abs(state[free] + residual) < DIVERGED).all()):
             return None
-        if (np.abs(drift) < 1e-12 * (1 + np.abs(state[free]))).all():
+        if (np.abs(residual) < 1e-12 * (1 + np.abs(state[free]))).all():
             return point if free[point.observed].all() else None
-        state[free] += np.linalg.lstsq(np.eye(len(A)) - A, drift)[0]
+        state[free] += np.linalg.lstsq(np.eye(len(A)) - A, residual)[0]
     return None
 
 
@@ -160,7 +160,7 @@ class Equilibria:
         """Return the last state of a long run, and its equilibrium if the outputs came to rest."""
         program, u = self.fitted.program, np.tile(self.u, (STRETCH, 1))
         for _ in range(int(np.clip(RUN_WORK / STRETCH / len(program.memory), 4, STRETCHES))):
-            before, ([y], [state]) = state, program.run(state[None], u, FIRST, STRETCH)
+            before, (y, state) = state, program.run_from(state, u)
             if np.allclose(state, before, rtol=1e-9, atol=1e-9):
                 break
         if not self._distance(y.min(axis=0), y.max(axis=0)) < AT_REST:

@@ -1,13 +1,12 @@
 """The rates at which nearby runs part."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from polytangle.base import Array, row_blocks
 from polytangle.data.series import Series
-from polytangle.models.dynamics import Delayed, Dynamics, Ensemble, Scaled
+from polytangle.models.dynamics import Scaled, members_of
 from polytangle.program.trace import trace
 
 
@@ -17,27 +16,19 @@ def exponents_along(model: Scaled, past: Series, u: Array, count: int) -> Array:
     The members of an ensemble run apart, each with the whole spectrum, so one stands for all: that
     with the fewest states, since surplus states add exponents of their own.
     """
-    member = min(_members(model.dynamics), key=lambda own: own.n_state or np.inf)
+    member = min(
+        (own for own, _ in members_of(model.dynamics)), key=lambda own: own.n_state or np.inf
+    )
     model = replace(model, dynamics=member)
-    program, state = trace(model, trainable=False), model.start(past, np.array([len(past)]))
+    program, state = trace(model, trainable=False), model.start(past, np.array([len(past)]))[0]
     n, settling = model.n_state, len(u) // 50
     stepping = replace(program, results=np.tile(program.results[:n], 2))
     axes = np.linalg.qr(np.random.default_rng(0).normal(size=(n, min(n, count))))[0]
     growth = np.empty((len(u), axes.shape[1]))
     for rows in row_blocks(len(u), 8 * n * n):
-        [path], state = program.showing_state().run(state, u[rows], np.zeros(1, int), len(u[rows]))
+        path, state = program.showing_state().run_from(state, u[rows])
         [(_, _, jacobians)] = stepping.sensitivities(path, u[rows, None])
         for t, jacobian in enumerate(jacobians[:, 0], rows.start):
             axes, r_factor = np.linalg.qr(jacobian @ axes)
             growth[t] = r_factor.diagonal()
     return -np.sort(-np.log(np.abs(growth[settling:]) + 1e-300).mean(axis=0))
-
-
-def _members(dynamics: Dynamics) -> Iterator[Dynamics]:
-    if isinstance(dynamics, Ensemble):
-        for member in dynamics.members:
-            yield from _members(member)
-    elif isinstance(dynamics, Delayed):
-        yield from (replace(dynamics, dynamics=own) for own in _members(dynamics.dynamics))
-    else:
-        yield dynamics

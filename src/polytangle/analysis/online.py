@@ -122,7 +122,7 @@ def tracker(saved: Saved, history: Data, u_history: Data) -> Tracker:
     return Tracker(model, tracks, saved.outputs, saved.inputs, record.flat, held)
 
 
-def parts_of(tracker: Tracker) -> FilterParts:
+def filter_parts(tracker: Tracker) -> FilterParts:
     return FilterParts(tracker._model, tracker._tracks, tracker._held)
 
 

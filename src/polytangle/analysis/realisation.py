@@ -15,7 +15,7 @@ def observed(A: Array, C: Array) -> np.ndarray:
 
     That leaves out the members of an ensemble that the median passes over.
     """
-    marked = new = C.any(axis=0)
+    marked = new = np.asarray(C.any(axis=0))
     while new.any():
         new = A[new].any(axis=0) & ~marked
         marked = marked | new
@@ -57,7 +57,7 @@ def _gramian_root(A: Array, C: Array) -> Array:
     Working on the root keeps twice the digits that solving for the Gramian would.
     """
     for _ in range(DOUBLINGS):
-        C, A = np.linalg.qr(np.vstack([C, C @ A]), mode="r"), A @ A
+        C, A = np.asarray(np.linalg.qr(np.vstack([C, C @ A]), mode="r")), A @ A
         if np.abs(A).max() < 1e-16:
             break
     return C

@@ -7,7 +7,7 @@ import pandas as pd
 
 from polytangle.analysis import running
 from polytangle.analysis.confidence import Confidence
-from polytangle.analysis.control import FIRST, read_sample
+from polytangle.analysis.control import read_sample
 from polytangle.analysis.equilibria import Equilibria, usual_start
 from polytangle.base import Array, InputError, require_memory, whole_number
 from polytangle.data.frames import Data
@@ -60,7 +60,7 @@ def step_response(
     widths = None
     if confidence:
         starts = zip(confidence.programs, confidence.moved(point), strict=True)
-        runs = [program.run(start.state[None], u, FIRST, steps)[0][0] for program, start in starts]
+        runs = [program.run_from(start.state, u)[0] for program, start in starts]
         widths = confidence.half_width(np.array(runs) - y)
     index = pd.Index(saved.span * np.arange(steps), name="time")
     return _table(saved, y, widths, index), equilibria.note or note

@@ -43,11 +43,11 @@ def training_end(saved: Saved) -> Record:
     pace, times = pace_of(saved), saved.times
     if not pace.continuous or (clock.kind == "period" if clock else times is None):
         return record
-    times = saved.span * np.arange(1 - rows, 1) if times is None else times
+    stamps = saved.span * np.arange(1 - rows, 1) if times is None else times
     if clock:
-        times = times - times[-1:]
-        times = clock.stamp + (times if clock.kind == "number" else pd.to_timedelta(times, "s"))
-    return record._replace(stamps=pd.Index(times), timed=pace.uneven)
+        ago = stamps - stamps[-1:]
+        stamps = clock.stamp + (ago if clock.kind == "number" else pd.to_timedelta(ago, "s"))
+    return record._replace(stamps=pd.Index(stamps), timed=pace.uneven)
 
 
 def ended(saved: Saved, fitted: Fitted, last: Record) -> Saved:
@@ -67,9 +67,9 @@ def read_new(saved: Saved, y: Data, u: Data, t: Data) -> tuple[dict[Key, Record]
     pace, channels, read = pace_of(saved), (saved.outputs, saved.inputs), {}
     if t is None and not pace.continuous:
         return records.read_records(*channels, y, u, saved.clock), ""
-    for key, parts in paired(y, u, t).items():
+    for key, (own, drive, times) in paired(y, u, t).items():
         with naming(key):
-            read[key] = pace.read(channels, *parts, ("y", "u", "t"))
+            read[key] = pace.read(channels, own, drive, times, ("y", "u", "t"))
     assumed = pace.uneven and not all(record.timed for record in read.values())
     return read, UNSTAMPED.format(span=saved.span) if assumed else ""
 

@@ -48,7 +48,7 @@ def continued(saved: Saved, record: Record) -> Record:
         record = record._replace(
             stamps=end.stamps[len(end.stamps) - len(old) :].append(record.stamps)
         )
-    age = new.age + len(old) * (new.age == np.arange(len(new)))
+    age = np.where(new.age == np.arange(len(new)), new.age + len(old), new.age)
     rows = np.vstack([old.y, new.y]), np.vstack([old.u, new.u]), np.append(old.age, age)
     return record._replace(series=Series(*rows))
 

@@ -178,8 +178,9 @@ def _forecaster(choices: Choices) -> Forecaster | NeuralForecaster:
         if name not in model.get_params():
             rule = "does not go with" if choices.cell else "needs"
             raise InputError(f"--{option.replace('_', '-')} {rule} --cell. Change one of them.")
-        read = {"lags": _lags, "input_lags": _lags, "channels": _channels}.get(name)
-        setattr(model, name, read(value) if read else value)
+        if name in ("lags", "input_lags"):
+            value = _lags(value)
+        setattr(model, name, _channels(value) if name == "channels" else value)
     model.checked()
     return model
 

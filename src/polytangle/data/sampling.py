@@ -19,20 +19,19 @@ def spread(items: Indices | Lazy, count: int) -> Indices:
     return items[positions(len(items), count)]
 
 
+def segments(records: list[slice], length: int) -> list[Indices]:
+    """Divide the rows of each record evenly into the fewest parts of at most `length`."""
+    rows = (np.arange(record.start, record.stop) for record in records)
+    return [part for own in rows for part in np.array_split(own, -(-len(own) // length))]
+
+
 def cut(series: Series, length: int, rows: int, useful: Mask | None = None) -> tuple[Indices, ...]:
     """Cut the records into runs of about `length` steps, and keep about `rows` rows of them.
 
     Runs with no `useful` row are left out. Each array of the result holds the runs of one length.
     """
-    runs = [
-        run
-        for record in series.records()
-        for run in np.array_split(
-            np.arange(record.start, record.stop),
-            -((record.start - record.stop) // min(length, rows)),
-        )
-        if useful is None or useful[run].any()
-    ]
+    runs = segments(series.records(), min(length, rows))
+    runs = [run for run in runs if useful is None or useful[run].any()]
     by_length: dict[int, list[Indices]] = {}
     for k in positions(len(runs), round(len(runs) * rows / sum(map(len, runs)))):
         by_length.setdefault(len(runs[k]), []).append(runs[k])

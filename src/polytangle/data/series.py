@@ -85,8 +85,13 @@ class Scaling:
         mean = x[0] + (x - x[0]).mean(axis=0)
         return cls(mean, np.where(width > 0, unit * ((x - mean) / unit).std(axis=0), 1.0))
 
-    def __call__(self, x: Array | float) -> Array:
+    def __call__(self, x: Array) -> Array:
         return (x - self.mean) / self.deviation
+
+    @property
+    def origin(self) -> Array:
+        """Where 0 goes."""
+        return self(np.zeros_like(self.mean))
 
     def undo(self, x: Array) -> Array:
         return x * self.deviation + self.mean

@@ -87,7 +87,7 @@ def _shares(f: Terms, x: Array) -> Array:
     held = powers > 0
     weights = values[:, 0] ** 2 * held.any(axis=1)
     matrix = (held.T * weights) @ held
-    np.fill_diagonal(matrix, (weights * (held.sum(axis=1) == 1)) @ held)
+    np.fill_diagonal(matrix, np.where(held.sum(axis=1) == 1, weights, 0) @ held)
     return matrix / weights.sum()
 
 

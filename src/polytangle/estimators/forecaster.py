@@ -385,7 +385,7 @@ class Forecaster(Estimator):
         from polytangle.export.files import exported  # Jinja is slow to import
 
         start = self.stepper(history, u_history).state
-        parts = online.parts_of(self.filter(history, u_history)) if filter else None
+        parts = online.filter_parts(self.filter(history, u_history)) if filter else None
         write_atomically(path, exported(path, self._saved, start, dtype, jacobian, parts))
 
     def to_casadi(self) -> "casadi.Function":

@@ -27,7 +27,13 @@ def converted_function(settings: Settings, order: int, x: Array, y: Array) -> Ne
         return replace(symmetric, weights=(path.solve(1e-5),))
     name = settings.tensor_network or "mps"
     return fit_tensor_network(
-        name, x, y, order=order, bond_dim=settings.bond_dim or 6, effort=0.3 * settings.work,
+        name,
+        x,
+        y,
+        order=order,
+        bond_dim=settings.bond_dim or 6,
+        effort=0.3 * settings.work,
         representation=settings.representation.replace("auto", NETWORKS[name][0]),
-        seed=settings.random_state or 0, device=settings.device,
-    )  # fmt: skip
+        seed=settings.random_state or 0,
+        device=settings.device,
+    )

@@ -58,6 +58,7 @@ def reformed(iterate: Iterate, form: Form, rng: np.random.Generator) -> Iterate:
 
 def _straightened(iterate: Iterate) -> Iterate:
     """Widen F until the update is a plain polynomial, which may hold beyond the data."""
+    assert isinstance(iterate.model, StateSpace)
     linear, projections = iterate.model.weights
     model = replace(iterate.model, weights=(linear, 0.6 * projections), reach=REACH)
     return replace(iterate, model=model, form=replace(iterate.form, gain=0.5))

@@ -5,9 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polytangle.base import FAR
+from polytangle.base import no_bounds
 from polytangle.identification.problem import Problem
-from polytangle.identification.protocol import Budget, Estimate, Grid, Identifier, TrainingSet
+from polytangle.identification.protocol import (
+    Budget,
+    ClosedForm,
+    Estimate,
+    Identifier,
+    TrainingSet,
+)
 from polytangle.identification.regression import Examples
 from polytangle.models.narx import Narx, Window
 from polytangle.models.summary import Choice
@@ -18,7 +24,7 @@ MOST_OUTPUTS = 64  # the weights are stored as a full matrix for each lag
 
 
 @dataclass(frozen=True)
-class Naive:
+class Naive(ClosedForm):
     """Each output is a fixed sum of its own past values, and a constant if it has `drift`."""
 
     name: str
@@ -30,15 +36,6 @@ class Naive:
     def key(self) -> "Naive":
         return self
 
-    def cost(self, problem: Problem, budget: Budget) -> float:
-        return 0.0
-
-    def fit(self, training: TrainingSet, budget: Budget) -> Grid:
-        return Grid.of(next(self.refits(training, budget)))
-
-    def neighbours(self, problem: Problem, budget: Budget) -> tuple[()]:
-        return ()
-
     def refits(self, training: TrainingSet, budget: Budget) -> Iterator[Estimate]:
         outputs, window = training.problem.series.y.shape[1], Window(self.lags, ())
         matrix, offset = np.kron([self.factors], np.eye(outputs)).astype(float), np.zeros(outputs)
@@ -46,7 +43,7 @@ class Naive:
         if self.drift and len(examples):
             residuals = examples.residuals(Linear((matrix, offset)))[:]
             offset = np.average(residuals, axis=0, weights=examples.weights[:] ** 2)
-        model = Narx(window, Linear((matrix, offset)), np.outer([-FAR, FAR], offset**0), 0)
+        model = Narx(window, Linear((matrix, offset)), no_bounds(outputs), 0)
         choice = Choice("lags", self.name, 1, lags=self.lags)
         yield Estimate(model, choice, outputs if self.drift else 0, len(examples), self, True)
 

@@ -7,6 +7,7 @@ from functools import cache, partial
 import numpy as np
 
 from polytangle.base import Array
+from polytangle.constants import CLEAN_DEFECT, ODE_STAGES, WIDE
 from polytangle.data.sampling import cut
 from polytangle.data.series import Series
 from polytangle.identification.conversion import converted_function
@@ -34,12 +35,9 @@ from polytangle.solvers.run_error import RunError
 from polytangle.solvers.workers import Workers
 
 ORDERS = (2, 3, 4, 6)
-STAGES = (1e-1, 1e-3, 1e-6)  # the process noise at which the weights are fitted, in turn
 PROCESS_NOISES = (1e-6, 1e-4, 1e-3, 1e-2, 1.0, 100.0)  # that runs may start with
 RUN = 200  # steps; shorter runs of the filter go side by side, and so faster
-CLEAN = 1e-6  # defects below this need no filter
 EXACT = 1e-8  # with defects below this, the field is the law itself
-WIDE = 8  # an output whose terms span more variables than this, yet do not fit, gets an MPS
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +46,7 @@ class OdeCandidate:
 
     model: Filtered  # its step takes the time to the next row as a last input
     key: tuple[int, int]  # the derivatives in its state, and its order
-    stage: int | None = None  # how many of `STAGES` it has been fitted at
+    stage: int | None = None  # how many of `ODE_STAGES` it has been fitted at
 
     def cost(self, problem: Problem, budget: Budget) -> float:
         return 100.0 * min(len(problem.series), 20_000) if budget.rung else 0.0
@@ -56,21 +54,21 @@ class OdeCandidate:
     def fit(self, training: TrainingSet, budget: Budget) -> Grid:
         problem, settings = training.problem, training.problem.settings
         if not budget.rung:
-            exact = self.model.noise.max() < CLEAN and not settings.stores_field
+            exact = self.model.noise.max() < CLEAN_DEFECT and not settings.stores_field
             estimate = self._estimate(problem)
             return Grid.of(estimate._replace(complete=exact, admissible=not settings.stores_field))
 
         @cache
         def staged(stage: int) -> Filtered:
             if stage:
-                return _likelier(staged(stage - 1), training, STAGES[stage - 1])
+                return _likelier(staged(stage - 1), training, ODE_STAGES[stage - 1])
             return _converted(self.model, training) if settings.stores_field else self.model
 
         def at(point: Point) -> Estimate:
-            model = replace(staged(point[0]), drift=PROCESS_NOISES[point[1]])
+            model = replace(staged(point[0]), process_noise=PROCESS_NOISES[point[1]])
             return replace(self, model=model, stage=point[0])._estimate(problem)
 
-        return Grid(at, (len(STAGES) + 1, len(PROCESS_NOISES)), (len(STAGES), 2))
+        return Grid(at, (len(ODE_STAGES) + 1, len(PROCESS_NOISES)), (len(ODE_STAGES), 2))
 
     def neighbours(self, problem: Problem, budget: Budget) -> tuple[()]:
         return ()
@@ -78,7 +76,10 @@ class OdeCandidate:
     def refits(self, training: TrainingSet, budget: Budget) -> Iterator[Estimate]:
         model = self.model
         if self.stage:
-            model = replace(_likelier(model, training, STAGES[self.stage - 1]), drift=model.drift)
+            model = replace(
+                _likelier(model, training, ODE_STAGES[self.stage - 1]),
+                process_noise=model.process_noise,
+            )
         yield replace(self, model=model)._estimate(training.problem)
 
     def _estimate(self, problem: Problem) -> Estimate:
@@ -117,7 +118,7 @@ def _fields(training: TrainingSet, workers: Workers, depth: int) -> Iterator[Ode
     for order in [settings.order] if settings.order else ORDERS:
         tried.append(field := fit.sparse(order, parallel))
         yield OdeCandidate(_filtered(problem, fit, field), (depth, order))
-        if field.defect.std(axis=0).max() < CLEAN:
+        if field.defect.std(axis=0).max() < CLEAN_DEFECT:
             return
         if field.flow.n_state * (order - 2) > 20:
             break
@@ -135,7 +136,7 @@ def _filtered(problem: Problem, fit: FieldFit, field: Field) -> Filtered:
     ode, k, defect = field.flow, fit.n_outputs, field.defect.std(axis=0)
     if problem.stationary:
         ode = replace(ode, bounds=widened(fit.states))
-    measured = (defect.max() < CLEAN and ode.n_state == k) or problem.gaps is not None
+    measured = (defect.max() < CLEAN_DEFECT and ode.n_state == k) or problem.gaps is not None
     affordable = min(4000 // ode.n_state**2 + 1, int(400 * problem.settings.work), RUN)
     noise = defect[:k] / np.sqrt(2) + 1e-12  # a defect holds the noise of two rows
     return Filtered(
@@ -166,7 +167,7 @@ def _converted(model: Filtered, training: TrainingSet) -> Filtered:
 @np.errstate(all="ignore")  # the filter may lose the series; the model then stays as it is
 def _likelier(model: Filtered, training: TrainingSet, process_noise: float) -> Filtered:
     """Fit the weights to the innovations of a filter with this process noise and held gains."""
-    model, program, k = replace(model, drift=process_noise), trace(model), len(model.noise)
+    model, program, k = replace(model, process_noise=process_noise), trace(model), len(model.noise)
     cost = program.n_state * (len(program.code) + program.n_weights * (program.n_state + 2))
     if (rows := int(1e8 * training.problem.settings.work / cost)) < 2 * RUN:
         return model

@@ -6,7 +6,7 @@ from math import isqrt
 
 import numpy as np
 
-from polytangle.base import FAR, Lazy, Rows
+from polytangle.base import FAR, Lazy, Rows, no_bounds
 from polytangle.constants import EVIDENCE_ROWS, MOST_CENTRES, PRIOR_ORDER, PRIOR_WIDTH
 from polytangle.data.sampling import positions
 from polytangle.identification.problem import Problem
@@ -53,7 +53,7 @@ class ProductCandidate:
         start = ProductPrior.initial(variables, problem.settings.order or PRIOR_ORDER)
         limits = _limits(variables, budget)
         fits = [_fitted(start, examples, output, *limits) for output in range(outputs)]
-        model = Narx(PRESENT, stacked(fits), np.outer([-FAR, FAR], np.ones(outputs)), variables)
+        model = Narx(PRESENT, stacked(fits), no_bounds(outputs), variables)
         choice = Choice.of("lags", "product", fits[0].network, input_lags=(0,))
         complete = len(examples) <= limits[0]
         return Estimate(model, choice, len(weights_of(model)), len(examples), self, complete)
@@ -75,15 +75,15 @@ def _limits(variables: int, budget: Budget) -> tuple[int, int]:
 def _fitted(start: ProductPrior, data: Examples, output: int, tuned: int, centres: int) -> Bounded:
     box, sample = prior_box(data.x), positions(len(data), tuned)
     x = Lazy(len(data), lambda rows: box(data.x[rows]))
-    slopes = np.zeros((1, len(box.limit)))
-    values = data.residuals(Linear((slopes, np.zeros(1))))
+    matrix = np.zeros((1, len(box.limit)))
+    values = data.residuals(Linear((matrix, np.zeros(1))))
     mean = np.average(values[sample][:, [output]], axis=0, weights=data.weights[sample] ** 2)
     y = Lazy(len(data), lambda rows: values[rows][:, [output]] - mean)
     prior = maximise_evidence(start, x[sample], y[sample][:, 0], data.weights[sample])
     kernel = posterior_mean(prior, x, y, data.weights, centres)
     gain = np.abs(kernel.weights[0]).max(axis=1) + 1e-100  # other solvers expect weights near 1
     kernel = replace(kernel, weights=(kernel.weights[0] / gain,))
-    return Bounded(Linear((slopes, mean)), box, kernel, gain, np.full(1, FAR))
+    return Bounded(Linear((matrix, mean)), box, kernel, gain, np.full(1, FAR))
 
 
 def _suits(problem: Problem) -> bool:

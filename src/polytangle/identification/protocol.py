@@ -1,5 +1,6 @@
 """What an identifier is given, and what it hands to the selection."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -90,6 +91,22 @@ class Candidate(Protocol):
 
     def refits(self, training: TrainingSet, budget: Budget) -> Iterator[Estimate]:
         """Fit the winner to all rows. Yield the alternatives, the preferred one first."""
+
+
+class ClosedForm(ABC):
+    """A candidate that is fitted at once and has no neighbours. It needs a `key` and `refits`."""
+
+    def cost(self, problem: Problem, budget: Budget) -> float:
+        return 0.0
+
+    def fit(self, training: TrainingSet, budget: Budget) -> Grid:
+        return Grid.of(next(self.refits(training, budget)))
+
+    def neighbours(self, problem: Problem, budget: Budget) -> tuple[()]:
+        return ()
+
+    @abstractmethod
+    def refits(self, training: TrainingSet, budget: Budget) -> Iterator[Estimate]: ...
 
 
 class Identifier(NamedTuple):

@@ -1,12 +1,13 @@
 """The ways to cut one model down. Each leaves it near what it was, ready to be refitted."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.linalg import block_diag, solve_triangular
 
 from polytangle.base import Array, Indices
+from polytangle.models.dynamics import Dynamics
 from polytangle.models.starting import Estimated
 from polytangle.models.state_space import StateSpace
 from polytangle.networks.canonical import truncate
@@ -17,10 +18,13 @@ from polytangle.program.weights import map_parts, parts_of, weights_of, with_wei
 from polytangle.solvers.lapack import update_r_factor
 from polytangle.solvers.run_error import RunError
 
+if TYPE_CHECKING:
+    from polytangle.program.weights import Part
+
 Sums = Terms | Powers | ProductKernel  # whose terms or centres can be left out
 
 
-def thinned(model: Any, runs: RunError, share: float, stiffness: float) -> Any:
+def thinned(model: Dynamics, runs: RunError, share: float, stiffness: float) -> Dynamics:
     """Keep a share of the terms, centres or bond dimension of each network.
 
     The terms that go are those that the other weights make up for best, on `runs`. Moving a weight
@@ -36,10 +40,12 @@ def thinned(model: Any, runs: RunError, share: float, stiffness: float) -> Any:
     return map_parts(with_weights(model, weights), lambda part: _cut(part, share))
 
 
-def without_a_state(model: Any, runs: RunError) -> Any:
+def without_a_state(model: Dynamics, runs: RunError) -> Dynamics:
     """Balanced truncation: drop the direction of the state that moves and shows the least."""
-    old = getattr(model, "stepper", None)
-    if not isinstance(old, StateSpace) or old.n_state < 2 or isinstance(old.network, OverSites):
+    if not (isinstance(model, Estimated) and isinstance(old := model.stepper, StateSpace)):
+        return model
+    network = old.network
+    if old.n_state < 2 or not isinstance(network, Terms | Powers | None):
         return model
     n, m, k = old.n_state, old.n_inputs, len(model.noise)
     point = np.append(weights_of(model), np.asarray(runs.states))
@@ -48,7 +54,6 @@ def without_a_state(model: Any, runs: RunError) -> Any:
     lift = block_diag(kept.T @ model.root, np.eye(m + 1))  # from the new [h, u, 1] to the old
     lift[-1, :n], rate = model.mean, np.full(n - 1, old.rate.mean())
     down = block_diag(old.rate[:, None] * np.linalg.pinv(model.root) @ kept / rate, np.eye(k)).T
-    network: Any = old.network
     first = max(old.first - 1, 0)
     if network is not None:
         last = old.first + len(network.weights[0])
@@ -78,17 +83,20 @@ def _surgery(r_factor: Array, weights: Array, groups: Indices, keep: int) -> Arr
     return weights
 
 
-def _cut(part: Any, share: float) -> Any:
+def _cut(part: "Part", share: float) -> "Part":
     """Truncate a tensor network's widest bonds, or leave out what has no weight left."""
     if isinstance(part, OverSites):
         return truncate(part.to_tree(), bond_dim=max(int(share * part.bond_dim), 1))[0]
     if isinstance(part, StateSpace) and isinstance(part.network, Terms):
-        terms = _cut(part.network, share)
-        if (used := terms.exponents.any(axis=0)).any():
+        terms = _weighted(part.network)
+        if isinstance(terms, Terms) and (used := terms.exponents.any(axis=0)).any():
             terms = replace(terms, exponents=terms.exponents[:, used])
             return replace(part, weights=(part.weights[0], part.weights[1][used]), network=terms)
-    if not isinstance(part, Sums):
-        return part
+    return _weighted(part) if isinstance(part, Sums) else part
+
+
+def _weighted(part: Sums) -> Sums:
+    """Keep the terms or centres that have a weight."""
     kept = np.flatnonzero(part.weights[0].any(axis=0)).tolist() or [0]
     weights = (np.ascontiguousarray(part.weights[0][:, kept]),)
     if isinstance(part, Terms):

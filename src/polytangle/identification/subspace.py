@@ -20,9 +20,9 @@ def subspace(series: Series, n: int) -> StateSpace:
     back, ahead = tuple(range(1, depth + 1)), tuple(range(0, -depth, -1))
     past, later = (Window(back, back).variables(series, times + k) for k in (0, 1))
     known = _with_one(past, Window((), ahead).variables(series, times))
-    slopes = _solve(known, Window(ahead, ()).variables(series, times))[: past.shape[1]]
-    axes = svd((past - past.mean(axis=0)) @ slopes)[2][:n]
-    h, following = past @ slopes @ axes.T, later @ slopes @ axes.T
+    gains = _solve(known, Window(ahead, ()).variables(series, times))[: past.shape[1]]
+    axes = svd((past - past.mean(axis=0)) @ gains)[2][:n]
+    h, following = past @ gains @ axes.T, later @ gains @ axes.T
     matrix = _solve(_with_one(h, series.u[times]), np.hstack([following - h, series.y[times]])).T
     eye = np.eye(n := len(axes))
     transition = eye + matrix[:n, :n]
@@ -36,11 +36,11 @@ def random_chain(series: Series, n: int, rng: np.random.Generator) -> StateSpace
     rates = np.minimum(np.diff(series.y, axis=0).std() * np.exp(rng.normal(size=n)), 0.9)
     matrix = np.zeros((n + k, n + m + 1))
     matrix[:n, :n] = np.eye(n, k=-1) - np.eye(n)
-    matrix[:n, n:-1] = rng.normal(size=(n, m)) * (np.arange(n)[:, None] < m)
+    matrix[:n, n:-1] = np.where(np.arange(n)[:, None] < m, rng.normal(size=(n, m)), 0)
     matrix[:n] *= rates[:, None]
     u = series.u[:ROWS]
-    h = trace(_linear(matrix, n)).showing_state().run(np.zeros((1, n)), u, np.zeros(1, int), len(u))
-    matrix[n:] = _solve(_with_one(h[0][0], u), series.y[:ROWS], 1e-3).T
+    h, _ = trace(_linear(matrix, n)).showing_state().run_from(np.zeros(n), u)
+    matrix[n:] = _solve(_with_one(h, u), series.y[:ROWS], 1e-3).T
     return _linear(matrix, n)
 
 

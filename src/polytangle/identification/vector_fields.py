@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from polytangle.base import FAR, Array, Indices
+from polytangle.base import Array, Indices, no_bounds
+from polytangle.constants import DEFECT_ROUNDS, FIELD_LIBRARY, FIELD_TERMS, MULTIPLES
 from polytangle.data.series import Series
 from polytangle.identification.laws.shooting import EXPLICIT
 from polytangle.models.ode import Ode
@@ -26,9 +27,6 @@ from polytangle.solvers.selection import TermGrower, union
 from polytangle.solvers.sparse import stepwise
 from polytangle.spaces.bases import exponents
 
-LIBRARY = 350  # the most terms that an equation is offered in all their combinations
-MULTIPLES = 40  # further terms that it is offered in each round
-MAX_TERMS, ROUNDS = 60, 12
 Parallel = Callable[[Callable[[int], "Equation"], Iterable[int]], list["Equation"]]  # like `map`
 Fitter = Callable[[Array, Array], Network]
 
@@ -75,18 +73,18 @@ class FieldFit:
         none = np.zeros((1, self.x.shape[1]), np.int8)
         equations = [Equation(none, np.zeros(1), 0 * e, e) for e in (self.average @ steps).T]
         start = Field(equations, 0, self._flow(equations, 0), steps, steps)
-        return self._corrected(start, partial(self._equation, order), parallel, ROUNDS)
+        return self._corrected(start, partial(self._equation, order), parallel, DEFECT_ROUNDS)
 
     def patched(self, field: Field, outputs: Indices, fit: Fitter, parallel: Parallel) -> Field:
-        """Give some outputs a network of their own, which `fit` fits to slopes at midpoints."""
+        """Give some outputs a network of their own, which `fit` fits to rates at midpoints."""
 
         def solve(now: Field, k: int) -> Equation:
             if k not in outputs:
                 return self._equation(field.flow.field.order, now, k)  # type: ignore[attr-defined]
             x = np.hstack([now.midpoints, self.x[: len(self.before), len(now.equations) :]])
-            slope = now.flow.field(x)[:, k] + now.defect[:, k] / self.series.u[self.before, -1]
-            patch, old = fit(x, slope[:, None]), now.equations[k]
-            left = self.average @ (slope - patch(x)[:, 0])
+            rate = now.flow.field(x)[:, k] + now.defect[:, k] / self.series.u[self.before, -1]
+            patch, old = fit(x, rate[:, None]), now.equations[k]
+            left = self.average @ (rate - patch(x)[:, 0])
             return Equation(0 * old.exponents[:1], np.zeros(1), 0 * left, left, patch)
 
         return self._corrected(field, solve, parallel, 4)
@@ -122,7 +120,7 @@ class FieldFit:
         """Choose the terms of state k anew. Among many variables, go on from its present ones."""
         old, n = field.equations[k], self.x.shape[1]
         room = max(
-            size for size in range(1, 13) if size == 1 or comb(size + order, order) <= LIBRARY
+            size for size in range(1, 13) if size == 1 or comb(size + order, order) <= FIELD_LIBRARY
         )
         terms: Indices
         if k + self.n_outputs < len(field.equations):  # its derivative is another state
@@ -135,7 +133,7 @@ class FieldFit:
         library = self.integral @ Terms(terms[:, seen], (), "monomial").features(self.x[:, seen])
         target = old.fitted + self.average @ field.defect[:, k]
         share = max(30 / len(target), 0.01)
-        trust, most = self._trust(field.defect), MAX_TERMS + (n if n > room else 0)
+        trust, most = self._trust(field.defect), FIELD_TERMS + (n if n > room else 0)
         kept, weights = stepwise(library * trust[:, None], target * trust, most, share, given)
         fitted = library[:, kept] @ weights
         return Equation(terms[kept], weights, fitted, target - fitted)
@@ -167,7 +165,7 @@ class FieldFit:
             patched=tuple(patches),
             patches=tuple(patches.values()),
         )
-        bounds, method = np.outer([-FAR, FAR], np.ones(len(equations))), EXPLICIT[integrator]
+        bounds, method = no_bounds(len(equations)), EXPLICIT[integrator]
         return Ode(field, self.origin, bounds, self.n_outputs, timed=True, **vars(method))
 
     def _error(self, equations: list[Equation], integrator: int, bursts: Indices) -> float:

@@ -74,9 +74,9 @@ KINDS = {
     "neural_fit": _kind(NeuralFitted, _FIT),
     "summary": _kind(
         Summary,
-        "choice n_weights outputs inputs horizon contenders one_step free_run compressed channels "
-        "choices",
+        "choice n_weights outputs inputs horizon one_step free_run compressed channels choices",
         rows="windows",
+        contenders="compared",
     ),
     "choice": _kind(
         Choice,
@@ -104,7 +104,7 @@ KINDS = {
     "ode": _kind(Ode, "field origin bounds n_outputs tableau substeps timed implicit interpolated"),
     "estimated_start": _kind(Estimated, "warmup mean root noise", step="stepper"),
     "filtered_start": _kind(
-        Filtered, "warmup origin noise fewest_rows", step="stepper", process_noise="drift"
+        Filtered, "warmup origin noise process_noise fewest_rows", step="stepper"
     ),
     "ensemble": _kind(Ensemble, "members"),
     "dead_time": _kind(Delayed, "dynamics delays"),

@@ -161,8 +161,8 @@ def members_of(model: Dynamics) -> list[tuple[Dynamics, Indices]]:
     return [(model, np.arange(model.n_state))]
 
 
-def median_of(model: Dynamics, outputs: Iterator[Array]) -> Array:
+def combine_members(model: Dynamics, outputs: Iterator[Array]) -> Array:
     """Combine results of the members, in the order of `members_of`, as the model combines them."""
     if isinstance(model, Ensemble):
-        return median([median_of(member, outputs) for member in model.members])
-    return median_of(model.dynamics, outputs) if isinstance(model, Delayed) else next(outputs)
+        return median([combine_members(member, outputs) for member in model.members])
+    return combine_members(model.dynamics, outputs) if isinstance(model, Delayed) else next(outputs)

@@ -23,7 +23,7 @@ class Filtered(Started):
 
     origin: Array  # (outputs,): the outputs at state 0
     noise: Array  # (outputs,): of the measurements
-    drift: float  # the variance that each step adds to the state, over that of the noise
+    process_noise: float  # the variance that each step adds to the state, over that of `noise`
     fewest_rows: int | None = None  # that a run needs, if fewer than `warmup` will do
 
     def start(self, series: Series, times: Indices) -> Array:
@@ -72,7 +72,9 @@ class Filtered(Started):
         """Return the noise, the belief that the first row gives, and the rows without that one."""
         variances, first = self.noise**2, np.ones(self._n_filtered)
         first[: len(variances)] = np.where(np.isnan(y[0]), 1, variances)
-        noise = noise_of(variances, self.drift * variances.mean() * np.eye(len(first))[None])
+        noise = noise_of(
+            variances, self.process_noise * variances.mean() * np.eye(len(first))[None]
+        )
         later = np.vstack([np.full_like(variances, np.nan), y[1:]])
         return noise, kalman.belief(self._guess(y[:1], u[:1]), np.diag(first)), later
 

@@ -31,7 +31,7 @@ class HeldOut:
     """The free runs that a fit was judged by, in the data's units."""
 
     truth: Array  # (runs, steps, outputs)
-    runs: Array  # (contenders, runs, steps, outputs), in the order of `Summary.contenders`
+    runs: Array  # (compared, runs, steps, outputs), in the order of `Summary.compared`
 
 
 class Start(NamedTuple):
@@ -109,7 +109,7 @@ class Fitted:
 
     def run(self, state: Array, u: Array) -> tuple[Array, int | None]:
         """Run freely from a state. Also return the first row that a clamp changed, if any."""
-        return self._clamps.run(state[None], u)
+        return self._clamps.run(state, u)
 
     @cached_property
     def _clamps(self) -> Clamps:

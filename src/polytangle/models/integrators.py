@@ -7,7 +7,7 @@ import numpy as np
 
 from polytangle.base import Array
 
-Slope = Callable[[Array, float], Array]  # of the states, at a fraction of the way to the next row
+Derivative = Callable[[Array, float], Array]  # at a fraction of the way to the next row
 DIFFERENCE = 1e-3  # for the Jacobian. The method's order does not depend on its accuracy.
 
 
@@ -20,30 +20,36 @@ class Integrator:
     implicit: int = 0  # if not 0, the order of the implicit method, which needs no tableau
 
     def advance(
-        self, slope: Slope, state: Array, length: Array | None, bounds: Array | None = None
+        self,
+        derivative: Derivative,
+        state: Array,
+        length: Array | None,
+        bounds: Array | None = None,
     ) -> Array:
         """Integrate to the next row, which is a (runs, 1) `length` away, or else 1."""
         method = self._extrapolated_euler if self.implicit else self._runge_kutta
         for k in range(self.substeps):
-            state = method(slope, state, length, k / self.substeps)
+            state = method(derivative, state, length, k / self.substeps)
             state = state if bounds is None else state.clip(*bounds)
         return state
 
-    def _runge_kutta(self, slope: Slope, state: Array, length: Array | None, at: float) -> Array:
-        slopes = [slope(state, at)]
+    def _runge_kutta(
+        self, derivative: Derivative, state: Array, length: Array | None, at: float
+    ) -> Array:
+        stages = [derivative(state, at)]
         for weights in self.tableau[1:] / self.substeps:
-            change = (weights[None, : len(slopes)] @ np.stack(slopes, axis=1))[:, 0]
+            change = (weights[None, : len(stages)] @ np.stack(stages, axis=1))[:, 0]
             point = state + (change if length is None else change * length)
-            if len(slopes) < len(weights):
-                slopes.append(slope(point, at + weights.sum()))
+            if len(stages) < len(weights):
+                stages.append(derivative(point, at + weights.sum()))
         return point
 
     def _extrapolated_euler(
-        self, slope: Slope, state: Array, length: Array | None, at: float
+        self, derivative: Derivative, state: Array, length: Array | None, at: float
     ) -> Array:
         """Take 1, 2, ... linearly implicit Euler steps, and extrapolate to a step of no length."""
-        eye, first = np.eye(state.shape[1]), slope(state, at)
-        columns = [slope(state + d, at) - slope(state - d, at) for d in DIFFERENCE * eye]
+        eye, first = np.eye(state.shape[1]), derivative(state, at)
+        columns = [derivative(state + d, at) - derivative(state - d, at) for d in DIFFERENCE * eye]
         jacobian = np.stack(columns, axis=2) / (2 * DIFFERENCE)
         length = state[:, :1] ** 0 if length is None else length
         counts, result = np.arange(1, self.implicit + 1), state
@@ -52,7 +58,7 @@ class Integrator:
             step = share * length[:, :, None]
             solver = step * _inverse(eye - step * jacobian)
             for k in range(count):
-                rate = slope(state + change, at + k * share) if k else first
+                rate = derivative(state + change, at + k * share) if k else first
                 change = change + (solver @ rate[:, :, None])[:, :, 0]
             result = result + np.prod(count / (count - counts[counts != count])) * change
         return result

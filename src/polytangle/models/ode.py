@@ -56,12 +56,12 @@ class Ode:
         u_origin = self.origin[self.n_outputs :]
         first = u[:, : len(u_origin)] - u_origin
 
-        def slope(point: Array, fraction: float) -> Array:
+        def derivative(point: Array, fraction: float) -> Array:
             inputs = first if rise is None else first + fraction * rise
             return self.field(np.concatenate([point, inputs], axis=1))
 
         integrator = Integrator(self.tableau, self.substeps, self.implicit)
-        return integrator.advance(slope, x, u[:, -1:] if self.timed else None, self.bounds)
+        return integrator.advance(derivative, x, u[:, -1:] if self.timed else None, self.bounds)
 
 
 def untimed(model: Model) -> Model:

@@ -1,9 +1,9 @@
 """The arguments of a fit."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import comb
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -158,12 +158,12 @@ class Settings:
         return EFFORTS[self.effort]
 
 
-def _count(name: str, value: Any, least: int, most: int = 2**31) -> int | None:
+def _count(name: str, value: object, least: int, most: int = 2**31) -> int | None:
     automatic = value is None or (isinstance(value, str) and value == "auto")
     return None if automatic else whole_number(name, value, least, most)
 
 
-def _choice(name: str, value: Any, allowed: Collection[str]) -> str:
+def _choice(name: str, value: object, allowed: Collection[str]) -> str:
     return one_of(name, "auto" if value is None else value, allowed)
 
 
@@ -176,14 +176,15 @@ def _formulas(name: str, value: object) -> tuple[str, ...]:
     return tuple(texts)
 
 
-def _terms(terms: object) -> tuple[Any, ...] | None:
+def _terms(terms: object) -> Sequence[str] | None:
     if isinstance(terms, Mapping):
-        return tuple((str(name), _formulas("terms", own)) for name, own in terms.items()) or None
+        pairs = tuple((str(name), _formulas("terms", own)) for name, own in terms.items())
+        return cast(Sequence[str], pairs) or None  # see `listed_terms`
     return None if terms is None else _formulas("terms", terms)
 
 
-def _lags(name: str, value: Any, first: int) -> tuple[int, ...] | None:
-    if np.ndim(value):
+def _lags(name: str, value: int | Sequence[int] | None, first: int) -> tuple[int, ...] | None:
+    if isinstance(value, Iterable) and np.ndim(value):
         return tuple(sorted({whole_number(f"a lag in {name}", v, first, MAX_LAG) for v in value}))
     last = _count(name, value, 0, MAX_LAG)
     return None if last is None else tuple(range(first, last + 1))

@@ -11,7 +11,6 @@ from polytangle.program.program import Program
 from polytangle.program.trace import Traceable, trace, with_constant_weights
 
 TRACKS = 3  # separate descents for each run, since a nonlinear output may fit several states
-NUDGE = 1e-6
 DAMPINGS = np.array([1e-13, 1e-6, 1e-3, 1.0])  # tried side by side at each iteration
 
 

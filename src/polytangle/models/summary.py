@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self, TypedDict, Unpack
 
 from polytangle.base import Array
 from polytangle.networks.tree import OverSites
@@ -10,6 +10,17 @@ from polytangle.networks.tree import OverSites
 NO_LAW = "No sparse law was found that leaves only noise: these equations are an approximation."
 MISFIT = "These terms leave errors that are not noise: the law lacks something."
 DOUBTS = NO_LAW, MISFIT
+
+
+class Details(TypedDict, total=False):
+    """The fields of a `Choice` that its network does not tell."""
+
+    lags: tuple[int, ...]
+    input_lags: tuple[int, ...]
+    ridge: float | None
+    states: int | None
+    members: int | None
+    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -29,16 +40,14 @@ class Choice:
     notes: tuple[str, ...] = ()  # lines on how sure it is
 
     @classmethod
-    def of(cls, dynamics: str, name: str, network: Any, **details: Any) -> Self:
+    def of(cls, dynamics: str, name: str, network: object, **details: Unpack[Details]) -> Self:
         """Describe a model around a network, which is None if the model is linear."""
         if isinstance(network, OverSites):
             sites, bond_dim = network.sites, network.bond_dim
             return cls(
                 dynamics, name, sites.order, sites.representation, bond_dim=bond_dim, **details
             )
-        return cls(
-            dynamics, name if network else "linear", network.order if network else 1, **details
-        )
+        return cls(dynamics, name if network else "linear", getattr(network, "order", 1), **details)
 
     def __str__(self) -> str:
         given = vars(replace(self, notes=())).items()
@@ -56,24 +65,26 @@ class Summary:
     inputs: tuple[str, ...]
     windows: int  # the rows that could be predicted from earlier ones
     horizon: int  # the length of each held-out free run; 0 for independent rows
-    contenders: tuple[str, ...]  # the model, then the baselines
-    one_step: Array  # (contenders, outputs)
-    free_run: Array  # (contenders, outputs)
+    compared: tuple[str, ...]  # the model, then the baselines
+    one_step: Array  # (compared, outputs)
+    free_run: Array  # (compared, outputs)
     compressed: tuple[int, float] | None = None  # the weights before, and the ratio of the errors
     channels: tuple[str, ...] = ()  # says how each transformed channel is modelled
     choices: tuple[Choice, ...] = ()  # of each output, where they were chosen apart
 
     def __str__(self) -> str:
         driven = f" driven by {listed(self.inputs)}" if self.inputs else ""
-        return "\n".join([
-            f"Model of {listed(self.outputs)}{driven}: {self.n_weights:,} weights, "
-            f"fitted to {self.windows:,} rows",
-            *self._chosen(),
-            *(f"Channel {note}" for note in self.channels),
-            *self._table(),
-            *self._compression(),
-            *self.choice.notes,
-        ])  # fmt: skip
+        return "\n".join(
+            [
+                f"Model of {listed(self.outputs)}{driven}: {self.n_weights:,} weights, "
+                f"fitted to {self.windows:,} rows",
+                *self._chosen(),
+                *(f"Channel {note}" for note in self.channels),
+                *self._table(),
+                *self._compression(),
+                *self.choice.notes,
+            ]
+        )
 
     __repr__ = __str__
 
@@ -90,14 +101,16 @@ class Summary:
     def _table(self) -> list[str]:
         spans = {", 1 step": self.one_step, f", {self.horizon}-step runs": self.free_run}
         spans = spans if self.horizon else {"": self.free_run}
-        rows = [["Held-out RMSE", *self.contenders]] + [
+        rows = [["Held-out RMSE", *self.compared]] + [
             [f"  {name}{span}", *(f"{error:.3g}" for error in errors[:, k])]
             for k, name in enumerate(self.outputs[:6])
             for span, errors in spans.items()
         ]
         width = max(len(row[0]) for row in rows)
         lines = [row[0].ljust(width) + "".join(cell.rjust(12) for cell in row[1:]) for row in rows]
-        return lines + [f"  and {len(self.outputs) - 6} more outputs"] * (len(self.outputs) > 6)
+        if len(self.outputs) > 6:
+            lines.append(f"  and {len(self.outputs) - 6} more outputs")
+        return lines
 
 
 def listed(items: Sequence[object]) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from polytangle.base import Array, Indices
 from polytangle.data.series import Series
 from polytangle.models.disturbed import Disturbed
-from polytangle.models.dynamics import Dynamics, median_of, members_of
+from polytangle.models.dynamics import Dynamics, combine_members, members_of
 from polytangle.models.noise import NoiseModel
 from polytangle.program.filter import Cells, Filter, noise_of
 from polytangle.program.kalman import MAX_VARIANCE, Belief, Noise
@@ -46,7 +46,7 @@ class Track:
         level, drive = _first_level(rows.y), _first_level(rows.u[:1])
         guess, state = model.guess(level, drive), np.zeros(model.n_state)
         state[model.places[: len(guess)]] = guess
-        first, _ = model.plain.run(guess[None], drive[None], np.zeros(1, int), 1)
+        first, _ = model.plain.run_from(guess, drive[None])
         prior = model.prior * np.fmin(1 + ((first - level) ** 2).max(), MAX_VARIANCE)
         arrays = noise_of(noise.measurement, process, noise.outliers, noise.tail)._replace(
             settling=prior,
@@ -131,7 +131,7 @@ class Tracks:
         return self.median(smoothed), Cells(*self.median(map(np.array, cells)))
 
     def median(self, results: Iterable[Array]) -> Array:
-        return median_of(self.model, iter(results))
+        return combine_members(self.model, iter(results))
 
     @property
     def state(self) -> Array:
@@ -150,9 +150,7 @@ class Tracks:
     def forecast(self, u: Array) -> Array:
         """Run each member freely from its state, with its offset held."""
         runs = [
-            track.model.plain.run(track.state[None], u, np.zeros(1, int), len(u))[0][0]
-            + track.offset
-            for track in self.tracks
+            track.model.plain.run_from(track.state, u)[0] + track.offset for track in self.tracks
         ]
         return self.median(runs)
 

@@ -42,7 +42,7 @@ def from_entries(index: Indices, values: Array, changes: Array) -> Cores:
         index, values = np.zeros((1, len(changes)), np.int64), np.zeros((1, values.shape[1]))
     cores, rest = [], values[None]  # (bond, ending, output)
     for change in changes:
-        first, ending = distinct_rows(index * (np.arange(index.shape[1]) > 0))
+        first, ending = distinct_rows(np.where(np.arange(index.shape[1]) > 0, index, 0))
         shape = (len(rest), len(change), len(first), values.shape[1])
         require_memory(int(np.prod(shape)), f"An MPS of {len(values):,} terms", TOO_ENTANGLED)
         block = np.zeros(shape)

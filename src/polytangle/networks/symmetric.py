@@ -36,7 +36,7 @@ class Terms:
         same factors share their product, and degree 0 pads the short ones.
         """
         rows = self.exponents.astype(int) * self.n_variables
-        rows = np.sort(rows + (rows > 0) * np.arange(self.n_variables), axis=1)
+        rows = np.sort(np.where(rows > 0, rows + np.arange(self.n_variables), 0), axis=1)
         most = np.count_nonzero(rows, axis=1).max(initial=1)
         earlier, *factors = np.pad(rows, ((0, 0), (1, 0)))[:, -max(most, 2) :].T
         plan, base = [], rows.max() + 1

@@ -9,8 +9,6 @@ from polytangle.base import Array, Indices
 from polytangle.program import interpreter as op
 from polytangle.program.program import Program
 
-FIRST = np.zeros(1, int)
-
 
 @dataclass(frozen=True, eq=False)
 class Clamps:
@@ -32,15 +30,15 @@ class Clamps:
         return cls(_watching(program, code[clamping]), replace(program, code=unclamped))
 
     def run(self, state: Array, u: Array) -> tuple[Array, int | None]:
-        """Run from a (1, state) start. Return the outputs, and the first row that clamps changed.
+        """Run from a state. Return the outputs, and the first row that clamps changed.
 
-        One that acts in an outvoted member of an ensemble may change nothing.
+        One that acts in a member that the median passes over may change nothing.
         """
-        [y], _ = self.watched.run(state, u, FIRST, len(u))
+        y, _ = self.watched.run_from(state, u)
         y, cut = y[:, :-1], y[:, -1]
         if not cut.any():
             return y, None
-        [plain], _ = self.unclamped.run(state, u, FIRST, len(u))
+        plain, _ = self.unclamped.run_from(state, u)
         changed = np.flatnonzero((plain != y).any(axis=1))
         return y, int(changed[0]) if len(changed) else None
 

@@ -11,6 +11,8 @@ from polytangle.base import Array, Indices, require_time, row_blocks
 from polytangle.program import derivatives, interpreter
 from polytangle.program.interpreter import PRODUCT
 
+FIRST_ROW = np.zeros(1, int)
+
 
 @dataclass(frozen=True, eq=False)
 class Program:
@@ -78,9 +80,14 @@ class Program:
         interpreter.run(*self._machine(), states, u, starts, y)
         return y, states
 
+    def run_from(self, state: Array, u: Array) -> tuple[Array, Array]:
+        """Make one run through all of `u`. Return its (steps, outputs) and its final state."""
+        y, states = self.run(state[None], u, FIRST_ROW, len(u))
+        return y[0], states[0]
+
     def __call__(self, x: Array) -> Array:
         """Evaluate a program that has no state on each row of `x`."""
-        return self.run(np.empty((1, 0)), x, np.zeros(1, int), len(x))[0][0]
+        return self.run_from(np.empty(0), x)[0]
 
     def sensitivities(
         self, state: Array, u: Array, by_state: bool = True

@@ -97,7 +97,7 @@ def _of_fit(fitted: Fitted, independent: bool) -> Evaluation:
     if independent:  # the runs overlap, so each row is taken once
         both = both.reshape(len(both), -1, 1, both.shape[-1])
         both = both[:, np.unique(np.hstack([*both[:2, :, 0]]), axis=0, return_index=True)[1]]
-    runs = dict(zip(fitted.summary.contenders, both[1:], strict=True))
+    runs = dict(zip(fitted.summary.compared, both[1:], strict=True))
     if np.array_equal(runs["model"], runs["linear"]):  # the baseline won, and is the model
         del runs["linear"]
     return Evaluation(fitted, both[0], runs, fitted.summary.windows, is_new=False)

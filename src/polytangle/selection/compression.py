@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -110,7 +109,7 @@ def _fewer(model: Dynamics, series: Series, distillation: Distillation) -> Itera
             replace(model, dynamics=own) for own in _fewer(model.dynamics, late, distillation)
         )
         return
-    members: list[Any] = []
+    members: list[Dynamics] = []
     if isinstance(model, Ensemble):
         members = [own for m in model.members for own in getattr(m, "members", [m])]
     elif isinstance(model, Narx) and isinstance(median := model.function, MedianEnsemble):

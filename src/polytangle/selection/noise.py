@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from polytangle.base import Array
-from polytangle.constants import EVIDENCE, OUTLIERS, TAILS
+from polytangle.constants import EVIDENCE, NOISE_PIECES, NOISE_ROWS, OUTLIERS, SCORE_TAIL, TAILS
 from polytangle.data.series import Series
 from polytangle.models.disturbed import Disturbed
 from polytangle.models.noise import NoiseModel
@@ -16,10 +16,7 @@ from polytangle.models.tracking import SETTLED, Track
 from polytangle.program.filter import Cells
 
 PASSES = 30  # about as many as a search makes through its rows
-PIECES = 16  # the most stretches in a sample
-LEAST_ROWS = 60  # of a stretch that is cut from a longer record, besides those that settle
 LEAST_VARIANCE = 1e-24  # rounding
-SCORE_TAIL = 0.2  # of the Student-t by which settings are compared
 SLOPES = np.linspace(-0.8, 0.8, 17)
 
 
@@ -40,7 +37,7 @@ class PredictionError:
     @classmethod
     def of(cls, model: Disturbed, series: Series, rows: int) -> Self:
         """Take about this many rows, in stretches from all over the series."""
-        length = max(rows if rows >= len(series) else rows // 4, 2 * model.depth + LEAST_ROWS)
+        length = max(rows if rows >= len(series) else rows // 4, 2 * model.depth + NOISE_ROWS)
         parts = [
             part
             for record in series.records()
@@ -50,7 +47,7 @@ class PredictionError:
         ]
         longest = max(map(len, parts))
         parts = [part for part in parts if len(part) > min(model.depth + SETTLED, longest - 1)]
-        count = min(ceil(rows / np.mean([len(part) for part in parts])), PIECES, len(parts))
+        count = min(ceil(rows / np.mean([len(part) for part in parts])), NOISE_PIECES, len(parts))
         chosen = (parts[int((k + 0.5) * len(parts) / count)] for k in range(count))
         return cls(model, [Series.of(series.y[part], series.u[part]) for part in chosen])
 

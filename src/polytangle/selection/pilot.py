@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from polytangle.base import Array, Indices
-from polytangle.data.sampling import spread
+from polytangle.data.sampling import LONGEST_SEASON, spread
 
 DEGREES = 4.0  # of freedom of the errors' t distribution, so that a spike costs little
 ROWS = 1500
 ROWS_PER_WEIGHT = 8
-LONGEST_SEASON = 400
 ITERATIONS = 12
 SPIKE = 4.0  # times the upper quartile of the changes nearby
 
@@ -51,8 +50,8 @@ class Pilot:
             roots = np.sqrt((DEGREES + 1) / (DEGREES + (errors / scale) ** 2))
             errors = target - design @ np.linalg.lstsq(design * roots[:, None], target * roots)[0]
             scale = np.median(np.abs(errors)) / 0.74 + least  # that is the t distribution's median
-        surprise = (DEGREES + 1) / 2 * np.log1p((errors / scale) ** 2 / DEGREES) + np.log(scale)
-        return PilotFit(errors, float(scale), -float(surprise.sum()))
+        losses = (DEGREES + 1) / 2 * np.log1p((errors / scale) ** 2 / DEGREES) + np.log(scale)
+        return PilotFit(errors, float(scale), -float(losses.sum()))
 
     def _design(self, x: Array) -> Array:
         """The lags and the inputs and then, if the rows allow, terms of degree 2 and 3."""

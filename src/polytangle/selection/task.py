@@ -62,7 +62,7 @@ class Task:
             np.append(self.y_scaling.mean, self.u_scaling.mean),
             np.append(self.y_scaling.deviation, self.u_scaling.deviation),
         )
-        origin = scaling(0)
+        origin = scaling.origin
         return Problem(
             settings,
             Series(self.y_scaling(sample.y), self.u_scaling(sample.u), sample.age),

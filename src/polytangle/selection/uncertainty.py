@@ -84,7 +84,7 @@ def _plausible(program: Program, draws: Array, state: Array, rows: Series) -> Ar
 
     def run(change: Array | float) -> Array:
         changed = program.with_weights(program.weights + change)
-        return changed.run(state[None], u, np.zeros(1, int), len(u))[0][0]
+        return changed.run_from(state, u)[0]
 
     usual = run(0.0)
     errors = np.abs(usual[: len(rows)] - rows.y[: len(u)])

@@ -39,7 +39,7 @@ def _links(x: Array, y: Array) -> Array:
     f = select_terms(x, _standardised(mixture), 4, 8 * x.shape[1])
     held = f.exponents > 0
     weights = (held.T * f.weights[0][0] ** 2) @ held * (1 - np.eye(x.shape[1]))
-    return np.sqrt(weights) * (weights > 1e-6)
+    return np.where(weights > 1e-6, np.sqrt(weights), 0)
 
 
 def _standardised(x: Array) -> Array:

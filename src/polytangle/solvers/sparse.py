@@ -19,7 +19,7 @@ def stepwise(
     left = np.einsum("ij,ij->j", columns, columns)  # what each column has outside the chosen ones
     usable, residual, found = 1e-11 * left + 1e-300, target, np.empty((0, len(target)))
     while len(chosen) < min(most, len(target) // 2):
-        gains = (residual @ columns) ** 2 / np.maximum(left, usable) * (left > usable)
+        gains = np.where(left > usable, (residual @ columns) ** 2 / np.maximum(left, usable), 0)
         if gains[:given].any():
             gains = gains[:given]
         elif gains.max() <= share / 4 * (residual @ residual) + floor:

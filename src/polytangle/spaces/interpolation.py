@@ -38,7 +38,7 @@ def interpolate(
     points, weights = nodes[variables, picks], tables[variables, picks, 0].prod(axis=1)
     values = np.concatenate([function(points[block]) for block in row_blocks(len(points), 2**11)])
     values = values * weights[:, None]
-    lines = [distinct_rows(powers * (variables != v))[1] for v in variables]
+    lines = [distinct_rows(np.where(variables == v, 0, powers))[1] for v in variables]
     for factors in lower, upper:
         for factor, line, degree in zip(factors, lines, powers.T, strict=True):
             grid = np.zeros((len(factor), line.max() + 1, values.shape[1]))

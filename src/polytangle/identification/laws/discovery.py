@@ -6,6 +6,7 @@ from functools import cmp_to_key
 import numpy as np
 
 from polytangle.base import Indices, InputError
+from polytangle.constants import FAMILIES, FAMILY_MARGIN, FEW_TERMS, LAW_FLOOR, ROUGH_LAW
 from polytangle.identification.laws.functions import with_functions
 from polytangle.identification.laws.library import Units
 from polytangle.identification.laws.request import Request
@@ -14,12 +15,6 @@ from polytangle.identification.laws.terms import first_fit, refit, searched, wit
 from polytangle.identification.laws.trajectories import Trajectories
 from polytangle.identification.laws.weak_form import WeakForm, WeakLaw
 from polytangle.networks.formulas import spelled
-
-FLOOR = 1e-5  # of an output's size: no term is chosen to explain less
-MARGIN = 10  # a family whose weak form trails the best by more than this is fitted only in need
-FAMILIES = 3  # of functions, the most that are fitted
-ROUGH = 0.01  # a first-order law with larger errors gives way to any better second-order one
-FEW_TERMS = 4  # in each equation of a plausible law
 
 
 @np.errstate(all="ignore")  # a trial law may diverge; its likelihood then rules it out
@@ -48,7 +43,7 @@ def discover(data: Trajectories, request: Request, units: Units, microseconds: f
         return first
     # The derivative of a first-order law is a second-order one, which must do more than match it.
     second = of_order(2)
-    earned = _plausible(second[0]) or first[0].likelihood.levels.max() > ROUGH
+    earned = _plausible(second[0]) or first[0].likelihood.levels.max() > ROUGH_LAW
     return second if earned and second[0].lead(first[0]) > 0 else first
 
 
@@ -93,7 +88,7 @@ def _fits(weak: WeakForm, plain: WeakLaw, request: Request, work: Work) -> list[
         return fits
     laws = sorted(with_functions(weak, plain, _curved(fits[0])), key=lambda law: law.score)
     for law in laws[:FAMILIES]:
-        close = law.score < min(plain.score, laws[0].score) + MARGIN
+        close = law.score < min(plain.score, laws[0].score) + FAMILY_MARGIN
         as_simple = law.active.sum() <= fits[0].active.sum() + 1
         if work and ((close and as_simple) or not _plausible(fits[0])):
             fits = ranked([*fits, _fitted(weak, law, work)])
@@ -101,7 +96,9 @@ def _fits(weak: WeakForm, plain: WeakLaw, request: Request, work: Work) -> list[
 
 
 def _fitted(weak: WeakForm, law: WeakLaw, work: Work) -> Fit:
-    shooting = Shooting(weak.data, law.library, weak.smooth, _first_length(weak.data), FLOOR, work)
+    shooting = Shooting(
+        weak.data, law.library, weak.smooth, _first_length(weak.data), LAW_FLOOR, work
+    )
     weights = np.append(law.library.constants, law.coefficients)
     return searched(first_fit(shooting, weights, law.active))
 

@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from polytangle.base import FAR, Array, Mask
+from polytangle.base import FAR, Array, Mask, no_bounds
+from polytangle.constants import CLEAR_NOISE, COARSEST, DENSE, LAST_LENGTH
 from polytangle.identification.laws.library import Library
 from polytangle.identification.laws.request import Request
 from polytangle.identification.laws.shooting import Fit, Work
@@ -16,13 +17,9 @@ from polytangle.networks.formulas import product_text, spelled
 from polytangle.networks.sparse import Sparse
 
 ROUNDING = 1e-13  # of an output's size: the floor of the last fit
-COARSEST = 1e-4  # the noise level that the model's integrator must suit, since new runs are clean
-LAST_LENGTH = 25  # rows; what errors clean data have, they add up along a segment
 CLOSE = 6.0  # terms that trail by less than this in the criterion are at least 1/20 as likely
 MOST_RIVALS = 5
-CLEAR = 0.3  # the noise level, in deviations, up to which white residuals rule out better models
 FOLD_WORK = 3e4  # counted microseconds
-DENSE = 4  # an equation is dense with more terms than this, if they are over 2/5 of those offered
 
 
 class Law(NamedTuple):
@@ -49,7 +46,7 @@ class Law(NamedTuple):
     @property
     def conclusive(self) -> bool:
         """Whether there is also too little noise to hide anything that matters."""
-        return self.adequate and bool(self.fit.likelihood.levels.max() < CLEAR)
+        return self.adequate and bool(self.fit.likelihood.levels.max() < CLEAR_NOISE)
 
     @np.errstate(all="ignore")
     def without(self, held: Mask) -> Self:
@@ -71,7 +68,7 @@ class Law(NamedTuple):
         polynomial = Sparse(
             exponents=library.exponents[np.nonzero(kept)[1]],
             counts=tuple(kept.sum(axis=1).tolist()),
-            box=np.outer([-1, 1], np.full(library.exponents.shape[1], FAR**0.5)),
+            box=no_bounds(library.exponents.shape[1], FAR**0.5),
             weights=(fit.coefficients[kept],),
             std_errors=self.std_errors[kept] if np.isfinite(self.std_errors).all() else None,
         )
@@ -79,7 +76,7 @@ class Law(NamedTuple):
         return Ode(
             field=library.around(polynomial, fit.constants),
             origin=origin,
-            bounds=np.outer([-FAR, FAR], np.ones(len(kept))),
+            bounds=no_bounds(len(kept)),
             n_outputs=shooting.data.n_outputs,
             timed=True,
             interpolated=shooting.smooth if any(shooting.smooth) else (),

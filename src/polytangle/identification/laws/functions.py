@@ -9,11 +9,10 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from polytangle.base import Array, Indices
+from polytangle.constants import FUNCTION_COST, SCREEN
 from polytangle.identification.laws.library import Feature, Library
 from polytangle.identification.laws.weak_form import WeakForm, WeakLaw
 
-COST = 7.0  # -2 log of the prior odds against a function that nobody asked for
-SCREEN = 6, 4  # the beam's width, and the most terms: with more, any function would do
 Option = tuple[Feature, ...]  # features that are offered together
 Arguments = dict[str, Array]  # the values of each variable, in the data's units, by name
 
@@ -26,7 +25,7 @@ def with_functions(weak: WeakForm, plain: WeakLaw, variables: Indices) -> Iterat
     arguments = {f"x{k}": measured[:, k] for k in variables}
     for family in (_waves, _saturations, _hills, _exponentials, _logarithms):
         screened = [_best(weak, plain, options) for options in family(arguments) if options]
-        scores = np.array([plain.scores - COST, *(law.scores for law in screened)])
+        scores = np.array([plain.scores - FUNCTION_COST, *(law.scores for law in screened)])
         extended = library
         for winner in np.setdiff1d(scores.argmin(axis=0), 0):  # each equation picks an argument
             added = screened[winner - 1].library.features[len(library.features) :]
@@ -42,7 +41,7 @@ def _best(weak: WeakForm, plain: WeakLaw, options: list[Option]) -> WeakLaw:
         (weak.law(library, *SCREEN) for library in libraries), key=lambda law: law.scores.sum()
     )
     *others, last = law.library.features
-    if (constant := last.constant) is None or law.scores.sum() > plain.scores.sum() - COST:
+    if (constant := last.constant) is None or law.scores.sum() > plain.scores.sum() - FUNCTION_COST:
         return law
 
     def moved(logarithm: float) -> Library:
@@ -63,7 +62,7 @@ def _waves(arguments: Arguments) -> Iterator[list[Option]]:
     for name, x in (arguments | {f"{a}-{b}": x - y for (a, x), (b, y) in pairs}).items():
         if 0.5 < np.ptp(x) < 1000:
             formulas = f"sin({name})", f"cos({name})", f"sin(2*({name}))"
-            yield [tuple(Feature(formula, None, COST) for formula in formulas)]
+            yield [tuple(Feature(formula, None, FUNCTION_COST) for formula in formulas)]
 
 
 def _saturations(arguments: Arguments) -> Iterator[list[Option]]:
@@ -87,8 +86,8 @@ def _exponentials(arguments: Arguments) -> Iterator[list[Option]]:
 def _logarithms(arguments: Arguments) -> Iterator[list[Option]]:
     for name, x in arguments.items():
         if x.min() > 0:
-            yield [(Feature(f"log({name})", None, COST),)]
+            yield [(Feature(f"log({name})", None, FUNCTION_COST),)]
 
 
 def _grid(formula: str, constants: Array) -> list[Option]:
-    return [(Feature(formula, constant, 1.5 * COST),) for constant in constants.tolist()]
+    return [(Feature(formula, constant, 1.5 * FUNCTION_COST),) for constant in constants.tolist()]

@@ -7,6 +7,18 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from polytangle.base import Array, InputError, Mask
+from polytangle.constants import (
+    CLEAN_LAW,
+    FARTHEST_ZERO,
+    FITTED,
+    HIDDEN_ROWS,
+    LAW_ROWS,
+    LAW_STRETCH,
+    LAW_VARIABLES,
+    LAW_WORK,
+    LEAST_LAW_WORK,
+    SEARCHED,
+)
 from polytangle.data.sampling import stretches
 from polytangle.identification.laws.discovery import continued, discover
 from polytangle.identification.laws.evidence import Law
@@ -20,14 +32,6 @@ from polytangle.models.ode import Ode
 from polytangle.models.summary import Choice
 from polytangle.solvers.workers import Workers
 
-MIN_ROWS = 25
-MOST_VARIABLES = {"auto": 6, "flow": 8}  # outputs and inputs; `ode.ODE` takes on more
-WORK = 4e5  # counted microseconds of a search on 300 rows
-LEAST_WORK = {"auto": WORK, "flow": 2e6}
-STRETCH, SEARCHED, FITTED = 250, 3, 40  # rows, and the stretches of that length at each stage
-FARTHEST_ZERO = 200  # deviations; a channel that is further from 0 is measured from its mean
-CLEAN = 1e-7  # noise below this needs no filter
-HIDDEN_ROWS = 10  # from which a filter finds the derivatives of a second-order law
 PROCESS_NOISES = (1e-5, 1e-3, 0.1, 10.0)  # that runs may start with
 
 
@@ -75,7 +79,7 @@ def _started(ode: Ode, noise: Array, process_noise: float, problem: Problem) -> 
         # The filter must forget its first guess of a derivative, even if the data have no noise.
         process_noise = max(process_noise, 1e-10 / noise.min() ** 2)
         return Filtered(ode, warmup, origin, noise, process_noise, min(warmup, HIDDEN_ROWS))
-    return Filtered(ode, warmup if noise.max() > CLEAN else 1, origin, noise, process_noise, 1)
+    return Filtered(ode, warmup if noise.max() > CLEAN_LAW else 1, origin, noise, process_noise, 1)
 
 
 _LAWS: WeakKeyDictionary[Problem, Law | None] = WeakKeyDictionary()
@@ -92,9 +96,9 @@ def _law(problem: Problem) -> Law | None:
     """Search on a few stretches of a long series, and go on from the result on more of it."""
     settings, rows = problem.settings, len(problem.series)
     request, size = _request(problem), np.clip(rows / 300, 1, 20) ** 0.6
-    work = max(WORK * size, LEAST_WORK[settings.dynamics]) * max(settings.work, 0.5)
+    work = max(LAW_WORK * size, LEAST_LAW_WORK[settings.dynamics]) * max(settings.work, 0.5)
     few, many = (
-        stretches(rows, STRETCH, round(count * max(settings.work, 1)))
+        stretches(rows, LAW_STRETCH, round(count * max(settings.work, 1)))
         for count in (SEARCHED, FITTED)
     )
     if (data := _trajectories(problem, few)) is None:
@@ -120,7 +124,7 @@ def _request(problem: Problem) -> Request:
 
 
 def _origin(problem: Problem) -> Array:
-    origin = problem.scaling(0)
+    origin = problem.scaling.origin
     return np.where(np.abs(origin) < FARTHEST_ZERO, origin, 0)
 
 
@@ -132,14 +136,14 @@ def _trajectories(problem: Problem, rows: Mask) -> Trajectories | None:
 
 def _suits(problem: Problem) -> bool:
     settings, series = problem.settings, problem.series
-    enough = (series.age > 0).sum() >= MIN_ROWS and problem.warmup > 0
+    enough = (series.age > 0).sum() >= LAW_ROWS and problem.warmup > 0
     if settings.dynamics != "flow":
-        return enough and problem.open and len(problem.origin) <= MOST_VARIABLES["auto"]
+        return enough and problem.open and len(problem.origin) <= LAW_VARIABLES["auto"]
     if not enough:
-        raise InputError(f"A flow needs a warm-up and {MIN_ROWS + 1} rows. Use 'lags' instead.")
+        raise InputError(f"A flow needs a warm-up and {LAW_ROWS + 1} rows. Use 'lags' instead.")
     if settings.prescribes_law:
         return True
-    small = len(problem.origin) <= MOST_VARIABLES["flow"] and _request(problem).affordable
+    small = len(problem.origin) <= LAW_VARIABLES["flow"] and _request(problem).affordable
     return small and not settings.stores_field
 
 

@@ -8,12 +8,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from polytangle.base import Array, Indices, Mask
+from polytangle.constants import PER_DEGREE
 from polytangle.networks.formulas import WithFeatures
 from polytangle.networks.network import Network
 from polytangle.networks.symmetric import Terms
 from polytangle.spaces.bases import exponents
-
-PER_DEGREE = 1.5  # the cost of each factor of a term, in units of -2 log probability
 
 
 class Units(NamedTuple):

@@ -5,10 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from polytangle.base import Array
+from polytangle.constants import FEWEST_CELLS, LAW_TAIL
 from polytangle.identification.laws.trajectories import Trajectories
-
-TAIL = 3.0  # beyond this many noise levels, a residual's loss grows only as its logarithm
-FEWEST_CELLS = 30  # however correlated the residuals are, they count as this many for each output
 
 
 class Likelihood(NamedTuple):
@@ -32,7 +30,7 @@ class Likelihood(NamedTuple):
         floors = floor * np.abs(data.states[:, outputs] * weights).max(axis=1) + 1e-14
         variances, excess = _variances((errors * weights) ** 2, counts, floors)
         # At these variances, the quadratic part of the loss is the same for every law.
-        deviances = counts * np.log(variances) + TAIL**2 * np.log(excess).sum(axis=1)
+        deviances = counts * np.log(variances) + LAW_TAIL**2 * np.log(excess).sum(axis=1)
         deviances[1] += 2 * np.log(counts)  # constant noise is the likelier a priori
         best = deviances.argmin(axis=0)
         weights = (weights / np.sqrt(variances[:, None] * excess))[best, :, outputs].T
@@ -79,8 +77,8 @@ def _variances(squares: Array, counts: Array, floors: Array) -> tuple[Array, Arr
     """Return the likeliest variances, and the factor by which each square is in the tail."""
     variances = squares.sum(axis=1) / counts + floors**2
     for _ in range(12):
-        limited = np.minimum(squares, TAIL**2 * variances[:, None])
+        limited = np.minimum(squares, LAW_TAIL**2 * variances[:, None])
         variances, before = limited.sum(axis=1) / counts + floors**2, variances
         if (variances > 0.999 * before).all():
             break
-    return variances, np.maximum(squares / (TAIL**2 * variances[:, None]), 1)
+    return variances, np.maximum(squares / (LAW_TAIL**2 * variances[:, None]), 1)

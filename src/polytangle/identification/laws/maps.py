@@ -7,13 +7,27 @@ from math import comb
 
 import numpy as np
 
-from polytangle.base import FAR, Array, Indices
+from polytangle.base import FAR, Array, Indices, no_bounds
+from polytangle.constants import (
+    FARTHEST_ZERO,
+    LAW_TERMS,
+    LAW_VARIABLES,
+    MAP_FLOOR,
+    MAP_TOLERANCE,
+    PER_DEGREE,
+    SMOOTH,
+    SMOOTH_TOLERANCE,
+)
 from polytangle.data.sampling import spread
-from polytangle.identification.laws.identifier import FARTHEST_ZERO, MOST_VARIABLES
-from polytangle.identification.laws.library import PER_DEGREE
-from polytangle.identification.laws.weak_form import MOST_TERMS, least_squares
+from polytangle.identification.laws.weak_form import least_squares
 from polytangle.identification.problem import Problem
-from polytangle.identification.protocol import Budget, Estimate, Grid, Identifier, TrainingSet
+from polytangle.identification.protocol import (
+    Budget,
+    ClosedForm,
+    Estimate,
+    Identifier,
+    TrainingSet,
+)
 from polytangle.models.narx import Narx, Window
 from polytangle.models.summary import Choice
 from polytangle.networks.sparse import Shifted, Sparse
@@ -23,37 +37,23 @@ from polytangle.solvers.workers import Workers
 from polytangle.spaces.bases import exponents
 
 MOST_LAGS, MOST_ORDER, MOST_OFFERED, ROWS = 4, 5, 230, 600
-TOLERANCE = 1e-5  # in deviations: the error that a map may leave
-ROUNDING = 1e-12  # the same, if the series is smooth
-FLOOR = 1e-10  # no term is chosen to explain less
-SMOOTH = 3  # the timescale, in rows, from which a map could be a mere extrapolation of a flow
 
 
 @dataclass(frozen=True, eq=False)
-class SparseMap:
+class SparseMap(ClosedForm):
     window: Window
     terms: tuple[Indices, ...]  # the exponents for each output
     key = "map"
-
-    def cost(self, problem: Problem, budget: Budget) -> float:
-        return 0.0
-
-    def fit(self, training: TrainingSet, budget: Budget) -> Grid:
-        return Grid.of(next(self.refits(training, budget)))
-
-    def neighbours(self, problem: Problem, budget: Budget) -> tuple[()]:
-        return ()
 
     def refits(self, training: TrainingSet, budget: Budget) -> Iterator[Estimate]:
         problem, window = training.problem, self.window
         x, y = _examples(training, window, budget.rows)
         fits = [_fitted(monomials(p).features(x), y[:, k]) for k, p in enumerate(self.terms)]
         weights, std_errors = np.hstack(fits)
-        box, counts = np.outer([-1, 1], np.full(x.shape[1], FAR**0.5)), tuple(map(len, self.terms))
+        box, counts = no_bounds(x.shape[1], FAR**0.5), tuple(map(len, self.terms))
         polynomial = Sparse(np.vstack(self.terms), counts, box, (weights,), std_errors=std_errors)
         function = Shifted(polynomial, *_origins(problem, window))
-        bounds = np.outer([-FAR, FAR], np.ones(len(counts)))
-        model = Narx(window, function, bounds, problem.series.u.shape[1])
+        model = Narx(window, function, no_bounds(len(counts)), problem.series.u.shape[1])
         choice = Choice("lags", "sparse", polynomial.order, None, window.lags, window.input_lags)
         yield Estimate(model, choice, len(weights), len(x), self, True, conclusive=True)
 
@@ -68,7 +68,7 @@ def _fitted(columns: Array, target: Array) -> Array:
 
 def _origins(problem: Problem, window: Window) -> tuple[Array, Array]:
     """Where the variables, and the outputs, were 0 before they were standardised."""
-    y, u = np.split(problem.scaling(0), [problem.series.y.shape[1]])
+    y, u = np.split(problem.scaling.origin, [problem.series.y.shape[1]])
     return np.append(np.tile(y, len(window.lags)), np.tile(u, len(window.input_lags))), y
 
 
@@ -90,13 +90,13 @@ def _terms(x: Array, y: Array, tolerance: float) -> tuple[Indices, ...] | None:
     columns, costs = monomials(powers).features(x), PER_DEGREE * powers.sum(axis=1)
     costs = costs + np.log(len(x) * len(powers))
     for target in y.T:
-        floor = FLOOR**2 * max(target @ target, len(x))
+        floor = MAP_FLOOR**2 * max(target @ target, len(x))
         search = SubsetSearch.of(columns, target, costs, len(x), floor)
         if abs(search.r_factor[-1, -1]) > tolerance * np.sqrt(len(x)):  # with every term
             return None
-        chosen = search.ranked(4, MOST_TERMS)[0] or (0,)
+        chosen = search.ranked(4, LAW_TERMS)[0] or (0,)
         errors = columns[:, chosen] @ least_squares(columns[:, chosen], target) - target
-        if len(chosen) == MOST_TERMS or not np.sqrt((errors**2).mean()) < tolerance:
+        if len(chosen) == LAW_TERMS or not np.sqrt((errors**2).mean()) < tolerance:
             return None
         found.append(powers[list(chosen)])
     return tuple(found)
@@ -116,7 +116,7 @@ def _trimmed(window: Window, terms: tuple[Indices, ...], outputs: int) -> Sparse
 
 def _propose(training: TrainingSet, workers: Workers) -> Iterator[SparseMap]:
     problem = training.problem
-    tolerance = TOLERANCE if problem.timescale < SMOOTH else ROUNDING
+    tolerance = MAP_TOLERANCE if problem.timescale < SMOOTH else SMOOTH_TOLERANCE
     for lag in range(1, min(MOST_LAGS, problem.warmup) + 1):
         window = Window(tuple(range(1, lag + 1)), tuple(range(lag + 1)) if problem.driven else ())
         if terms := _terms(*_examples(training, window, ROWS), tolerance):
@@ -126,8 +126,8 @@ def _propose(training: TrainingSet, workers: Workers) -> Iterator[SparseMap]:
 
 
 def _suits(problem: Problem) -> bool:
-    small = len(problem.origin) <= MOST_VARIABLES["auto"]
-    small = small and np.abs(problem.scaling(0)).max() < FARTHEST_ZERO
+    small = len(problem.origin) <= LAW_VARIABLES["auto"]
+    small = small and np.abs(problem.scaling.origin).max() < FARTHEST_ZERO
     settings = replace(problem.settings, dynamics="auto")
     free = (
         problem.settings.dynamics in ("auto", "lags") and replace(problem, settings=settings).open

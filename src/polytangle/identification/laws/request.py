@@ -11,7 +11,8 @@ from math import comb
 import numpy as np
 
 from polytangle.base import InputError
-from polytangle.identification.laws.library import PER_DEGREE, Feature, Library, Units
+from polytangle.constants import PER_DEGREE
+from polytangle.identification.laws.library import Feature, Library, Units
 from polytangle.networks.formulas import MAX_POWER, evaluate, parse
 
 MOST_WEIGHTS = 1500  # on offer, over all equations

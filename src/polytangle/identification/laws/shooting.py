@@ -8,6 +8,7 @@ import numpy as np
 from scipy.integrate import DOP853
 
 from polytangle.base import Array, Indices, Mask
+from polytangle.data.sampling import segments
 from polytangle.identification.laws.library import Library
 from polytangle.identification.laws.likelihood import Likelihood
 from polytangle.identification.laws.trajectories import Trajectories
@@ -42,13 +43,13 @@ class Step:
     def step(self, state: Array, u: Array) -> tuple[Array, Array]:
         polynomials = u[:, 1:].reshape(len(u), self.powers, (u.shape[1] - 1) // self.powers)
 
-        def slope(point: Array, fraction: float) -> Array:
+        def derivative(point: Array, fraction: float) -> Array:
             inputs = polynomials[:, 0]
             if self.powers > 1:
                 inputs = (fraction ** np.arange(self.powers)[None] @ polynomials)[:, 0]
             return self.field(np.concatenate([point, inputs], axis=1))
 
-        return self.integrator.advance(slope, state, u[:, :1]), state
+        return self.integrator.advance(derivative, state, u[:, :1]), state
 
 
 class Fit(NamedTuple):
@@ -136,11 +137,7 @@ class Shooting:
     @cached_property
     def rows(self) -> Indices:
         """(segments, steps): the rows of each segment, padded with -1."""
-        parts = [
-            part
-            for r in self.data.records
-            for part in np.array_split(np.r_[r], -((r.start - r.stop) // self.length))
-        ]
+        parts = segments(self.data.records, self.length)
         rows = np.full((len(parts), max(map(len, parts))), -1)
         for own, part in zip(rows, parts, strict=True):
             own[: len(part)] = part
@@ -173,8 +170,8 @@ class Shooting:
 
     def run(self, weights: Array, starts: Array) -> Array:
         """Return the (rows, states) runs from the segments' starting states."""
-        segments, steps = self.rows.shape
-        program, first = self.program.with_weights(weights), steps * np.arange(segments)
+        count, steps = self.rows.shape
+        program, first = self.program.with_weights(weights), steps * np.arange(count)
         return program.run(starts, self.inputs, first, steps)[0][self.rows >= 0]
 
     def jacobian(self, weights: Array, starts: Array, cell_weights: Array) -> Array:
@@ -183,9 +180,9 @@ class Shooting:
             self.program.memory
         )
         blocks = self.program.with_weights(weights).sensitivities(starts, self.inputs)
-        slopes = np.concatenate([dy[:, :, : self.data.n_outputs] for *_, dy in blocks], axis=1)
-        slopes = slopes.reshape(len(starts), -1, slopes.shape[-1])
-        return slopes * self.by_segment(cell_weights)[..., None]
+        jacobian = np.concatenate([dy[:, :, : self.data.n_outputs] for *_, dy in blocks], axis=1)
+        jacobian = jacobian.reshape(len(starts), -1, jacobian.shape[-1])
+        return jacobian * self.by_segment(cell_weights)[..., None]
 
     def by_segment(self, cells: Array) -> Array:
         """Arrange (rows, outputs) numbers as (segments, cells), padded with 0."""

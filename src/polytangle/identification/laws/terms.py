@@ -12,16 +12,19 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from polytangle.base import Array, Mask
+from polytangle.constants import (
+    BEAM_WIDTH,
+    CLEAN_LENGTH,
+    LAW_TERMS,
+    SEGMENT_GROWTH,
+    TERM_CHANGES,
+    TERM_TRIES,
+)
 from polytangle.identification.laws.shooting import Fit, Shooting
-from polytangle.identification.laws.weak_form import MOST_TERMS, least_squares
+from polytangle.identification.laws.weak_form import least_squares
 from polytangle.solvers.subsets import SubsetSearch
 
-WIDTH = 12  # of the beam
 STEPS = 12  # of Gauss-Newton, for each fit
-CHANGES = 6  # of the terms, at each length of segment
-TRIES = 4  # the proposals that may fail in a row
-CLEAN_LENGTH = 50  # rows; on clean data, longer segments would only amplify the data's own errors
-GROWTH = 4  # from each length of segment to the next
 
 
 class Proposal(NamedTuple):
@@ -36,7 +39,7 @@ class LinearProblem:
     fit: Fit
     columns: Array  # the R factor: a column for each weight
     target: Array  # for the fitted coefficients, and the changes in the constants
-    start_slopes: Array  # (segments, states, weights + 1): how the best starts follow the weights
+    start_jacobian: Array  # (segments, states, weights + 1): how the best starts follow the weights
 
     @classmethod
     def about(cls, fit: Fit) -> Self | None:
@@ -47,11 +50,11 @@ class LinearProblem:
         joint = np.concatenate([jacobian[..., :p], residuals[..., None]], axis=2)
         if not max(np.abs(jacobian).max(), np.abs(residuals).max()) < 1e100:
             return None
-        slopes = np.linalg.pinv(jacobian[..., p:], rcond=1e-10) @ joint
-        projected = (joint - jacobian[..., p:] @ slopes).reshape(-1, p + 1)
+        by_weights = np.linalg.pinv(jacobian[..., p:], rcond=1e-10) @ joint
+        projected = (joint - jacobian[..., p:] @ by_weights).reshape(-1, p + 1)
         r_factor = np.asarray(np.linalg.qr(projected, "r"))
         fitted = fit.weights - np.append(fit.constants, fit.library.known)
-        return cls(fit, r_factor[:, :p], r_factor[:, :p] @ fitted - r_factor[:, p], slopes)
+        return cls(fit, r_factor[:, :p], r_factor[:, :p] @ fitted - r_factor[:, p], by_weights)
 
     def alternatives(self, active: Mask, k: int) -> list[Proposal]:
         """Rank other terms for equation k, while the other equations' coefficients stay free."""
@@ -68,7 +71,7 @@ class LinearProblem:
         count = likelihood.cells * likelihood.independent
         search = SubsetSearch.of(left[:, :-1], left[:, -1], costs, count, floor)
         present = tuple(np.flatnonzero(active[k]).tolist())
-        ranked = [s for s in search.ranked(WIDTH, MOST_TERMS, present)[:4] if s != present]
+        ranked = [s for s in search.ranked(BEAM_WIDTH, LAW_TERMS, present)[:4] if s != present]
         proposals = []
         for subset in ranked:
             changed = others.copy()
@@ -93,7 +96,7 @@ class LinearProblem:
     def quotients(self) -> Iterator[Mask]:
         """Yield the terms with each equation's common factor taken out.
 
-        A fast variable settles where its slope is 0, which such a factor does not move. So the
+        A fast variable settles where its derivative is 0, which such a factor does not move. So the
         likelihood is nearly flat along it, and the linear problem cannot see that far.
         """
         library, active = self.fit.library, self.fit.active
@@ -109,7 +112,7 @@ class LinearProblem:
         weights[free] = least_squares(self.columns[:, free], self.target)
         weights[: len(fit.constants)] += fit.constants
         states = fit.states.copy()
-        states[fit.shooting.rows[:, 0]] -= self.start_slopes @ np.append(weights - fit.weights, 1)
+        states[fit.shooting.rows[:, 0]] -= self.start_jacobian @ np.append(weights - fit.weights, 1)
         return fit.shooting.fit(weights, active, states, fit.likelihood.weights, STEPS)
 
 
@@ -143,7 +146,7 @@ def settled(fit: Fit) -> Fit:
 def with_better_terms(fit: Fit) -> Fit:
     """Change the terms for as long as the criterion gains."""
     tried = {fit.active.tobytes()}
-    for change in range(CHANGES):
+    for change in range(TERM_CHANGES):
         if (change and not fit.shooting.work) or (problem := LinearProblem.about(fit)) is None:
             break
         better, failures = None, 0
@@ -153,7 +156,7 @@ def with_better_terms(fit: Fit) -> Fit:
             tried.add(active.tobytes())
             if (trial := problem.refitted(active)).lead(fit) > 0:
                 better = trial
-            if better or (failures := failures + 1) == TRIES:
+            if better or (failures := failures + 1) == TERM_TRIES:
                 break
         if better is None:
             break
@@ -168,7 +171,7 @@ def searched(fit: Fit, choose: bool = True) -> Fit:
     while fit is best and fit.shooting.length < longest:
         if fit.likelihood.clean and fit.shooting.length >= CLEAN_LENGTH:
             break
-        length = GROWTH * fit.shooting.length
+        length = SEGMENT_GROWTH * fit.shooting.length
         fit = refit(
             fit, replace(fit.shooting, length=longest if 1.5 * length > longest else length)
         )

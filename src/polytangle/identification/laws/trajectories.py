@@ -11,10 +11,9 @@ from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter1d
 
 from polytangle.base import Array, Indices, Mask
+from polytangle.constants import LONGEST_HOLE, SMALLEST_SHARE
 
-LONGEST_HOLE = 8  # rows with no measurement that a record runs through; more split it
 SHORTEST_RECORD = 5  # the rows of one fourth difference
-SMALLEST_SHARE = 0.01  # of a channel's size: below it, proportional noise stops shrinking
 MAD = 0.6745  # the median size of a standard normal variable
 
 
@@ -100,10 +99,10 @@ class Trajectories:
         """Add the outputs' derivatives as states that are not measured."""
         width = (12 * self.noise.max() * self.timescale) ** (2 / 3)  # leaves them 3% of noise
         width = np.clip(width, 0.1, max(self.timescale / 3, 0.1))
-        slopes = [
+        velocities = [
             CubicSpline(self.times[r], self.states[r])(self.times[r], 1) for r in self.records
         ]
-        smooth = [gaussian_filter1d(own, width, axis=0) for own in slopes]
+        smooth = [gaussian_filter1d(own, width, axis=0) for own in velocities]
         return replace(self, states=np.hstack([self.states, np.vstack(smooth)]))
 
     def input_polynomials(self, smooth: tuple[bool, ...]) -> Array:

@@ -12,12 +12,10 @@ import numpy as np
 from scipy import sparse
 
 from polytangle.base import Array, Mask
+from polytangle.constants import LAW_TERMS, WEAK_FLOOR
 from polytangle.identification.laws.library import Library
 from polytangle.identification.laws.trajectories import Trajectories
 from polytangle.solvers.subsets import SubsetSearch
-
-MOST_TERMS = 10  # of one equation
-FLOOR = 1e-3  # the relative error of the quadrature: no term is chosen to explain less
 
 
 class WeakLaw(NamedTuple):
@@ -54,7 +52,7 @@ class WeakForm:
         trust = 1 / np.hypot(1, durations / (4 * np.quantile(durations, 0.1)))
         return cls(data, sparse.csr_array(tests * trust[:, None]), smooth)
 
-    def law(self, library: Library, width: int = 8, most: int = MOST_TERMS) -> WeakLaw:
+    def law(self, library: Library, width: int = 8, most: int = LAW_TERMS) -> WeakLaw:
         """Choose each equation's terms, by a beam search of this width."""
         columns, targets = self._columns(library), self._targets
         costs = library.costs + np.log(len(self.data.gaps))
@@ -64,7 +62,7 @@ class WeakForm:
             chosen = tuple(np.flatnonzero(np.isfinite(costs[k])).tolist())
             if k in library.open:
                 search = SubsetSearch.of(
-                    columns, target, costs[k], count, FLOOR**2 * target @ target
+                    columns, target, costs[k], count, WEAK_FLOOR**2 * target @ target
                 )
                 chosen = search.ranked(width, most)[0]
                 scores[k] = search.scores[chosen]
@@ -97,10 +95,10 @@ class WeakForm:
         gaps, joined = data.gaps[rows, None], np.diff(rows)[:, None] == 1
         change = after - before
         central = (change[1:] + change[:-1]) / (gaps[1:] + gaps[:-1])
-        slopes_before, slopes_after = change / gaps, change / gaps
-        np.copyto(slopes_before[1:], central, where=joined)
-        np.copyto(slopes_after[:-1], central, where=joined)
-        return gaps * (before + after) / 2 - gaps**2 * (slopes_after - slopes_before) / 12
+        rate_before, rate_after = change / gaps, change / gaps
+        np.copyto(rate_before[1:], central, where=joined)
+        np.copyto(rate_after[:-1], central, where=joined)
+        return gaps * (before + after) / 2 - gaps**2 * (rate_after - rate_before) / 12
 
 
 def least_squares(columns: Array, target: Array) -> Array:
