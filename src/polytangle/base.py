@@ -22,11 +22,23 @@ BLOCK_NUMBERS = 2**21  # the size of a block of rows: 16 MiB
 
 
 class InputError(ValueError):
-    """Data, a setting or a file cannot be used. The message gives the cause and the remedy."""
+    """Data, a setting or a file cannot be used. The message gives the cause and the remedy.
+
+    Example:
+        >>> pt.Forecaster(order=0).checked()
+        Traceback (most recent call last):
+        polytangle.base.InputError: order=0 is not allowed. Give a whole number, 1 or more.
+    """
 
 
 class PolytangleWarning(UserWarning):
-    """The result is sound, but rests on something that the caller should know."""
+    """The result is sound, but rests on something that the caller should know.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="ignore", category=pt.PolytangleWarning):
+        ...     far = pt.Forecaster(order=1, lags=1).fit(np.arange(50.0)).forecast(100)
+    """
 
 
 def whole_number(name: str, value: object, least: int, most: int = 2**31) -> int:

@@ -21,10 +21,26 @@ def lyapunov_exponents(
     history: Data = None,
     u_history: Data = None,
 ) -> Array:
-    """Return the `count` largest exponents along a free run, per unit of the data's time.
+    """Find the Lyapunov exponents along a free run, per unit of the data's time.
 
-    Without a time index the unit is one step. A driven model runs through the rows of `u`, and any
-    other for `steps` steps. Surplus lags or states add exponents that the system does not have.
+    Without a time index the unit is one step. Surplus lags or states add exponents that the system
+    does not have.
+
+    Args:
+        model: A fitted `Forecaster`.
+        u: The inputs that a driven model runs through.
+        steps: The length of the run, for a model without inputs.
+        count: The most exponents to find.
+        history: The outputs to go on from. By default, the training data.
+        u_history: The inputs of `history`.
+
+    Returns:
+        The largest exponents, in falling order.
+
+    Example:
+        >>> model = pt.Forecaster("lags", order=1, lags=1).fit(0.9 ** np.arange(50))
+        >>> np.exp(pt.lyapunov_exponents(model, steps=100)).round(3)
+        array([0.9])
     """
     saved = polynomial_model(model, "lyapunov_exponents")
     if not saved.fitted.model.n_state:
@@ -47,7 +63,18 @@ def valid_prediction_time(
 ) -> int:
     """Count the steps before the RMS over channels of error / `scale` first passes `limit`.
 
-    `scale` defaults to the deviation of each channel of `truth`.
+    Args:
+        truth: The (steps,) or (steps, channels) measurements.
+        forecast: The same rows, as forecast.
+        scale: For each channel. By default, its deviation in `truth`.
+        limit: The error at which a forecast is lost.
+
+    Returns:
+        The number of steps.
+
+    Example:
+        >>> pt.valid_prediction_time([1, 2, 3, 4], [1, 2.1, 4, 4], scale=1)
+        2
     """
     truth, forecast = _tables(truth, forecast)
     if len(truth) != len(forecast):
@@ -61,6 +88,19 @@ def attractor_distance(truth: Data, run: Data, delay: int = 1) -> float:
 
     This is the sliced Wasserstein distance between their points [y(t), y(t - delay)]. Two halves of
     `truth` show the distance to expect from sampling alone.
+
+    Args:
+        truth: The (rows,) or (rows, channels) measurements.
+        run: A long run of the same channels. Its length may differ.
+        delay: The rows between the two halves of a point.
+
+    Returns:
+        The distance, which is 0 for series that visit the same places equally often.
+
+    Example:
+        >>> t = np.arange(5000)
+        >>> pt.attractor_distance(np.sin(t), np.cos(t)) < 0.01
+        True
     """
     truth, run = _tables(truth, run)
     delay = whole_number("delay", delay, 1, min(len(truth), len(run)) - 1)

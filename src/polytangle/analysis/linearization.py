@@ -38,13 +38,6 @@ class Linearization:
         >>> point = pt.Forecaster("lags", order=1, lags=1, input_lags=0).fit(y, u).linearize(u=1)
         >>> point.y.round(3), point.A.round(3), point.stable
         (array([2.]), array([[0.5]]), True)
-        >>> point.frequency_response([0, np.pi]).real.round(3).ravel()
-        array([2.   , 0.667])
-        >>> point.bode([0.5]).round(2)
-          output input  frequency  gain  phase
-        0      y     u        0.5  1.64 -23.13
-        >>> point.to_control().input_labels
-        ['u']
     """
 
     A: Array
@@ -71,6 +64,13 @@ class Linearization:
         Returns:
             A discrete `control.StateSpace` whose signals have the channels' names, with an
             underscore for any dot.
+
+        Example:
+            >>> u = np.random.default_rng(0).normal(size=200)
+            >>> y = np.convolve(u, 0.5 ** np.arange(60))[:200]
+            >>> point = pt.Forecaster("lags", order=1, lags=1, input_lags=0).fit(y, u).linearize()
+            >>> point.to_control().input_labels
+            ['u']
         """
         control, summary = extra("control", "to_control"), self._fitted.summary
         self._require_inputs("to_control")
@@ -88,6 +88,13 @@ class Linearization:
 
         Returns:
             A complex array (frequencies, outputs, inputs).
+
+        Example:
+            >>> u = np.random.default_rng(0).normal(size=200)
+            >>> y = np.convolve(u, 0.5 ** np.arange(60))[:200]
+            >>> point = pt.Forecaster("lags", order=1, lags=1, input_lags=0).fit(y, u).linearize()
+            >>> point.frequency_response([0, np.pi]).real.round(3).ravel()
+            array([2.   , 0.667])
         """
         self._require_inputs("A frequency response")
         omega = real_array("frequencies", frequencies).ravel()
@@ -108,6 +115,14 @@ class Linearization:
 
         Returns:
             A row for each output, input and frequency.
+
+        Example:
+            >>> u = np.random.default_rng(0).normal(size=200)
+            >>> y = np.convolve(u, 0.5 ** np.arange(60))[:200]
+            >>> point = pt.Forecaster("lags", order=1, lags=1, input_lags=0).fit(y, u).linearize()
+            >>> point.bode([0.5]).round(2)
+              output input  frequency  gain  phase
+            0      y     u        0.5  1.64 -23.13
         """
         if frequencies is None:
             frequencies = np.geomspace(1e-3, 1, 200) * np.pi / self.dt

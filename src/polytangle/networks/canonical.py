@@ -69,7 +69,21 @@ def shift(cores: list[Array], move: Move, basis: Array) -> None:
 
 
 def canonical(tree: Tree, node: int = -1) -> tuple[Tree, float]:
-    """Return the tree of unit norm that is canonical about `node`, and the log of the old norm."""
+    """Bring a tree into canonical form, by QR along the path to each core.
+
+    Args:
+        tree: An MPS or a tree.
+        node: The core about which all others are isometries. By default, the root.
+
+    Returns:
+        The tree of unit norm, and the log of the old norm.
+
+    Example:
+        >>> from polytangle.networks.canonical import canonical
+        >>> mps = pt.to_network(pt.Polynomial.from_terms({(1, 1): 3.0}))
+        >>> float(np.linalg.norm(canonical(mps)[0].cores[-1]).round(9))
+        1.0
+    """
     cores = list(tree.weights)
     log_norm = sum(_normalise(cores, k) for k in range(len(cores)))
     for move, back in tour(tree, node):
@@ -83,6 +97,18 @@ def schmidt_values(tree: Tree) -> list[Array]:
     """The Schmidt values across the bond above each node but the root. Their squares sum to 1.
 
     In an MPS, entry k has sites 0..k on its left. The output is on the root's side.
+
+    Args:
+        tree: An MPS or a tree.
+
+    Returns:
+        The values at each bond, largest first.
+
+    Example:
+        >>> from polytangle.networks.canonical import schmidt_values
+        >>> mps = pt.to_network(pt.Polynomial.from_terms({(1, 1): 3.0}))
+        >>> schmidt_values(mps)[0].round(9)
+        array([1.])
     """
     return _cut(canonical(tree)[0], len)[1]
 

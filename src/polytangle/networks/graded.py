@@ -25,7 +25,20 @@ def allowed(tree: Tree, charges: Sequence[Indices], node: int) -> NDArray[np.boo
 
 @dataclass(frozen=True, eq=False)
 class Graded(OverSites):
-    """A block-sparse MPS. Each of the `weights` lists the `allowed` entries of one core."""
+    """A block-sparse MPS. Each of the `weights` lists the `allowed` entries of one core.
+
+    Args:
+        sites: How the variables are spread over the sites.
+        charges: The degree used so far, at each index of each site and then of each bond.
+        weights: The free entries of each core.
+
+    Example:
+        >>> from polytangle.networks import draw
+        >>> from polytangle.networks.sites import Sites
+        >>> graded = draw.graded(Sites("dual", 3, 2), 1, 1, np.random.default_rng(0))
+        >>> pt.to_polynomial(graded).order
+        2
+    """
 
     sites: Sites
     charges: tuple[Indices, ...]

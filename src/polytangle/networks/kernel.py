@@ -14,13 +14,25 @@ from polytangle.spaces.bases import basis
 class ProductKernel:
     """A weighted sum over centres c of prod_i sum_j variances[i, j] P_j(c_i) P_j(x_i).
 
-    P_j is the orthonormal Legendre polynomial of degree j. The weights are (outputs, centres).
+    P_j is the orthonormal Legendre polynomial of degree j.
+
+    Args:
+        variances: The (variables, order + 1) prior variances.
+        centres: The (centres, variables) points.
+        weights: One array, the (outputs, centres) coefficients.
+        noise: The variance, on the kernel's scale, for which this is a posterior mean.
+
+    Example:
+        >>> from polytangle.networks.kernel import ProductKernel
+        >>> kernel = ProductKernel(np.ones((1, 2)), np.ones((1, 1)), (np.ones((1, 1)),))
+        >>> kernel(np.array([[2.0]])).round(9)  # 1 + 3 x
+        array([[7.]])
     """
 
     variances: Array  # (variables, order + 1)
     centres: Array  # (centres, variables)
     weights: tuple[Array, ...] = ()
-    noise: float = 0.0  # the variance, on the kernel's scale, for which this is a posterior mean
+    noise: float = 0.0
 
     @property
     def n_variables(self) -> int:

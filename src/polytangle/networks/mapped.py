@@ -12,11 +12,25 @@ from polytangle.networks.tree import Tree
 
 @dataclass(frozen=True, eq=False)
 class MappedTree(Tree):
-    """The cores see `input_map(x)`: each variable's training range taken to [-1, 1], by site."""
+    """The cores see `input_map(x)`: each variable's training range taken to [-1, 1], by site.
+
+    Args:
+        sites: How the variables are spread over the sites.
+        children: As in `Tree`.
+        weights: As in `Tree`.
+        input_map: From the variables to what the sites see.
+        variables: The names of the columns of x.
+        site_order: The column at each place of `input_map(x)`.
+
+    Example:
+        >>> regressor = pt.PolynomialRegressor(order=1).fit([[0], [1], [2]], [1, 3, 5])
+        >>> pt.to_network(regressor)([[3]]).round(6)
+        array([[7.]])
+    """
 
     input_map: AffineMap
-    variables: tuple[str, ...]  # the columns of x
-    site_order: tuple[int, ...]  # the column at each place of `input_map(x)`
+    variables: tuple[str, ...]
+    site_order: tuple[int, ...]
 
     def __call__(self, x: ArrayLike) -> Array:
         """Map (rows, variables) to (rows, outputs). A frame's columns are matched by name."""

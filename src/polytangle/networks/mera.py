@@ -22,6 +22,16 @@ class Mera(OverSites):
     then joins sites 2k and 2k+1 and has legs (in, in, out). A layer of odd length is closed by a
     site of dimension 1. The weights list each layer's disentanglers, then its isometries, and end
     with the (in, in, outputs) top. Fitting does not keep the tensors orthogonal.
+
+    Args:
+        sites: How the variables are spread over the sites.
+        weights: The tensors, from the sites up.
+
+    Example:
+        >>> from polytangle.networks.mera import Mera
+        >>> f = pt.Polynomial.from_terms({(1, 0, 0, 1): 3.0})
+        >>> Mera.from_tree(pt.to_network(f, "tree"))(np.ones((1, 4))).round(9)
+        array([[3.]])
     """
 
     sites: Sites

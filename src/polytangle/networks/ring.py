@@ -16,6 +16,17 @@ class Ring(OverSites):
     """The trace of a product of matrices, one per site.
 
     A core is (left, site, right). The last one has a fourth leg, the output.
+
+    Args:
+        sites: How the variables are spread over the sites.
+        weights: The core of each site.
+
+    Example:
+        >>> from polytangle.networks.ring import Ring
+        >>> from polytangle.networks.sites import Sites
+        >>> sites, x = Sites("original", 1, 2), np.array([[2.0]])
+        >>> Ring(sites, (np.ones((1, 2, 1)), np.ones((1, 2, 1, 1))))(x)  # (1 + x)^2
+        array([[9.]])
     """
 
     sites: Sites

@@ -14,6 +14,16 @@ class Sites:
 
     "original" sites are `order` copies of [1, x]. "dual" sites are one per variable: its
     orthonormal Legendre polynomials up to degree `order`.
+
+    Args:
+        representation: "original" or "dual".
+        n_variables: The columns of a row.
+        order: The total degree, or on dual sites that in each variable.
+
+    Example:
+        >>> from polytangle.networks.sites import Sites
+        >>> Sites("original", 1, 2)(np.array([[5.0]]))
+        [array([[1., 5.]]), array([[1., 5.]])]
     """
 
     representation: str

@@ -14,7 +14,18 @@ from polytangle.spaces.bases import basis
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """One coefficient per term. A term is a product of one basis polynomial per variable."""
+    """One coefficient per term. A term is a product of one basis polynomial per variable.
+
+    Args:
+        exponents: The (terms, variables) degrees.
+        weights: One array, the (outputs, terms) coefficients.
+        basis: "chebyshev", "legendre" or "monomial".
+
+    Example:
+        >>> from polytangle.networks.symmetric import Terms
+        >>> Terms(np.array([[2, 1]]), (np.array([[5.0]]),), "monomial")(np.array([[2.0, 3.0]]))
+        array([[60.]])
+    """
 
     exponents: Indices  # (terms, variables)
     weights: tuple[Array, ...] = ()
@@ -61,6 +72,17 @@ class Powers:
 
     With `normalised`, s is scaled to unit length first, as the paper's states are. The result is a
     polynomial divided by |s|^P, and is bounded everywhere.
+
+    Args:
+        centres: A column c for each power.
+        order: P.
+        normalised: Whether to scale s to unit length.
+        weights: One array, the (outputs, centres) coefficients.
+
+    Example:
+        >>> from polytangle.networks.symmetric import Powers
+        >>> Powers(np.ones((2, 1)), 2, False, (np.ones((1, 1)),))(np.array([[2.0]]))  # (1 + x)^2
+        array([[9.]])
     """
 
     centres: Array  # (1 + variables, centres)

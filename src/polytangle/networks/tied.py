@@ -15,6 +15,17 @@ class Shared(OverSites):
     """An MPS with the same core at every site, so its size does not depend on their number.
 
     The weights are a (1, bond) start, the (left, site, right) core and a (bond, outputs) end.
+
+    Args:
+        sites: How the variables are spread over the sites.
+        weights: The start, the core and the end.
+
+    Example:
+        >>> from polytangle.networks.tied import Shared
+        >>> from polytangle.networks.sites import Sites
+        >>> sites, x = Sites("original", 1, 2), np.array([[2.0]])
+        >>> Shared(sites, (np.ones((1, 1)), np.ones((1, 2, 1)), np.ones((1, 1))))(x)  # (1 + x)^2
+        array([[9.]])
     """
 
     sites: Sites
@@ -39,6 +50,17 @@ class Diagonal(OverSites):
     """A shared MPS over original sites whose core is diagonal: the symmetric TT-RNN.
 
     It is a sum of powers. The weights are the (site, bond) diagonals and a (bond, outputs) end.
+
+    Args:
+        sites: Original sites.
+        weights: The diagonals and the end.
+
+    Example:
+        >>> from polytangle.networks.tied import Diagonal
+        >>> from polytangle.networks.sites import Sites
+        >>> sites, x = Sites("original", 1, 2), np.array([[2.0]])
+        >>> Diagonal(sites, (np.ones((2, 1)), np.ones((1, 1))))(x)  # (1 + x)^2
+        array([[9.]])
     """
 
     sites: Sites
@@ -60,6 +82,17 @@ class Tied(OverSites):
 
     Such nodes have equal values, so each is computed once, and only the symmetric part of a core
     with two like children counts. The weights follow the distinct `spans`, in order.
+
+    Args:
+        sites: Original sites.
+        weights: A (left, right, parent) core for each distinct span.
+
+    Example:
+        >>> from polytangle.networks.tied import Tied
+        >>> from polytangle.networks.sites import Sites
+        >>> sites, x = Sites("original", 1, 2), np.array([[2.0]])
+        >>> Tied(sites, (np.ones((2, 2, 1)),))(x)  # (1 + x)^2
+        array([[9.]])
     """
 
     sites: Sites

@@ -74,6 +74,16 @@ class Tree(OverSites):
     Of a node's `children`, one below `len(sites)` is that site, and any other is the node numbered
     `child - len(sites)`. The root's parent leg is the output. In an MPS the first node has site 0
     alone, and each later core is (left, site, right).
+
+    Args:
+        sites: How the variables are spread over the sites.
+        children: Those of each node.
+        weights: The core of each node.
+
+    Example:
+        >>> mps = pt.to_network(pt.Polynomial.from_terms({(1, 1): 3.0}))
+        >>> mps.children, mps(np.array([[1.0, 2.0]])).round(9)
+        (((0,), (2, 1)), array([[6.]]))
     """
 
     sites: Sites

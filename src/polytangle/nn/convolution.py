@@ -48,7 +48,21 @@ class TensorConv(nn.Module):
         self.network = TensorNetwork(lags * input_size, output_size, **network)
 
     def forward(self, input: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Return the output at each step, and the state to go on from."""
+        """Run through a sequence.
+
+        Args:
+            input: The (steps, batch, input_size) sequences, or one as (steps, input_size).
+            state: What an earlier call returned. By default, zeros.
+
+        Returns:
+            The output at each step, and the state to go on from.
+
+        Example:
+            >>> import torch
+            >>> from polytangle.nn import TensorConv
+            >>> TensorConv(3, 2)(torch.rand(20, 3))[0].shape
+            torch.Size([20, 2])
+        """
         require_sequence(input, self.input_size, self.batch_first)
         swap = self.batch_first and input.ndim == 3
         x = input.transpose(0, 1) if swap else input

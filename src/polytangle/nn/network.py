@@ -162,7 +162,20 @@ class TensorNetwork(nn.Module):
         raise InputError("The activation is 0 at 1, so a tree loses its constant. Choose another.")
 
     def forward(self, x: Tensor) -> Tensor:
-        """Map (..., in_features) to (..., out_features)."""
+        """Evaluate the polynomial.
+
+        Args:
+            x: The (..., in_features) variables.
+
+        Returns:
+            The (..., out_features) values.
+
+        Example:
+            >>> import torch
+            >>> from polytangle.nn import TensorNetwork
+            >>> TensorNetwork(5, 2)(torch.rand(7, 3, 5)).shape
+            torch.Size([7, 3, 2])
+        """
         if x.shape[-1:] != (self.in_features,):
             raise InputError(
                 f"The input has shape {tuple(x.shape)}. Give (..., {self.in_features})."

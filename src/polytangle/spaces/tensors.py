@@ -13,7 +13,17 @@ USE_A_NETWORK = "Use to_network, which needs no dense tensor."
 def orbits(n_variables: int, order: int) -> tuple[Indices, Indices]:
     """Group the entries of W that multiply the same monomial (eq 41, 47).
 
-    Returns the (groups, 1 + variables) occupations, and the group of each entry of W.
+    Args:
+        n_variables: L, the number of variables.
+        order: P, the total degree.
+
+    Returns:
+        The (groups, 1 + variables) occupations, and the group of each entry of W.
+
+    Example:
+        >>> from polytangle.spaces.tensors import orbits
+        >>> orbits(1, 2)[1].shape, len(orbits(1, 2)[0])
+        ((2, 2), 3)
     """
     dim, what = n_variables + 1, f"The original tensor of order {order} in {n_variables} variables"
     require_memory(original_dimension(n_variables, order), what, USE_A_NETWORK)
@@ -28,7 +38,20 @@ def orbits(n_variables: int, order: int) -> tuple[Indices, Indices]:
 
 
 def to_original(f: Polynomial) -> Array:
-    """Return the symmetric W, with P legs of size L + 1 and entries c[a] / m(a) (eq 45)."""
+    """Write a polynomial as the symmetric W, whose entries are c[a] / m(a) (eq 45).
+
+    Args:
+        f: A polynomial of order P in L variables.
+
+    Returns:
+        W, with P legs of size L + 1.
+
+    Example:
+        >>> from polytangle.spaces.tensors import to_original
+        >>> f = pt.Polynomial.from_terms({(1, 1): 4.0})
+        >>> to_original(f)[1]
+        array([0., 0., 2.])
+    """
     occupations, groups = orbits(f.n_variables, f.order)
     terms = f.terms
     coefficients = [terms.get(tuple(key), 0.0) for key in occupations[:, 1:].tolist()]
@@ -36,7 +59,19 @@ def to_original(f: Polynomial) -> Array:
 
 
 def from_original(tensor: ArrayLike) -> Polynomial:
-    """Return W contracted with [1, x] on every leg (eq 9). W need not be symmetric."""
+    """Contract W with [1, x] on every leg (eq 9).
+
+    Args:
+        tensor: W, whose legs all have size 1 + variables. It need not be symmetric.
+
+    Returns:
+        The polynomial.
+
+    Example:
+        >>> from polytangle.spaces.tensors import from_original
+        >>> from_original([[0, 1], [2, 0]]).terms
+        {(1,): 3.0}
+    """
     w = np.asarray(tensor)
     if len(set(w.shape)) != 1 or len(w) < 2:
         raise InputError(f"W has shape {w.shape}, but every leg must have size 1 + variables.")
@@ -46,7 +81,19 @@ def from_original(tensor: ArrayLike) -> Polynomial:
 
 
 def symmetrise(tensor: ArrayLike) -> Array:
-    """Average W over all permutations of its legs (eq 46, 49), in time linear in its size."""
+    """Average W over all permutations of its legs (eq 46, 49), in time linear in its size.
+
+    Args:
+        tensor: W, whose legs all have size 1 + variables.
+
+    Returns:
+        The symmetric tensor of the same polynomial.
+
+    Example:
+        >>> from polytangle.spaces.tensors import symmetrise
+        >>> symmetrise([[0, 1], [3, 0]]).tolist()
+        [[0.0, 2.0], [2.0, 0.0]]
+    """
     return to_original(from_original(tensor))
 
 
@@ -54,12 +101,37 @@ def gauge_part(tensor: ArrayLike) -> Array:
     """Return the part of W that adds nothing to its polynomial (eq 38-43).
 
     Two tensors give the same polynomial exactly when they differ by such a part.
+
+    Args:
+        tensor: W, whose legs all have size 1 + variables.
+
+    Returns:
+        W less its symmetric part.
+
+    Example:
+        >>> from polytangle.spaces.tensors import gauge_part
+        >>> gauge_part([[0, 1], [3, 0]]).tolist()
+        [[0.0, -1.0], [1.0, 0.0]]
     """
     return np.asarray(tensor) - symmetrise(tensor)
 
 
 def to_dual(f: Polynomial, site0: bool = False) -> Array:
-    """Return V[a] = c[a], a leg per variable (eq 77). `site0` adds the constant's leg (eq 58)."""
+    """Write a polynomial as the dual tensor V[a] = c[a] (eq 77).
+
+    Args:
+        f: A polynomial of order P.
+        site0: Whether to add a first leg for the constant (eq 58).
+
+    Returns:
+        V, with a leg of size P + 1 for each variable.
+
+    Example:
+        >>> from polytangle.spaces.tensors import to_dual
+        >>> f = pt.Polynomial.from_terms({(1, 1): 4.0})
+        >>> to_dual(f)[1]
+        array([0., 4., 0.])
+    """
     what = f"The dual tensor of order {f.order} in {f.n_variables} variables"
     require_memory(dual_dimension(f.n_variables, f.order, site0), what, USE_A_NETWORK)
     v = np.zeros((f.order + 1,) * (f.n_variables + site0))
@@ -68,7 +140,20 @@ def to_dual(f: Polynomial, site0: bool = False) -> Array:
 
 
 def from_dual(tensor: ArrayLike, site0: bool = False) -> Polynomial:
-    """Return V contracted with [1, x, x^2, ...] on each leg (eq 58, 77)."""
+    """Contract V with [1, x, x^2, ...] on each leg (eq 58, 77).
+
+    Args:
+        tensor: V, with a leg for each variable.
+        site0: Whether its first leg is the constant's.
+
+    Returns:
+        The polynomial.
+
+    Example:
+        >>> from polytangle.spaces.tensors import from_dual
+        >>> from_dual([[0, 0], [0, 4]]).terms
+        {(1, 1): 4.0}
+    """
     v = np.asarray(tensor)
     if v.ndim <= site0:
         raise InputError(f"V has shape {v.shape}, but it needs a leg for each variable.")
