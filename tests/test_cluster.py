@@ -124,10 +124,10 @@ def test_a_killed_worker_costs_only_time(client, folder):
 
 def test_partitions_may_be_dated_gappy_tiny_or_empty():
     y = pd.Series(logistic(1500), pd.date_range("2024", periods=1500, freq="h"), name="x")
-    y.iloc[700] = np.nan
+    y.iloc[[700, *range(1200, 1240)]] = np.nan
     pieces = [y[:0], y[:900], y[900:902], y[902:], y[:0]]
     series = dd.from_map(lambda k: pieces[k], range(5), meta=y[:0])
-    with pytest.warns(pt.PolytangleWarning, match="missing values, which split the data: 1"):
+    with pytest.warns(pt.PolytangleWarning, match="long holes, which split the data: 40"):
         ahead = quick(dynamics="auto").fit(series).forecast(5)
     assert ahead.index[0] == y.index[-1] + pd.Timedelta("1h")
     assert_allclose(ahead, logistic(1505)[-5:], atol=1e-6)

@@ -82,15 +82,12 @@ def test_integers_act_as_their_float_copy():
         pd.Series(logistic(100), 0.1 * np.arange(100)).drop(0.1 * 49),
     ],
 )
-def test_a_gap_splits_the_record(y):
-    with pytest.warns(pt.PolytangleWarning, match=r"split the data: 1\..* 93 windows"):
-        model = quick(lags=3, order=2, network="terms").fit(y)
+def test_no_window_holds_a_single_hole_and_a_history_may(y):
+    model = quick(lags=3, order=2, network="terms").fit(y)
+    assert model.summary_.windows == 93
     assert_allclose(model.forecast(3), logistic(103)[100:], atol=1e-6)
-    if isinstance(y, pd.Series):
-        with pytest.raises(pt.InputError, match=r"starts from 3 .* ends with 2\."):
-            model.forecast(3, y.iloc[:51])
-    else:
-        assert_allclose(model.forecast(3, y[:51]), logistic(54)[51:], atol=1e-6)
+    history = y.iloc[:50] if isinstance(y, pd.Series) else y[:51]
+    assert_allclose(model.forecast(3, history), logistic(54)[51:], atol=1e-6)
 
 
 @pytest.mark.parametrize(

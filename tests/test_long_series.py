@@ -45,8 +45,7 @@ def test_the_last_fit_is_least_squares_on_every_row():
     y[[7, 30_000]] = np.nan
     x = np.column_stack([np.ones(len(u)), u, u**2])
     best = np.linalg.lstsq(x[~np.isnan(y)], y[~np.isnan(y)])[0]
-    with pytest.warns(pt.PolytangleWarning, match="missing values, which split the data: 2"):
-        model = pt.Forecaster(**FORM | {"lags": 0, "input_lags": 0}).fit(y, u)
+    model = pt.Forecaster(**FORM | {"lags": 0, "input_lags": 0}).fit(y, u)
     assert_allclose(model.forecast(100, u=u[:100]), x[:100] @ best, atol=1e-3)  # a sample: 1e-2
 
 

@@ -100,6 +100,14 @@ CALIBRATION_RUNS = 600  # give a width to about 3%; an ensemble's members share 
 SPREAD_STARTS, SPREAD_PATHS = 24, 32  # the held-out runs whose spread is found, and paths for each
 PRIOR_RUNS = 3  # the independent held-out runs that the noise model's own widths are worth
 
+# Holes and outliers. `python -m benchmarks dirt` shows their effect.
+
+OUTPUT_HOLE = 30  # the most rows with no output that a record runs through
+INPUT_HOLE = 10  # the most rows over which an input is bridged
+BRIDGE_TIMESCALES = 10  # for which the outputs after a bridged input are not trained on
+BRIDGE_SHARE = 0.15  # the most of the rows that may be lost so
+ROWS_PER_VARIABLE = 40  # windows with no hole that are enough for a NARX model; so are half of all
+
 # Channels. `python -m benchmarks.channels` shows their effect. Evidence is a log likelihood.
 
 CHANNEL_EVIDENCE = 10.0  # by which an angle or a floor at 0 must beat the plain channel

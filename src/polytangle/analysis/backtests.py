@@ -13,6 +13,7 @@ from polytangle.base import ID, Array, Indices, InputError, whole_number
 from polytangle.data import records
 from polytangle.data.frames import Data, collected
 from polytangle.data.groups import Key
+from polytangle.data.holes import held
 from polytangle.data.records import Channels
 from polytangle.data.series import Series, ages
 from polytangle.data.times import read_timed
@@ -126,17 +127,17 @@ def backtest(
             "truth": series.y[rows],
             "model": timed_runs(timing.through(fit, series, gaps), rows, step),
             "linear": runs(baseline, series, rows, step),
-            "last value": fit.model.y_scaling.nearest(series.y[rows - step], series.y[rows]),
+            "last value": fit.model.y_scaling.nearest(held(series.y)[rows - step], series.y[rows]),
         }
         table = labels.iloc[rows.repeat(outputs.count)]
         table = table.assign(fold=k, step=step.repeat(outputs.count), output=names[0] * len(rows))
         tables.append(table.assign(**{name: x.ravel() for name, x in columns.items()}))
-    return Backtest(pd.concat(tables, ignore_index=True), outputs)
+    return Backtest(pd.concat(tables).dropna(subset="truth").reset_index(drop=True), outputs)
 
 
 def tiled(series: Series, chosen: np.ndarray, horizon: int) -> tuple[Indices, Indices]:
     """Cover the chosen rows with consecutive runs. Return the rows, and each one's step from 1."""
-    if not chosen.any():
+    if not (chosen & ~np.isnan(series.y).all(axis=1)).any():
         raise InputError("No row to judge has enough history. Give more rows, or lower warmup.")
     return np.flatnonzero(chosen), series.select(chosen).age % min(horizon, len(series)) + 1
 
@@ -144,6 +145,7 @@ def tiled(series: Series, chosen: np.ndarray, horizon: int) -> tuple[Indices, In
 def runs(fitted: Fitted, series: Series, rows: Indices, step: Indices) -> Array:
     """Make all the runs that `tiled` laid out, in one batch. Angles lie nearest the truth."""
     starts, longest = rows[step == 1], int(step.max())
+    series = replace(series, u=held(series.u))
     u = np.pad(series.u, ((0, longest), (0, 0)))  # short runs go on into rows that are discarded
     y = fitted.runs(fitted.states(series, starts), u, starts, longest)
     return fitted.model.y_scaling.nearest(y[np.cumsum(step == 1) - 1, step - 1], series.y[rows])
@@ -168,7 +170,8 @@ def score(saved: Saved, y: Data, u: Data, t: Data) -> tuple[float, str]:
     chosen = series.age >= (saved.settings.warmup or saved.fitted.fewest_rows)
     rows, step = tiled(series, chosen, saved.settings.horizon or len(series))
     errors = timed_runs(timing.joined(saved, read), rows, step) - series.y[rows]
-    return -float(np.sqrt(((errors / saved.fitted.model.y_scaling.deviation) ** 2).mean())), note
+    squares = (errors / saved.fitted.model.y_scaling.deviation) ** 2
+    return -float(np.sqrt(squares.mean(where=~np.isnan(series.y[rows])))), note
 
 
 def _labels(read: dict[Key, records.Record]) -> pd.DataFrame:

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from polytangle.analysis import timing
 from polytangle.base import Array, InputError
 from polytangle.data import records
@@ -75,10 +77,11 @@ def fit_model(
 
 
 def losses(read: dict[Key, Record], series: Series, warmup: int) -> str:
-    """Describe the rows that could not be used, once the records were joined into `series`."""
+    """Describe what was left out or filled in, once the records were joined into `series`."""
     missing = sum(len(record.series) for record in read.values()) - len(series)
     counts = {
-        "Rows with missing values, which split the data": missing,
+        "Rows in long holes, which split the data": missing,
+        "Missing inputs that were bridged": np.isnan(series.u).sum(),
         "Gaps in time, which split the data": sum(
             (r.series.age[1:] == 0).sum() for r in read.values()
         ),

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from polytangle.analysis.control import read_sample
 from polytangle.analysis.running import known_past, require_inputs
@@ -12,6 +11,7 @@ from polytangle.analysis.timing import gaps_of
 from polytangle.base import Array, InputError, require_memory, row_blocks, whole_number
 from polytangle.data.frames import Data, Pandas, stamps_of
 from polytangle.data.groups import Key, naming, split
+from polytangle.data.holes import held
 from polytangle.data.records import Channels, read_inputs, read_records
 from polytangle.data.series import Series
 from polytangle.data.times import is_even
@@ -127,7 +127,7 @@ def filter_parts(tracker: Tracker) -> FilterParts:
 
 
 def smoothed(saved: Saved, y: Data, u: Data) -> dict[Key, Array | Pandas]:
-    """See `Forecaster.smooth`. A gap in time starts the filter afresh."""
+    """See `Forecaster.smooth`. A long gap in time starts the filter afresh."""
     model, noises = saved.fitted.model, saved.fitted.require_uncertainty("smooth").noise
     parts, results = split(y), {}
     for key, record in read_records(saved.outputs, saved.inputs, y, u, saved.clock).items():
@@ -139,14 +139,14 @@ def smoothed(saved: Saved, y: Data, u: Data) -> dict[Key, Array | Pandas]:
             rows = _prepared(model, record.series, stretch)
             smooth, _ = _before(model, noises, rows).smooth(rows.y, rows.u)
             values[stretch] = model.y_scaling.undo(smooth)
-        results[key] = saved.outputs.wrap(values, stamps_of(parts[key]), record.flat)
+        results[key] = saved.outputs.wrap(values[record.given], stamps_of(parts[key]), record.flat)
     return results
 
 
 def _prepared(model: Scaled, series: Series, rows: slice) -> Series:
     """Standardise some rows, and hold each input over the rows that lack it."""
     scaled = model.standardised(Series.of(series.y[rows], series.u[rows]))
-    return Series.of(scaled.y, pd.DataFrame(scaled.u).ffill().bfill().fillna(0).to_numpy(float))
+    return Series.of(scaled.y, np.nan_to_num(held(scaled.u)))
 
 
 def _before(model: Scaled, noises: Sequence[NoiseModel], rows: Series) -> Tracks:

@@ -7,14 +7,16 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from polytangle.base import Array, InputError, require_memory
+from polytangle.base import Array, Indices, InputError, require_memory
+from polytangle.constants import OUTPUT_HOLE
 from polytangle.data import frames
 from polytangle.data.categories import Categories, categories_in, with_codes
 from polytangle.data.clock import Clock
 from polytangle.data.frames import Data, Pandas
 from polytangle.data.groups import Key, gathered, is_list, is_long, naming, paired, split
+from polytangle.data.holes import complete_rows, held, outside_long_holes
 from polytangle.data.series import Series, ages
-from polytangle.data.stamps import read_index
+from polytangle.data.stamps import read_gaps
 
 LARGEST = 1e100
 MOST_HOLES = 100  # rows that are searched for each measured one that a start needs
@@ -174,13 +176,14 @@ def form_of(data: Data) -> tuple[str, str | None]:
 
 
 class Record(NamedTuple):
-    """Rows as given, with NaN where a value is missing. Their age starts again after a gap."""
+    """Rows with NaN for missing values, and in short gaps. A long gap starts their age again."""
 
     series: Series
     stamps: pd.Index
     clock: Clock | None  # if the rows came with an index or with stamps
     flat: bool
     timed: bool = False  # whether a model must follow the stamps, not its usual step
+    given: Indices | slice = slice(None)  # the caller's rows, among those that fill the gaps
 
 
 def read_record(
@@ -202,11 +205,25 @@ def read_record(
         return Record(Series.of(values, drive), pd.RangeIndex(len(values)), None, flat)
     if given is not None and not index.equals(given):
         raise InputError(f"{names[0]} and {names[1]} have different indexes. Align them first.")
-    gaps, clock = read_index(index, usual)
-    first = np.zeros(len(values), bool)
-    first[gaps] = True
+    gaps, lacking, clock = read_gaps(index, usual)
+    first, short = np.zeros(len(values), bool), lacking <= OUTPUT_HOLE
+    first[gaps[~short]] = True
     stamps = pd.RangeIndex(len(values)) if index.dtype.kind == "O" and clock.counts_rows else index
-    return Record(Series(values, drive, ages(first)), stamps, clock, flat)
+    record = Record(Series(values, drive, ages(first)), stamps, clock, flat)
+    return _with_empty_rows(record, gaps[short].repeat(lacking[short].astype(int)))
+
+
+def _with_empty_rows(record: Record, before: Indices) -> Record:
+    """Insert an empty row before each of these. It repeats that row's stamp."""
+    if not len(before):
+        return record
+    series, rows = record.series, np.arange(len(record.series))
+    y, u = (np.insert(x, before, np.nan, axis=0) for x in (series.y, series.u))
+    return record._replace(
+        series=Series(y, u, ages(np.insert(series.age == 0, before, False))),
+        stamps=record.stamps[np.insert(rows, before, before)],
+        given=rows + before.searchsorted(rows, "right"),
+    )
 
 
 def read_records(
@@ -225,7 +242,7 @@ def read_records(
 def read_series(
     outputs: Channels, inputs: Channels, y: Data, u: Data, usual: Clock | None = None
 ) -> Series:
-    """Read every record, and join their complete rows."""
+    """Read every record, and join them."""
     return join(record.series for record in read_records(outputs, inputs, y, u, usual).values())[0]
 
 
@@ -243,10 +260,10 @@ def read_inputs(inputs: Channels, u: Data, rows: int, what: str, which: str) -> 
 
 
 def join(parts: Iterable[Series]) -> tuple[Series, np.ndarray]:
-    """Lay records end to end, split wherever a value is missing. Also say which rows are kept."""
+    """Lay records end to end, split at long holes. Also say which rows are kept."""
     y, u, age = map(_joined, zip(*((part.y, part.u, part.age) for part in parts), strict=True))
-    complete = ~(np.isnan(y).any(axis=1) | np.isnan(u).any(axis=1))
-    return Series(y, u, age).select(complete), complete
+    kept = outside_long_holes(series := Series(y, u, age))
+    return series.select(kept), kept
 
 
 def _joined(parts: tuple[np.ndarray, ...]) -> np.ndarray:
@@ -256,19 +273,25 @@ def _joined(parts: tuple[np.ndarray, ...]) -> np.ndarray:
 def ending(series: Series, rows: int) -> Series:
     """Return up to `rows` last rows, stopping at the last gap or missing value."""
     last = slice(max(len(series) - rows, 0), None)
-    kept, complete = join([Series(series.y[last], series.u[last], series.age[last])])
+    end = Series(series.y[last], series.u[last], series.age[last])
+    kept = end.select(complete := complete_rows(end))
     count = min(len(kept), kept.age[-1] + 1) if complete[-1:].any() else 0
     return Series.of(kept.y[len(kept) - count :].copy(), kept.u[len(kept) - count :].copy())
 
 
 def ending_with_holes(series: Series, rows: int) -> Series:
-    """Return the last rows, until `rows` have an output, or back to a gap or a missing input."""
+    """Return the last rows, until `rows` have an output, as far back as a long hole.
+
+    An input keeps its last value through a short one.
+    """
     first = len(series) - 1 - series.age[-1] if len(series) else 0
     first = max(first, len(series) - MOST_HOLES * rows)
-    first += np.flatnonzero(np.isnan(series.u[first:]).any(axis=1)).max(initial=-1) + 1
+    driven = Series.of(np.zeros((len(series) - first, 1)), series.u[first:])
+    inputs, inputs_first = held(driven.u), first
+    first += np.flatnonzero(~outside_long_holes(driven)).max(initial=-1) + 1
     measured = first + np.flatnonzero(np.isfinite(series.y[first:]).any(axis=1))
     if not len(measured):
         first = len(series)
     elif len(measured) > rows:
         first = measured[-rows]
-    return Series.of(series.y[first:].copy(), series.u[first:].copy())
+    return Series.of(series.y[first:].copy(), inputs[first - inputs_first :].copy())

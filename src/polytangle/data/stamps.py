@@ -17,14 +17,17 @@ KINDS = {pd.DatetimeIndex: "datetime", pd.PeriodIndex: "period", pd.TimedeltaInd
 
 
 def read_index(index: pd.Index, usual: Clock | None = None) -> tuple[Indices, Clock]:
-    """Return the rows that follow a gap, and the clock, which must keep the `usual` pace.
+    """Return the rows that follow a gap, and the clock, which must keep the `usual` pace."""
+    gaps, _, clock = read_gaps(index, usual)
+    return gaps, clock
 
-    Labels that are not times are taken as consecutive.
-    """
+
+def read_gaps(index: pd.Index, usual: Clock | None) -> tuple[Indices, Array, Clock]:
+    """As `read_index`, with the rows that each gap lacks. Labels that are not times have none."""
     if index.nlevels > 1:
         raise InputError("The index has several levels. Make them the columns unique_id and ds.")
     if (kind := kind_of(index)) is None:
-        return np.empty(0, int), Clock("number", len(index) - 1, 1)
+        return np.empty(0, int), np.empty(0), Clock("number", len(index) - 1, 1)
     regular = isinstance(index, pd.RangeIndex) or (kind in ("datetime", "timedelta") and index.freq)
     if regular and len(index) > LONGEST and index[0] < index[1]:  # its end tells all
         index = index[-100:]
@@ -41,7 +44,8 @@ def read_index(index: pd.Index, usual: Clock | None = None) -> tuple[Indices, Cl
     if usual and not clock.counts_rows and not 0.7 < clock.span / usual.span < 1.45:
         problem = f"starts steps of {clock.step}, not the model's {usual.step}. Resample"
         raise _refusal(index, 0, problem)
-    return np.flatnonzero(counts > 1) + 1, clock
+    gaps = np.flatnonzero(counts > 1)
+    return gaps + 1, counts[gaps] - 1, clock
 
 
 def is_uneven(index: pd.Index, usual: Clock | None = None) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from polytangle.analysis.fitting import fit_data
 from polytangle.base import Indices, InputError
+from polytangle.data.holes import complete_rows
 from polytangle.data.records import Channels, read_series
 from polytangle.data.sampling import stretches
 from polytangle.data.series import Scaling, Series
@@ -169,6 +170,7 @@ def _lag_arguments(window: Window, seed: int | None, driven: bool) -> Arguments:
 def _read(y: object, u: object, limits: Settings) -> tuple[Series, Names]:
     outputs, inputs = Channels.of("y", y), Channels.of("u", u)
     series = read_series(outputs, inputs, y, u)
+    series = series.select(complete_rows(series))
     if not series.y.size:
         raise InputError("No row is complete. Drop the columns that are mostly missing.")
     if len(flat := np.flatnonzero(np.ptp(series.y, axis=0) == 0)):

@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from polytangle.base import Array, InputError, Mask
+from polytangle.base import Array, Indices, InputError, Mask
 from polytangle.constants import FOLDS, RUN_STEPS, RUN_TIMESCALES
+from polytangle.data.holes import Filled, best_starts, intact_rows
 from polytangle.data.noise import record_weights
 from polytangle.data.sampling import seasons, timescale
 from polytangle.data.series import Scaling, Series
@@ -20,7 +21,7 @@ MIN_ROWS = 8  # to predict
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """For a long series, `series` is a sample."""
+    """For a long series, `series` is a sample. Its cells of weight 0 may be stand-ins."""
 
     settings: Settings
     series: Series
@@ -33,10 +34,11 @@ class Problem:
 
     @classmethod
     def of(cls, settings: Settings, series: Series) -> Self:
-        """Take a standardised series whole."""
-        weights, channels = record_weights(series)[:], series.y.shape[1] + series.u.shape[1]
-        zeros = np.zeros(channels)
-        return cls(settings, series, weights, zeros, Scaling(zeros, zeros + 1))
+        """Take a standardised series whole. It may have holes."""
+        filled, targets = Filled.of(series)
+        weights = record_weights(series)[:] * targets
+        zeros = np.zeros(series.y.shape[1] + series.u.shape[1])
+        return cls(settings, filled, weights, zeros, Scaling(zeros, zeros + 1))
 
     @property
     def driven(self) -> bool:
@@ -62,7 +64,21 @@ class Problem:
     def oversampling(self) -> int:
         """How many rows it takes to tell something new, as far as the records can spare them."""
         room = min(len(self.series) // 1500, int(self.series.age.max()) // 40)
-        return max(min(self.timescale // RUN_TIMESCALES, room), 1)
+        factors = range(min(self.timescale // RUN_TIMESCALES, room), 1, -1)
+        measured = self.weights > 0  # a slow sensor's cells may all fall between the rows kept
+        shares = ((k, measured[self.series.age % k == 0].mean(axis=0)) for k in factors)
+        return next((k for k, share in shares if (2 * share >= measured.mean(axis=0)).all()), 1)
+
+    @cached_property
+    def complete(self) -> Mask:
+        """The rows that hold no stand-in."""
+        return self.weights.all(axis=1)
+
+    def best_starts(self, starts: Indices, warmup: int) -> Indices:
+        """Keep those that are far enough from a hole."""
+        if self.complete.all():
+            return starts
+        return best_starts(starts, intact_rows(self.complete, self.series.age), warmup)
 
     @cached_property
     def seasons(self) -> tuple[int, ...]:
@@ -132,3 +148,8 @@ class Problem:
     def seen_by(self, model: Dynamics) -> Series:
         """The series as a model takes it."""
         return self.timed if model.n_inputs > self.series.u.shape[1] else self.series
+
+    def measured(self, model: Dynamics) -> Series:
+        """As `seen_by`, with NaN for the stand-ins, which a filter passes over."""
+        series = self.seen_by(model)
+        return replace(series, y=np.where(self.weights > 0, series.y, np.nan))

@@ -24,7 +24,7 @@ class TrainingSet:
 
     problem: Problem
     held: Mask
-    whole: tuple[Series, Lazy] | None = None  # for the last fit: a long series, and its weights
+    whole: tuple[Series, Lazy, Mask] | None = None  # a long series, its weights and complete rows
 
     @cached_property
     def weights(self) -> Array:

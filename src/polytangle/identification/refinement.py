@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from polytangle.base import Array, Indices
+from polytangle.data.holes import Filled, best_starts, complete_rows, intact_rows
 from polytangle.data.sampling import spread
 from polytangle.data.series import Series
 from polytangle.identification.protocol import TrainingSet
@@ -25,12 +26,17 @@ Model = TypeVar("Model", bound=Dynamics)
 def tiles(series: Series, warmup: int, steps: int) -> Indices:
     """Where runs of this length start, if they follow each other after each record's warm-up."""
     since = series.age - warmup
-    return np.flatnonzero((since >= 0) & (since % steps == steps - 1)) + 1 - steps
+    starts = np.flatnonzero((since >= 0) & (since % steps == steps - 1)) + 1 - steps
+    return best_starts(starts, intact_rows(complete_rows(series), series.age), warmup)
 
 
 def run_error(
     model: Dynamics, series: Series, starts: Indices, steps: int, weights: Array | None = None
 ) -> RunError:
+    """The series may have holes, unless `weights` are given."""
+    if weights is None:
+        series, targets = Filled.of(series)
+        weights = None if targets.all() else targets.astype(float)
     rows = starts[:, None] + np.arange(steps)
     segments, states = [(series.u[rows], series.y[rows])], model.start(series, starts)
     return RunError(trace(model), segments, states, [] if weights is None else [weights[rows]])
@@ -46,7 +52,7 @@ def refined(model: Model, training: TrainingSet) -> Model:
     series = training.problem.series
     steps = min(training.problem.horizon, 100, int(series.age.max()) // 8 + 1)
     room = series.run_starts(model.warmup, steps)
-    room = room[~training.held[room]]
+    room = training.problem.best_starts(room[~training.held[room]], model.warmup)
     starts = spread(room, min(2 * len(room), 6000) // steps)
     if not len(starts):
         return model

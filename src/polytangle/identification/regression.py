@@ -8,7 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from polytangle.base import Array, Indices, Lazy, Rows, row_blocks
+from polytangle.base import Array, Indices, Lazy, Mask, Rows, row_blocks
+from polytangle.constants import ROWS_PER_VARIABLE
 from polytangle.data.sampling import positions, spread
 from polytangle.data.series import Series
 from polytangle.identification.problem import Problem
@@ -69,6 +70,10 @@ class Examples:
         """Take up to `most` of the rows whose outputs may all be trained on."""
         series, weights = training.problem.series, training.weights
         times = np.flatnonzero(weights.all(axis=1) & (series.age >= window.length))
+        if not len(times):  # the outputs are never measured together
+            weights = weights.max(axis=1, keepdims=True).repeat(weights.shape[1], axis=1)
+            times = np.flatnonzero(weights.all(axis=1) & (series.age >= window.length))
+        times = _best_measured(times, training.problem.complete, window, series)
         return cls(window, series, weights, spread(times, most))
 
     @classmethod
@@ -77,8 +82,13 @@ class Examples:
         settings = training.problem.settings
         if training.whole is None:
             return cls.of(training, window, settings.rows_used(network, len(training.held)))
-        series, weights = training.whole
-        times = series.times_after(window.length)
+        series, weights, complete = training.whole
+        times: Indices | Lazy = series.times_after(window.length)
+        if not complete.all():
+            measured = np.flatnonzero(complete & (series.age >= window.length))
+            if not len(measured):
+                return cls.of(training, window, len(training.held))
+            times = _best_measured(measured, complete, window, series)
         if network not in NETWORKS:
             return cls(window, series, weights, times)
         rows = spread(times, settings.rows_used(network, len(times)))
@@ -104,6 +114,23 @@ class Examples:
             return (self.series.y.take(self.times[k], axis=0) - base(self.x[k])) / gain
 
         return Lazy(len(self), build)
+
+
+def _best_measured(times: Indices, complete: Mask, window: Window, series: Series) -> Indices:
+    """Keep the windows with no stand-in, if they are enough.
+
+    Failing that, avoid one at the first lag, since it was interpolated from the target.
+    """
+    if complete.all():
+        return times
+    enough = min(len(times) / 2, ROWS_PER_VARIABLE * window.n_variables(series))
+    for lags in {*window.lags, *window.input_lags}, window.lags[:1]:
+        kept = times
+        for lag in lags:
+            kept = kept[complete[kept - lag]]
+        if len(kept) >= enough:
+            return kept
+    return times
 
 
 Solver = Callable[[Callable[[Array], Array], Array], RidgePath]  # of features and a penalty

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polytangle.base import Array, Indices, InputError
+from polytangle.data.holes import complete_rows, held, intact_rows
 from polytangle.data.records import ending, ending_with_holes
 from polytangle.data.series import Series
 from polytangle.entropy.marginals import Marginals
@@ -30,7 +31,7 @@ Names = tuple[tuple[str, ...], tuple[str, ...]]  # of the outputs, and of the in
 class HeldOut:
     """The free runs that a fit was judged by, in the data's units."""
 
-    truth: Array  # (runs, steps, outputs)
+    truth: Array  # (runs, steps, outputs), with NaN where it was not measured
     runs: Array  # (compared, runs, steps, outputs), in the order of `Summary.compared`
 
 
@@ -99,12 +100,17 @@ class Fitted:
     def states(self, series: Series, times: Indices) -> Array:
         """Return the states from which runs produce y at each of `times`."""
         model, uncertainty = self.model, self.uncertainty
-        if uncertainty is None or not uncertainty.filtered:
-            return model.start(series, times)
-        filters = uncertainty.along(model.dynamics, model.standardised(series), times)
-        states = np.array([tracks.state for tracks in filters])
-        if (early := ~uncertainty.prefers_filter(model.dynamics, series.age[times])).any():
-            states[early] = model.start(series, times[early])
+        if uncertainty is None:
+            return model.start(replace(series, y=held(series.y)), times)
+        age, intact = series.age[times], intact_rows(complete_rows(series), series.age)[times]
+        filtered = uncertainty.prefers_filter(model.dynamics, age)
+        filtered |= intact < np.minimum(age, model.warmup)
+        states = np.empty((len(times), model.n_state))
+        if filtered.any():
+            filters = uncertainty.along(model.dynamics, model.standardised(series), times[filtered])
+            states[filtered] = [tracks.state for tracks in filters]
+        if not filtered.all():
+            states[~filtered] = model.start(series, times[~filtered])
         return states
 
     def run(self, state: Array, u: Array) -> tuple[Array, int | None]:

@@ -53,7 +53,7 @@ class Support:
         found = [
             (int(((x < a) | (x > b)).argmax()), k)
             for k, (x, a, b) in enumerate(zip(columns, low - margin, high + margin, strict=True))
-            if len(x) and (x.min() < a or x.max() > b)
+            if np.fmin.reduce(x, initial=a) < a or np.fmax.reduce(x, initial=b) > b
         ]
         if not found:
             return None

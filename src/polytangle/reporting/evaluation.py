@@ -9,6 +9,7 @@ import numpy as np
 from polytangle.analysis import backtests, timing
 from polytangle.base import Array, Indices, InputError
 from polytangle.data import records
+from polytangle.data.holes import held
 from polytangle.data.sampling import spread
 from polytangle.models.fitted import Fitted
 from polytangle.models.saved import Saved
@@ -49,17 +50,21 @@ class Evaluation:
     def varying(self) -> Indices:
         """The outputs that are judged: those that are not constant, if there are any."""
         low, high = self.fitted.support.range[:, : len(self.names)]
-        moves = (high > low) | (self.truth != low).any(axis=(0, 1))
+        moves = (high > low) | (np.abs(self.truth - low) > 0).any(axis=(0, 1))
         return np.flatnonzero(moves | ~moves.any())
 
     @cached_property
     def squares(self) -> dict[str, Array]:
-        """Each predictor's (runs, steps, outputs) squared errors, in training deviations."""
-        unit = self.fitted.model.y_scaling.deviation
-        return {
-            name: np.nan_to_num(np.abs(run - self.truth) / unit, nan=1e100).clip(0, 1e100) ** 2
-            for name, run in self.runs.items()
-        }
+        """Each predictor's (runs, steps, outputs) squared errors, in training deviations.
+
+        A cell that was not measured has the mean of the others at its step, or else of all.
+        """
+        unit, missing, squares = self.fitted.model.y_scaling.deviation, np.isnan(self.truth), {}
+        for name, run in self.runs.items():
+            errors = np.nan_to_num(np.abs(run - self.truth) / unit, nan=1e100).clip(0, 1e100)
+            own = np.ma.masked_array(errors**2, missing)
+            squares[name] = own.filled(own.mean(axis=0).filled(own.mean(axis=(0, 1)).filled(0)))
+        return squares
 
     @cached_property
     def so_far(self) -> dict[str, Array]:
@@ -112,8 +117,7 @@ def _of_series(saved: Saved, y: object, u: object) -> Evaluation:
     longest = int(series.age.max(initial=-1)) + 1
     if longest <= warmup:
         raise InputError(
-            f"y has {longest} complete rows in a row, and a run needs more than {warmup}. "
-            "Give more rows."
+            f"y has {longest} rows in a row, and a run needs more than {warmup}. Give more rows."
         )
     steps, usable = min(fitted.summary.horizon, longest - warmup), int((series.age >= warmup).sum())
     room = series.run_starts(warmup, steps)
@@ -123,7 +127,7 @@ def _of_series(saved: Saved, y: object, u: object) -> Evaluation:
     model = model.reshape(truth.shape)
     runs = {
         "model": model,
-        "last value": fitted.model.y_scaling.nearest(series.y[rows - step], truth),
+        "last value": fitted.model.y_scaling.nearest(held(series.y)[rows - step], truth),
     }
     return Evaluation(fitted, truth, runs, usable, is_new=True)
 

@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from polytangle.base import Array
+from polytangle.data.holes import held
 from polytangle.data.sampling import spread, timescale
 from polytangle.data.series import Series
 from polytangle.reporting import canvas
@@ -81,6 +82,7 @@ def phase_portrait(evaluation: Evaluation) -> Section:
         evaluation.truth[shown, :, first],
         [label(evaluation.names[k]) for k in (first, second)],
     )
+    y = np.nan_to_num(held(y.T).T)
     smooth = (np.diff(y) ** 2).mean() < 0.2 * y.var()
     delay = max(timescale(Series.of(y[0, :, None], y[0, :, None])) // 2, 1)
     lag = delay if first == second else 0

@@ -58,7 +58,7 @@ def _filtered_errors(
 ) -> Array:
     results = []
     for model, fold in zip(models, runs.folds, strict=True):
-        series, steps = runs.problem.seen_by(model), runs.steps
+        series, steps = runs.problem.measured(model), runs.steps
         states = np.array([own.state for own in uncertainty.along(model, series, fold.starts)])
         u = series.u.take(fold.starts[:, None] + np.arange(steps), axis=0, mode="clip")
         results.append(trace(model).run(states, u, steps * np.arange(len(u)), steps)[0])
@@ -67,7 +67,7 @@ def _filtered_errors(
 
 def _spreads(model: Dynamics, uncertainty: Uncertainty, runs: Validation) -> Array:
     """Return the spread of each run, or of the nearest one if not all are affordable."""
-    series, starts, members = runs.problem.seen_by(model), runs.rows[:, 0], len(disturbed(model))
+    series, starts, members = runs.problem.measured(model), runs.rows[:, 0], len(disturbed(model))
     cost = 1000 * members + _filter_cost(model) * uncertainty.memory / 2
     cost += 1e-3 * SPREAD_PATHS * runs.steps * (len(trace(model).memory) + 20 * members)
     count = int(min(np.clip(noise_work(runs.problem) / 2 / cost, 3, SPREAD_STARTS), len(starts)))

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from polytangle.base import Array, InputError
+from polytangle.data.holes import Filled
 from polytangle.data.series import Scaling, Series
 from polytangle.data.transforms import Angle, Category, Encoded, Encoding, Log, Positive, Real
 from polytangle.models.declarations import INPUT_KINDS, OUTPUT_KINDS, Declared, Kind
@@ -75,13 +76,15 @@ class Transforms:
         u_scaling = Encoded.after(self.inputs, model.u_scaling, self.sample.u)
         notes = self.outputs.describe(outputs) + self.inputs.describe(inputs)
         if held_out:
-            truth = self.outputs.decode(held_out.truth)
-            held_out = HeldOut(truth, y_scaling.nearest(self.outputs.decode(held_out.runs), truth))
+            truth, runs = map(self.outputs.decode, (held_out.truth, held_out.runs))
+            held_out = HeldOut(
+                truth, y_scaling.nearest(runs, np.where(np.isnan(truth), runs, truth))
+            )
         return replace(
             fitted,
             model=replace(model, y_scaling=y_scaling, u_scaling=u_scaling),
             summary=replace(fitted.summary, outputs=outputs, inputs=inputs, channels=notes),
-            support=Support.of(self.sample, fitted.support.window),
+            support=Support.of(Filled.of(self.sample).series, fitted.support.window),
             held_out=held_out,
         )
 

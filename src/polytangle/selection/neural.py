@@ -3,6 +3,7 @@
 import numpy as np
 
 from polytangle.base import Indices, InputError
+from polytangle.data.holes import complete_rows
 from polytangle.data.series import Series
 from polytangle.identification.narx import LINEAR
 from polytangle.models.fitted import Names
@@ -21,6 +22,7 @@ def fit_neural(
     settings: NeuralSettings, series: Series, names: Names, progress: Progress | None
 ) -> NeuralFitted:
     """Fit checked settings to a series whose outputs and inputs have the given names."""
+    series = series.select(complete_rows(series))  # a layer takes no weights
     task = Task.of(series, names, settings)
     counts = len(task.names[0]), len(task.names[1])
     module = settings.module(*counts)

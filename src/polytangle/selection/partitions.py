@@ -77,7 +77,7 @@ class Reader:
             incomplete=int((~complete).sum()),
             check=series.select(rows < quota // 4),
             sample=series.select(rows >= len(rows) - quota),
-            ending=records.ending(last.series, quota),
+            ending=records.ending_with_holes(last.series, quota),
             clock=last.clock,
         )
 
@@ -136,7 +136,7 @@ def fit_partitions(
     ending = fitted.ending(last.ending)
     span = last.clock.span if last.clock else 1.0
     lost = sum(own.incomplete for own in found.values())
-    note = f"Rows with missing values, which split the data: {lost:,}." if lost else ""
+    note = f"Rows in long holes, which split the data: {lost:,}." if lost else ""
     ids = {key for own in found.values() for key in own.ids}
     outputs = replace(reader.outputs, long=len(ids) > 1)
     return Saved(settings, fitted, outputs, reader.inputs, ending, last.clock, span), note

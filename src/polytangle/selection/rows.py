@@ -66,6 +66,7 @@ def _one_output(task: Task, output: int) -> Task:
         names=(task.names[0][own], task.names[1]),
         y_scaling=Scaling(scaling.mean[own], scaling.deviation[own]),
         weights=Lazy(len(task.series), lambda rows: task.weights[rows][:, own]),
+        targets=task.targets[:, own],
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from polytangle import constants
 from polytangle.base import Array, Indices, InputError, Lazy, Mask
+from polytangle.data.holes import Filled
 from polytangle.data.noise import record_weights
 from polytangle.data.sampling import extremes, stretches, timescale
 from polytangle.data.series import Scaling, Series, Standardised
@@ -34,26 +35,31 @@ STRETCHES, STRETCH = 16, 8192  # the sample of a long series
 class Task:
     """A series to fit. Models see it standardised, and results come back in its own units."""
 
-    series: Series
+    series: Series  # with a stand-in for each missing cell
     names: Names
     sampled: Mask  # the rows that the search sees
     y_scaling: Scaling
     u_scaling: Scaling
     transforms: Transforms  # which made `series` and `names` of the caller's channels
     weights: Lazy  # of the cells of `series`
+    targets: Mask  # the cells whose weight is not 0
 
     @classmethod
     def of(cls, series: Series, names: Names, settings: Settings | NeuralSettings) -> Self:
         """For a polynomial, a long series is sampled, so that memory does not grow with it."""
-        if not series.y.size:
+        if not series.y.size or np.isnan(np.fmax.reduce(series.y)).any():
             raise InputError("No row is complete. Drop the columns that are mostly missing.")
-        sampled = _sampled(series, settings) if isinstance(settings, Settings) else series.age >= 0
+        sampled = series.age >= 0
+        if isinstance(settings, Settings):
+            sampled = _sampled(Filled.of(series).series, settings)
         recognise = settings.dynamics != "flow" and settings.warmup != 0
         transforms = Transforms.of(series.select(sampled), names, settings.channels, recognise)
         series, names = transforms.encoded(series), transforms.variables
-        sample = series.select(sampled)
+        (filled, targets), noise = Filled.of(series), record_weights(series)
+        sample = filled.select(sampled)
         scalings = Scaling.of(sample.y), Scaling.of(sample.u)
-        return cls(series, names, sampled, *scalings, transforms, record_weights(series))
+        weights = Lazy(len(series), lambda rows: noise[rows] * targets[rows])
+        return cls(filled, names, sampled, *scalings, transforms, weights, targets)
 
     def problem(self, settings: Settings, gaps: Array | None = None, span: float = 1.0) -> Problem:
         settings.require_affordable(len(self.series), *map(len, self.names))
@@ -84,7 +90,7 @@ class Task:
             Standardised(self.series.u, self.u_scaling),
         )
         whole = Series(cast(Array, y), cast(Array, u), self.series.age)
-        return replace(training, whole=(whole, self.weights))
+        return replace(training, whole=(whole, self.weights, self.targets.all(axis=1)))
 
     def fitted(
         self,
@@ -118,13 +124,14 @@ class Task:
             self._rmse(_with_baselines(long[:, :1], first, linear), first),
             self._rmse(errors, runs),
         )
+        measured = np.where(runs.problem.weights[runs.rows] > 0, runs.truth, np.nan)
         fitted = Fitted(
             Scaled(untimed(model), scaling, self.u_scaling),
             summary,
             Support.of(self.series.select(self.sampled), window),
             None,
             calibration,
-            HeldOut(scaling.undo(runs.truth), scaling.undo(runs.truth + errors)),
+            HeldOut(scaling.undo(measured), scaling.undo(runs.truth + errors)),
             uncertainty,
         )
         return self.transforms.restored(fitted)

@@ -25,7 +25,7 @@ from polytangle.selection.noise import PredictionError, estimate_noise
 
 def estimate_uncertainty(model: Dynamics, problem: Problem, robust: bool = True) -> Uncertainty:
     """Estimate the noise of the first member of each kind, and the errors of all weights."""
-    series, work = problem.seen_by(model), noise_work(problem)
+    series, work = problem.measured(model), noise_work(problem)
     members = [member for member, _ in disturbed(model)]
     leaders = {member.feeds_back: member for member in reversed(members)}
     found = [

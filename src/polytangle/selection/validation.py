@@ -51,9 +51,8 @@ class Validation:
         seen = np.append(0, held.cumsum())  # a run must pass some held-out rows
         useful = np.flatnonzero(seen[order + np.minimum(ahead, steps)] > seen[order])
         runs = min(_step_budget(problem) // steps + 3, len(useful) // 8 + 2)
-        fold = Fold(
-            TrainingSet(problem, held), np.union1d(spread(useful, runs - 1), order[usable][:1])
-        )
+        useful, early = (problem.best_starts(x, problem.warmup) for x in (useful, order[usable]))
+        fold = Fold(TrainingSet(problem, held), np.union1d(spread(useful, runs - 1), early[:1]))
         return cls(problem, (fold,), steps)
 
     @classmethod
@@ -94,9 +93,14 @@ class Validation:
         held = sum(int(fold.training.held.sum()) for fold in self.folds)
         runs = runs or min(_step_budget(self.problem) // steps + 2, 8 * held // steps)
         room = (np.flatnonzero(_rows_ahead(series, f.training.held) >= steps) for f in self.folds)
-        starts = (spread(rows, runs // len(self.folds)) for rows in room)
+        starts = (spread(self._measured(rows), runs // len(self.folds)) for rows in room)
         folds = (Fold(fold.training, rows) for fold, rows in zip(self.folds, starts, strict=True))
         return replace(self, folds=tuple(folds), steps=steps)
+
+    def _measured(self, starts: Indices) -> Indices:
+        """Prefer the starts whose first step can be scored, and whose warm-up has no hole."""
+        scored = starts[self.problem.weights[starts].any(axis=1)]
+        return self.problem.best_starts(scored if len(scored) else starts, self.problem.warmup)
 
     @cached_property
     def rows(self) -> Indices:
@@ -204,7 +208,8 @@ def _step_budget(problem: Problem) -> int:
 def _held(problem: Problem, warmup: int, blocks: int, fold: int) -> Mask:
     """Cut the rows after the warm-ups into `FOLDS` times `blocks`, and take every fifth one."""
     usable = problem.series.age >= warmup
-    block = (np.cumsum(usable) - 1) * FOLDS * blocks // usable.sum()
+    scored = usable & problem.weights.any(axis=1)  # each block has as many of these
+    block = np.maximum(np.cumsum(scored) - 1, 0) * FOLDS * blocks // max(scored.sum(), 1)
     return usable & (block % FOLDS == FOLDS - 1 - fold)
 
 
