@@ -78,6 +78,7 @@ PROBE_GAIN = 1.2  # of the training input: new records usually pass the old rang
 PROBE_STEPS = 1500  # of each probe
 WILD = 4.0  # times the finalists' usual distance from their consensus on the probes
 TAME = 0.1  # a distance below this is never wild
+TAME_APART = 3.0  # nor below this, if the runs need not agree: in chaos, or among unequal models
 DETERMINISTIC = 0.05  # the one-step error below which a series is taken to have an attractor
 LONG_RUN = 30_000  # steps that a deterministic model should spend on the attractor
 ATTRACTOR_WORTH = 3.0  # the standard errors that are given up for a model which stays on it

@@ -58,7 +58,7 @@ class NarxCandidate:
         p = n if network == "linear" else min(self.most or budget.weights, budget.weights, rows)
         p = max(p, comb(n + 2, 2)) if network == "terms" else p
         runs = 6 * min(2 * rows, 6000) * (n + outputs) * self.n_weights / 200 if self.on_runs else 0
-        return 1.5e4 + 80 * p + (rows + 3 * p) * (p + outputs) ** 2 / 10_000 + runs
+        return 1.5e4 + 80 * p + (rows + 3 * p) * (p + outputs) ** 2 / 17_000 + runs
 
     def fit(self, training: TrainingSet, budget: Budget) -> Grid | None:
         problem, most = training.problem, min(self.most or budget.weights, budget.weights)

@@ -55,19 +55,22 @@ def decide(
     ranked = sorted(trials, key=lambda trial: trial.rank)
     ranked = [trial for trial in ranked if trial.settles(ranked[0])] or ranked
     best = leaders(ranked)[: constants.FINALISTS]
-    best = best[:3] + [t for t in best[3:] if t.rank < ranked[0].rank + constants.NEAR]
-    entrants = list(dict.fromkeys([*best, *_frontier(ranked)]))
+    near = [trial for trial in best if trial.rank < best[0].rank + constants.NEAR]
+    comparable = validation.problem.is_plant and len(near) >= 3
+    witnesses = near if near[2:] else best[:3]
+    entrants = list(dict.fromkeys([*witnesses, *_frontier(ranked)]))
     probed = partial(probe_runs, validation.problem)
     runs = workers.map("probes", probed, [trial.models[0] for trial in entrants])
-    consensus, finalists = Consensus.of(runs[: len(best)]), []
+    tame = constants.TAME if comparable else constants.TAME_APART
+    consensus, finalists = Consensus.of(runs[: len(witnesses)], tame), []
     for trial, distance in zip(entrants, map(consensus.distance, runs), strict=True):
         if distance <= consensus.limit:
-            doubt = _doubt(best[0], distance) if validation.problem.is_plant else 0.0
+            doubt = _doubt(best[0], distance) if comparable else 0.0
             finalists.append(Finalist((trial,), trial.models, trial.scores, trial.charge, doubt))
     finalists.sort(key=lambda one: one.rank)
     settings = validation.problem.settings
     if not (settings.fixes_polynomial or settings.of_rows):  # those are to stay one polynomial
-        members = [one for one in finalists if one.members[0] in best and joinable(one.models[0])]
+        members = [one for one in finalists if one.members[0] in near and joinable(one.models[0])]
         groups = [members[:count] for count in constants.ENSEMBLES if count <= len(members)]
         finalists += workers.map("ensembles", partial(_ensemble, validation), groups)
     lasts = partial(stays, validation.problem, attractor)
@@ -113,6 +116,7 @@ def _lasting(finalists: list[Finalist], lasts: Check) -> Finalist:
     """Choose, and choose again while that costs little and the long run leaves the attractor."""
     first = choose(finalists)
     rest = [one for one in finalists if one.trails(first) <= constants.ATTRACTOR_WORTH]
+    rest = [one for one in rest if one.rank < first.rank + constants.NEAR / 2]
     while rest:
         if lasts((chosen := choose(rest)).models[0]):
             return chosen

@@ -65,23 +65,18 @@ def _variations(u: Array, problem: Problem) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Consensus:
-    """The median of several models' runs on the probes, and their usual distance from it."""
+    """The median of several models' runs on the probes."""
 
     runs: Array
-    spread: float
+    limit: float  # the distance beyond which a model is wild
 
     @classmethod
-    def of(cls, runs: Sequence[Array]) -> Self:
-        """Fewer than three models make no consensus: their spread is 0, and none is wild."""
-        median = cls(np.median(runs, axis=0), 0.0)
-        spread = np.median([median.distance(own) for own in runs]) if runs[2:] else 0.0
-        return cls(median.runs, float(spread))
+    def of(cls, runs: Sequence[Array], tame: float) -> Self:
+        """No distance below `tame` is wild. Fewer than three models make no consensus."""
+        median = cls(np.median(runs, axis=0), np.inf)
+        usual = np.median([median.distance(own) for own in runs])
+        return cls(median.runs, max(constants.WILD * float(usual), tame)) if runs[2:] else median
 
     def distance(self, runs: Array) -> float:
         """The RMS difference on the probe where it is largest."""
         return float(np.sqrt(((runs - self.runs) ** 2).mean(axis=(1, 2)).max()))
-
-    @property
-    def limit(self) -> float:
-        """The distance beyond which a model is wild."""
-        return max(constants.WILD * self.spread, constants.TAME) if self.spread else np.inf
