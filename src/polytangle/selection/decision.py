@@ -100,7 +100,9 @@ def _frontier(ranked: list[Trial]) -> list[Trial]:
 @np.errstate(all="ignore")
 def _ensemble(validation: Validation, singles: list[Finalist]) -> Finalist:
     models = [median_of(fold) for fold in zip(*(one.models for one in singles), strict=True)]
-    members, doubt = tuple(one.members[0] for one in singles), singles[0].doubt
+    members, doubts = tuple(one.members[0] for one in singles), [one.doubt for one in singles]
+    # On thin evidence the best member leads largely by chance, and a median hedges that.
+    doubt = doubts[0] - constants.THIN_SHARE * validation.thinness * float(np.median(doubts))
     size, tuned = sum(member.size for member in members), np.median([m.tuned for m in members])
     charge = validation.charge(size, int(tuned), len(members))
     return Finalist(members, models, validation.scores(validation.errors(models)), charge, doubt)

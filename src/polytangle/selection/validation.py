@@ -75,9 +75,9 @@ class Validation:
         """What a model's size adds to its score.
 
         Where the evidence is thin, a large model may lead by chance, and so may the best of many
-        `tuned` variants. A median of several `members` is less likely to.
+        `tuned` variants. A median of several `members` overfits no more than one of them.
         """
-        large = np.log1p(size / members / constants.SMALL) - np.log(members) / 2
+        large = np.log1p(size / members / constants.SMALL)
         chance = constants.THIN_CHARGE * self.thinness * large + np.log(tuned)
         return float(constants.SIZE_CHARGE * np.log1p(size) + self.thinness * chance)
 
