@@ -54,6 +54,7 @@ AS_GOOD_AS_THE_DATA = -16.0  # a score that leaves nothing for other kinds to ga
 BEYOND_DOUBT = -9.0  # a conclusive model with this score stands; others only fit the data's errors
 SIZE_CHARGE = 0.005  # added to a score for each factor of e in weights, to break near ties
 THIN_CHARGE = 4.0  # and this over the square of the timescales held out, if those are few
+SHOCK_ROWS = 2  # held-out rows of a series that make one independent error
 SMALL = 40  # weights, below which that further charge fades
 THIN_SHARE = 3.0  # over that number: the share of a plant's error that is taken on training rows
 
@@ -74,6 +75,7 @@ NEAR = 1.0  # the score by which a finalist may trail the best
 ENSEMBLES = (3, 5, 9, 15)  # sizes; odd, so that a median is always one member's value
 DOUBT = 0.5  # the weight of the disagreement on the probes, beside that of the held-out error
 MOST_SLACK = 0.1  # however unsure the scores, a smaller model may not be worse by more
+DOUBT_GROWTH = 2.0  # times the root of the thinness, if less: precise scores need no such help
 PROBE_GAIN = 1.2  # of the training input: new records usually pass the old range a little
 PROBE_STEPS = 1500  # of each probe
 WILD = 4.0  # times the finalists' usual distance from their consensus on the probes

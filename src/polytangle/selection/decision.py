@@ -65,7 +65,7 @@ def decide(
     consensus, finalists = Consensus.of(runs[: len(witnesses)], tame), []
     for trial, distance in zip(entrants, map(consensus.distance, runs), strict=True):
         if distance <= consensus.limit:
-            doubt = _doubt(best[0], distance) if comparable else 0.0
+            doubt = _doubt(best[0], distance, validation) if comparable else 0.0
             finalists.append(Finalist((trial,), trial.models, trial.scores, trial.charge, doubt))
     finalists.sort(key=lambda one: one.rank)
     settings = validation.problem.settings
@@ -80,14 +80,17 @@ def decide(
 
 
 def choose(finalists: Sequence[Finalist]) -> Finalist:
-    """Take the smallest model within a standard error of the best, or a median that beats it."""
-    singles = [one for one in finalists if len(one.members) == 1] or finalists
-    best = min(singles, key=lambda one: one.rank)
+    """Take the smallest model within a standard error of the best.
+
+    A median whose members disagree on the probes cancels errors that no score shows, so it
+    need only beat that choice.
+    """
+    best = min(finalists, key=lambda one: one.rank)
+    if len(best.members) > 1 and best.doubt:
+        return best
     slack = best.rank + constants.MOST_SLACK
-    near = (one for one in singles if one.trails(best) <= 1 and one.rank <= slack)
-    smallest = min(near, key=lambda one: (one.size, one.rank))
-    medians = [one for one in finalists if len(one.members) > 1]
-    return min([smallest, *medians], key=lambda one: one.rank)
+    near = (one for one in finalists if one.trails(best) <= 1 and one.rank <= slack)
+    return min(near, key=lambda one: (one.size, one.rank))
 
 
 def _frontier(ranked: list[Trial]) -> list[Trial]:
@@ -108,10 +111,11 @@ def _ensemble(validation: Validation, singles: list[Finalist]) -> Finalist:
     return Finalist(members, models, validation.scores(validation.errors(models)), charge, doubt)
 
 
-def _doubt(best: Trial, distance: float) -> float:
+def _doubt(best: Trial, distance: float, validation: Validation) -> float:
     """On new inputs, a model errs by about the best held-out error and its own distance."""
     error = np.exp(max(best.score, constants.AS_GOOD_AS_THE_DATA))
-    return constants.DOUBT * float(np.log(np.hypot(1, distance / error)))
+    weight = min(constants.DOUBT, constants.DOUBT_GROWTH * validation.thinness**0.5)
+    return weight * float(np.log(np.hypot(1, distance / error)))
 
 
 def _lasting(finalists: list[Finalist], lasts: Check) -> Finalist:

@@ -28,7 +28,7 @@ def search(
     problem, left = validation.problem, 0.0
     pools = [Pool(one, validation, workers) for one in identifiers if one.suits(problem)]
     for budget, work in _rounds(problem):
-        left += work * len(validation.folds) ** 0.5
+        left += work * len(validation.folds) ** 0.25
         waiting = sorted(
             pools, key=lambda p: (not p.identifier.baseline, p.share(_leader(pools), budget))
         )

@@ -67,9 +67,14 @@ class Validation:
 
     @cached_property
     def thinness(self) -> float:
-        """One over the number of timescales that are held out of a plant's record."""
-        held = sum(fold.training.held.sum() for fold in self.folds)
-        return min(self.problem.timescale / held, 0.25) if self.problem.is_plant else 0.0
+        """One over the number of independent errors that are held out.
+
+        A plant's errors last a timescale. A series with no inputs has a new shock at every step.
+        """
+        problem, held = self.problem, sum(fold.training.held.sum() for fold in self.folds)
+        if not problem.warmup:
+            return 0.0
+        return min((problem.timescale if problem.driven else constants.SHOCK_ROWS) / held, 0.25)
 
     def charge(self, size: int, tuned: int = 1, members: int = 1) -> float:
         """What a model's size adds to its score.
@@ -150,7 +155,7 @@ class Validation:
         if first.mean() < ROUNDING**2:
             return np.full(len(self._groups), EXACT)
         if self.problem.driven or self.problem.settings.horizon:
-            share = constants.THIN_SHARE * self.thinness
+            share = constants.THIN_SHARE * self.thinness if self.problem.driven else 0
             means = (1 - share) * self._by_row(squares) + share * self._on_training_rows(errors)
             means, emphasis = means[:, None], np.ones(1)
         else:  # the first steps of a run count too
