@@ -40,8 +40,8 @@ class Rung(NamedTuple):
 
 RUNGS = (
     Rung((1 / 16, 1500, 4000), 350, 18, 0.2, (0.12, 0.38), 0.3),
-    Rung((1 / 8, 3000, 8000), 900, 25, 0.4, (0.25,), 0.65),
-    Rung((1, 16_000, 16_000), 2100, 20, 1.0, (0.25,), 0.65),
+    Rung((1 / 8, 3000, 8000), 900, 25, 0.4, (0.25,), 0.6),
+    Rung((1, 16_000, 16_000), 2100, 20, 1.0, (0.25,), 0.6),
 )
 PROMOTED = 1 / 3  # of a kind's candidates go on to the next rung
 ENTRY = 0.5  # of a kind's work on a rung goes to those; the rest to neighbours of the best
@@ -75,8 +75,9 @@ NEAR = 1.0  # the score by which a finalist may trail the best
 ENSEMBLES = (3, 5, 9, 15)  # sizes; odd, so that a median is always one member's value
 DOUBT = 0.5  # the weight of the disagreement on the probes, beside that of the held-out error
 MOST_SLACK = 0.1  # however unsure the scores, a smaller model may not be worse by more
-DOUBT_GROWTH = 2.0  # times the root of the thinness, if less: precise scores need no such help
-PROBE_GAIN = 1.2  # of the training input: new records usually pass the old range a little
+LEAST_DOUBT = 0.05  # that weight where the scores are precise, and so need little help
+HEDGE = 0.3  # the share of its members' doubt that a median is taken to cancel
+PROBE_GAIN = 1.5  # of the training input: new records often pass the old range
 PROBE_STEPS = 1500  # of each probe
 WILD = 4.0  # times the finalists' usual distance from their consensus on the probes
 TAME = 0.1  # a distance below this is never wild

@@ -104,8 +104,8 @@ def _frontier(ranked: list[Trial]) -> list[Trial]:
 def _ensemble(validation: Validation, singles: list[Finalist]) -> Finalist:
     models = [median_of(fold) for fold in zip(*(one.models for one in singles), strict=True)]
     members, doubts = tuple(one.members[0] for one in singles), [one.doubt for one in singles]
-    # On thin evidence the best member leads largely by chance, and a median hedges that.
-    doubt = doubts[0] - constants.THIN_SHARE * validation.thinness * float(np.median(doubts))
+    # Any one member may fail on new inputs, and on thin evidence the best leads largely by chance.
+    doubt = doubts[0] - (constants.HEDGE + 2 * validation.thinness) * float(np.median(doubts))
     size, tuned = sum(member.size for member in members), np.median([m.tuned for m in members])
     charge = validation.charge(size, int(tuned), len(members))
     return Finalist(members, models, validation.scores(validation.errors(models)), charge, doubt)
@@ -114,7 +114,7 @@ def _ensemble(validation: Validation, singles: list[Finalist]) -> Finalist:
 def _doubt(best: Trial, distance: float, validation: Validation) -> float:
     """On new inputs, a model errs by about the best held-out error and its own distance."""
     error = np.exp(max(best.score, constants.AS_GOOD_AS_THE_DATA))
-    weight = min(constants.DOUBT, constants.DOUBT_GROWTH * validation.thinness**0.5)
+    weight = min(constants.DOUBT, constants.LEAST_DOUBT + 2 * validation.thinness**0.5)
     return weight * float(np.log(np.hypot(1, distance / error)))
 
 
