@@ -34,6 +34,7 @@ def test_an_example_gives_what_it_shows(example, tmp_path, monkeypatch):
 
 PAGE = (Path(__file__).parents[1] / "docs/api.md").read_text("utf-8")
 ENTRIES = dict(re.findall(r"^::: (\S+)\n(?:    options: \{members: (.*)\})?", PAGE, re.M))
+RESULTS = PAGE.partition("## Results")[2].partition("##")[0]
 
 
 def shown(path, members):
@@ -62,9 +63,8 @@ def test_the_reference_lists_every_public_name():
 def test_a_public_docstring_gives_arguments_result_and_example(name):
     text = inspect.getdoc(public := PUBLIC[name])
     assert "Example:" in text and ">>>" in text
-    if inspect.isclass(public) and (issubclass(public, Exception) or "Args:" not in text):
-        assert issubclass(public, Exception) or name.startswith("polytangle.analysis.")  # results
-        return
+    if f"::: {name}\n" in RESULTS or (inspect.isclass(public) and issubclass(public, Exception)):
+        return  # callers do not build these
     signature = inspect.signature(public)
     described = re.findall(r"^    \**(\w+):", text.partition("Args:")[2], re.M)
     assert signature.parameters.keys() - {"self"} <= set(described)

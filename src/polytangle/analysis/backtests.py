@@ -28,7 +28,13 @@ COMPARED = ["model", "linear", "last value"]
 
 @dataclass(frozen=True, eq=False)
 class Backtest:
-    """The forecasts of a backtest, and their errors. Tables are in the library of the data."""
+    """The forecasts of a backtest, and their errors. Tables are in the library of the data.
+
+    Example:
+        >>> model = pt.Forecaster("lags", order=1, lags=2, n_jobs=1)
+        >>> pt.backtest(model, np.sin(np.arange(60)), horizon=4, folds=1).forecasts.shape
+        (18, 8)
+    """
 
     _table: pd.DataFrame
     _outputs: Channels

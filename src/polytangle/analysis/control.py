@@ -1,18 +1,15 @@
 """A model inside a control loop: one step at a time, and its derivatives."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from polytangle.base import Array, InputError, real_array, require_memory
-from polytangle.data.categories import code_of
 from polytangle.data.frames import Data
-from polytangle.data.records import LARGEST, Channels
-from polytangle.data.transforms import codes_of
+from polytangle.data.instants import read_sample
+from polytangle.data.records import Channels
 from polytangle.models.saved import Saved
 from polytangle.program.program import Program
 from polytangle.program.trace import with_constant_weights
@@ -20,7 +17,15 @@ from polytangle.program.trace import with_constant_weights
 
 @dataclass(eq=False)
 class Stepper:
-    """Call it with one sample's inputs to get that sample's outputs. `state` may be read or set."""
+    """Call it with one sample's inputs to get that sample's outputs. `state` may be read or set.
+
+    Example:
+        >>> step = pt.Forecaster(order=1, lags=1).fit(0.9 ** np.arange(50)).stepper([1.0])
+        >>> saved, first = step.state, step()
+        >>> step.state = saved
+        >>> step() == first
+        True
+    """
 
     program: Program
     inputs: Channels
@@ -61,31 +66,3 @@ def jacobians(saved: Saved, state: ArrayLike, u: Data) -> Jacobians:
             "numbers, as in model.stepper().state."
         )
     return differentiated(program, values, read_sample(saved.inputs, u))[2]
-
-
-def _coded(channels: Channels, values: object) -> list[object]:
-    """Turn labels into codes. A sample may also hold the codes, as an export takes them."""
-    row = np.array(values, object).reshape(channels.count).tolist()
-    for k, labels in channels.categories:
-        if not (pd.isna(row[k]) or row[k] in codes_of(labels).tolist()):
-            row[k] = code_of(row[k], labels, f"The input {channels.names[k]!r}")
-    return row
-
-
-def read_sample(channels: Channels, values: Data, missing: bool = False) -> Array:
-    """Read one sample: a number, a sequence in the model's order, or values by name."""
-    try:
-        named = isinstance(values, Mapping | pd.Series)
-        ordered = [values[key] for key in channels.labels or channels.names] if named else values
-        ordered = _coded(channels, ordered) if channels.categories else ordered
-        row = np.array(ordered, float).reshape(channels.count)
-        if all(abs(x) <= LARGEST or (missing and x != x) for x in row.tolist()):
-            return row
-    except InputError:
-        raise
-    except (KeyError, TypeError, ValueError):
-        pass
-    raise InputError(
-        f"{channels.letter}={values!r} is not one sample. Give a finite number for each of "
-        f"{list(channels.names)}."
-    )

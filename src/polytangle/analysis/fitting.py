@@ -7,7 +7,7 @@ import numpy as np
 from polytangle.analysis import timing
 from polytangle.base import Array, InputError
 from polytangle.data import records
-from polytangle.data.frames import Data
+from polytangle.data.frames import Data, is_dask
 from polytangle.data.groups import Key
 from polytangle.data.records import Record
 from polytangle.data.series import Series
@@ -33,7 +33,7 @@ def fit_data(
 
     Given a `sample` of the rows, only the names, the clock and the last rows come from the data.
     """
-    if isinstance(settings, Settings) and hasattr(y, "to_delayed"):
+    if isinstance(settings, Settings) and is_dask(y):
         if t is not None:
             raise InputError("t needs the rows in memory. Drop it, or pass y.compute().")
         from polytangle.selection.partitions import fit_partitions

@@ -8,11 +8,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from polytangle.analysis.confidence import Confidence
-from polytangle.analysis.control import Jacobians, read_sample
+from polytangle.analysis.control import Jacobians
 from polytangle.analysis.equilibria import Equilibria, Point, steady_states, usual_start
 from polytangle.analysis.realisation import minimal, transfer
 from polytangle.base import Array, InputError, distinct, extra, real_array, whole_number
 from polytangle.data.frames import Data
+from polytangle.data.instants import read_sample
 from polytangle.models.fitted import Fitted
 from polytangle.models.saved import Saved
 

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polytangle.base import FAR, Array, Indices, InputError
-from polytangle.data.series import Series
 from polytangle.entropy.states import Model
 from polytangle.models.fitted import Fitted
 from polytangle.models.narx import Narx
@@ -76,9 +75,10 @@ def fitted_mps(fitted: Fitted, output: int | None) -> MappedTree:
     f, _, names = fitted.plain_polynomial()
     model = fitted.model
     outputs = convert.ALL if output is None else convert.choose_output(f, output)
-    mean = _by_variable(fitted, np.append(model.y_scaling.mean, model.u_scaling.mean))
-    unit = _by_variable(fitted, np.append(model.y_scaling.deviation, model.u_scaling.deviation))
-    low, high = (_by_variable(fitted, end) for end in fitted.support.range)
+    assert isinstance(model.dynamics, Narx)
+    tiled, y, u = model.dynamics.window.tiled, model.y_scaling, model.u_scaling
+    mean, unit = tiled(y.mean, u.mean), tiled(y.deviation, u.deviation)
+    low, high = (tiled(*np.split(end, [len(y.mean)])) for end in fitted.support.range)
     centre, radius = (low + high) / 2, np.where(high > low, (high - low) / 2, unit)
     z = multiplication("legendre", len(names), convert.degree(f))
     shift = ((centre - mean) / unit)[:, None, None] * np.eye(z.shape[-1])
@@ -89,14 +89,6 @@ def fitted_mps(fitted: Fitted, output: int | None) -> MappedTree:
     mps = chains.as_tree(chains.add(cores, chains.from_entries(*constant, identities)))
     input_map = AffineMap(centre, 1 / radius, np.full(len(names), FAR)).reordered(order)
     return MappedTree(mps.sites, mps.children, mps.weights, input_map, names, (*order.tolist(),))
-
-
-def _by_variable(fitted: Fitted, channels: Array) -> Array:
-    """Repeat a number for each output and input, at each of its lags."""
-    narx, count = fitted.model.dynamics, len(fitted.summary.outputs)
-    assert isinstance(narx, Narx)
-    steady = Series.of(*np.split(np.tile(channels, (narx.warmup + 1, 1)), [count], axis=1))
-    return narx.window.variables(steady, np.array([narx.warmup]))[0]
 
 
 def _expanded(f: Network, operators: Array, outputs: slice) -> tuple[chains.Cores, Indices]:

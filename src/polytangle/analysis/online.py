@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polytangle.analysis.control import read_sample
 from polytangle.analysis.running import known_past, require_inputs
 from polytangle.analysis.timing import gaps_of
 from polytangle.base import Array, InputError, require_memory, row_blocks, whole_number
 from polytangle.data.frames import Data, Pandas, stamps_of
 from polytangle.data.groups import Key, naming, split
 from polytangle.data.holes import held
+from polytangle.data.instants import read_sample
 from polytangle.data.records import Channels, read_inputs, read_records
 from polytangle.data.series import Series
 from polytangle.data.times import is_even

@@ -7,10 +7,10 @@ import pandas as pd
 
 from polytangle.analysis import running
 from polytangle.analysis.confidence import Confidence
-from polytangle.analysis.control import read_sample
 from polytangle.analysis.equilibria import Equilibria, usual_start
 from polytangle.base import Array, InputError, require_memory, whole_number
 from polytangle.data.frames import Data
+from polytangle.data.instants import read_sample
 from polytangle.data.series import Series
 from polytangle.data.transforms import codes_of
 from polytangle.models.fitted import Start

@@ -27,7 +27,14 @@ STAND_IN_ROWS = 512  # of a model that is no polynomial, to which one is fitted
 
 @dataclass(frozen=True, eq=False)
 class Sobol:
-    """Shares of an output's variance, with an entry for each of `names`. Errors are standard."""
+    """Shares of an output's variance, with an entry for each of `names`. Errors are standard.
+
+    Example:
+        >>> x = np.random.default_rng(0).uniform(0, 1, (50, 2))
+        >>> found = pt.sobol(pt.PolynomialRegressor(order=1).fit(x, x[:, 0]))
+        >>> found.names, found.total.round(3)
+        (('x0', 'x1'), array([1., 0.]))
+    """
 
     output: str
     names: tuple[str, ...]

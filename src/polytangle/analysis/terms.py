@@ -40,7 +40,7 @@ class Variables(NamedTuple):
         """For a `Shifted` function, which measures them from 0."""
         model, summary = saved.fitted.model, saved.fitted.summary
         y, u = model.y_scaling.deviation, model.u_scaling.deviation
-        unit = np.append(np.tile(y, len(window.lags)), np.tile(u, len(window.input_lags)))
+        unit = window.tiled(y, u)
         return cls(
             window.names(summary.outputs, summary.inputs), 0 * unit, unit, summary.outputs, y
         )

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from polytangle.base import InputError
-from polytangle.cli.options import Choices, Form, LawChoices, Limits, Roles, grouped
+from polytangle.cli.options import Choices, LawChoices, Limits, RegressorChoices, Roles, grouped
 from polytangle.io.layout import Layout
 
 app = typer.Typer(
@@ -207,7 +207,7 @@ def regress(
     weight: Annotated[str | None, Option(help="A column of the rows' weights.")] = None,
     compress: Compress = None,
     *,
-    form: Form,
+    form: RegressorChoices,
     layout: Layout,
 ) -> None:
     """Fit a function to a table of independent rows, which has no time."""

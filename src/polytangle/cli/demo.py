@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.integrate import solve_ivp
 
+from polytangle.analysis.chaos import valid_prediction_time
 from polytangle.cli.console import say, working
 from polytangle.cli.output import check_target, show
 from polytangle.estimators.forecaster import Forecaster
@@ -26,8 +27,7 @@ def run_demo(picture: Path) -> None:
     with working() as progress:
         model = Forecaster(effort="quick").fit(past, progress=progress)
         forecast = model.forecast(TEST)
-    error = np.sqrt((((forecast - truth) / past.std()) ** 2).mean(axis=1))
-    valid = int(np.argmax([*(error > 0.4), True]))
+    valid = valid_prediction_time(truth, forecast, past.std())
     score = f"{valid} steps, or {valid * STEP / LYAPUNOV_TIME:.1f} Lyapunov times"
     show(f"{model.summary_}\nThe forecast follows the unseen truth for {score}.", picture)
     write_atomically(picture, _draw(truth, forecast, valid, f"Lorenz forecast: valid for {score}"))

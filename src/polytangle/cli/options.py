@@ -59,7 +59,7 @@ class LawChoices:
 
 
 @dataclass(frozen=True)
-class Form:
+class RegressorChoices:
     """The settings of a `PolynomialRegressor`."""
 
     effort: Annotated[str, "quick, normal or thorough."] = "normal"

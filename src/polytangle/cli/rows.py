@@ -10,7 +10,7 @@ import polytangle as pt
 from polytangle.analysis.compress import checked_tolerance
 from polytangle.base import InputError
 from polytangle.cli.console import say, working
-from polytangle.cli.options import Form
+from polytangle.cli.options import RegressorChoices
 from polytangle.cli.output import check_no_measurements, check_target, show, write_csv
 from polytangle.estimators.regressor import PolynomialRegressor
 from polytangle.io.atomic import Kind
@@ -25,7 +25,7 @@ def regress(
     inputs: list[str],
     weight: str | None,
     tolerance: float | None,
-    form: Form,
+    form: RegressorChoices,
     layout: Layout,
 ) -> None:
     check_target(to, Kind.MODEL, *paths)

@@ -67,7 +67,7 @@ class Series:
 def ages(first: np.ndarray) -> Indices:
     """Count the rows since the last one that a mask marks as the first of a record."""
     age = np.arange(len(first), dtype=np.int32)
-    age -= np.maximum.accumulate(age * first)
+    age -= np.maximum.accumulate(np.where(first, age, 0))
     return age
 
 

@@ -22,7 +22,7 @@ from polytangle.models.settings import Settings
 from polytangle.networks.convert import variable_order
 from polytangle.solvers import ordering
 from polytangle.solvers.blas import one_blas_thread
-from polytangle.solvers.workers import Progress
+from polytangle.solvers.workers import Progress, silent
 from polytangle.spaces.dimensions import mode_rank_bounds
 
 LagSetting = int | Sequence[int] | None
@@ -84,7 +84,7 @@ def diagnose(
     series = Series(scaling(sample.y), Scaling.of(sample.u)(sample.u), sample.age)
     search = LagSearch.of(series, most_lags, most_input_lags)
     with one_blas_thread():
-        trials = search.run(error, limits.order, progress or (lambda what, done, total: None))
+        trials = search.run(error, limits.order, progress or silent)
         trial = search.pruned(wide := search.adequate(trials, error))
         window, (x, outputs) = trial.window, search.rows(trial.window)
         halves = _split_halves(search, trial, wide, limits.random_state)

@@ -40,6 +40,11 @@ class Diagnosis:
         model: `Forecaster(**settings)`, fitted to the rows that the diagnosis used.
         target: The error that the recommendation aims for.
         reached: The estimated error of `model`.
+
+    Example:
+        >>> found = pt.diagnose(np.sin(0.3 * np.arange(80)), lags=2, order=1, n_jobs=1)
+        >>> found.kind, found.lags
+        ('linear', (1, 2))
     """
 
     verdict: str
@@ -85,7 +90,19 @@ class Diagnosis:
         return f"pt.Forecaster({', '.join(f'{k}={v!r}' for k, v in self.settings.items())})"
 
     def command(self, *arguments: str | PathLike[str]) -> str:
-        """The recommendation for the shell. `arguments` name the files, columns and model."""
+        """Write the recommendation as a command.
+
+        Args:
+            *arguments: Words that name the files, columns and model.
+
+        Returns:
+            One line, quoted for a POSIX shell.
+
+        Example:
+            >>> found = pt.diagnose(np.sin(0.3 * np.arange(80)), lags=2, order=1, n_jobs=1)
+            >>> found.command("wave.csv")
+            'polytangle fit wave.csv --...'
+        """
         words = ["polytangle", "fit", *map(str, arguments)]
         for name, value in self.settings.items():
             if isinstance(value, list):  # a comma tells a list from a count

@@ -23,7 +23,13 @@ Subset = Sequence[int | str]
 
 @dataclass(frozen=True, eq=False)
 class Entanglement:
-    """One result per cut. Cut k has `sites[: k + 1]` on its left; a `subset` makes a single cut."""
+    """One result per cut. Cut k has `sites[: k + 1]` on its left; a `subset` makes a single cut.
+
+    Example:
+        >>> found = pt.entanglement(pt.Polynomial.from_terms({(1, 0): 1, (0, 1): 1}))
+        >>> found.ranks, found.entropies.round(3)
+        ([2], array([0.693]))
+    """
 
     spectra: list[Array] = field(repr=False)  # Schmidt values, largest first; squares sum to 1
     sites: tuple[str, ...]
@@ -51,7 +57,19 @@ class Entanglement:
             return float(np.exp(2 * self.log_norm))
 
     def renyi(self, alpha: float) -> Array:
-        """log(sum p^alpha) / (1 - alpha): log rank at 0, `entropies` at 1, -log max p at inf."""
+        """Find the Rényi entropies, log(sum p^alpha) / (1 - alpha).
+
+        Args:
+            alpha: The order. 0 gives log rank, 1 gives `entropies`, and infinity -log max p.
+
+        Returns:
+            An entropy for each cut, in nats.
+
+        Example:
+            >>> found = pt.entanglement(pt.Polynomial.from_terms({(1, 0): 1, (0, 1): 1}))
+            >>> found.renyi(2).round(3)
+            array([0.693])
+        """
         if not isinstance(alpha, Real) or not alpha >= 0:
             raise InputError(f"alpha={alpha!r} gives no entropy. Use a number from 0 up.")
         if alpha == 1:

@@ -32,6 +32,10 @@ class Window:
             for name in names
         )
 
+    def tiled(self, y: Array, u: Array) -> Array:
+        """Repeat a number for each output and input, at each of its lags."""
+        return np.append(np.tile(y, len(self.lags)), np.tile(u, len(self.input_lags)))
+
     def variables(self, series: Series, times: Indices) -> Array:
         """Return the (times, variables) from which y at each of `times` is predicted."""
         parts = (self.lags, series.y), (self.input_lags, series.u)

@@ -57,7 +57,21 @@ class RecurrentLayer(nn.Module):
     def forward(
         self, input: Tensor, hx: Tensor | Pair | None = None
     ) -> tuple[Tensor, Tensor | Pair]:
-        """Return the last layer's output at each step, and the state to go on from."""
+        """Run through a sequence.
+
+        Args:
+            input: The (steps, batch, input_size) sequences, or one as (steps, input_size).
+            hx: The state that an earlier call returned. By default, zeros.
+
+        Returns:
+            The last layer's output at each step, and the state to go on from.
+
+        Example:
+            >>> import torch
+            >>> from polytangle.nn import TTRNN
+            >>> TTRNN(3, 2)(torch.rand(20, 3))[0].shape
+            torch.Size([20, 2])
+        """
         require_sequence(input, self.input_size, self.batch_first)
         swap = self.batch_first and input.ndim == 3
         x = input.transpose(0, 1) if swap else input

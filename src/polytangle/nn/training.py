@@ -25,7 +25,7 @@ CELLS: dict[str, Callable[..., nn.Module]] = {
 CHECKS, PATIENCE = 20, 10  # on held-out runs: in all, and in a row without a gain
 
 
-class Form(TypedDict):
+class Structure(TypedDict):
     network: str
     order: int
     representation: NotRequired[str]
@@ -152,7 +152,7 @@ class EncoderDecoder(nn.Module):
         self.load_state_dict(dict(zip(self.state_dict(), map(torch.tensor, weights), strict=True)))
         return self
 
-    def form(self) -> Form:
+    def form(self) -> Structure:
         """Describe the layer, in the fields of a summary's `Choice`."""
         for part in self.modules():
             if isinstance(part, TensorNetwork):

@@ -27,14 +27,28 @@ TEMPLATES = Environment(
 
 @dataclass(frozen=True, eq=False)
 class Report:
-    """A page and its figures. A notebook shows it as it is."""
+    """A page and its figures. A notebook shows it as it is.
+
+    Example:
+        >>> model = pt.Forecaster(order=1, lags=2).fit(np.sin(0.3 * np.arange(60)))
+        >>> "<html" in pt.report(model).html
+        True
+    """
 
     verdict: str
     html: str = field(repr=False)
     figures: dict[str, Figure] = field(repr=False)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the page to one file, which needs no network and runs no script."""
+        """Write the page to one file, which needs no network and runs no script.
+
+        Args:
+            path: The file, whose name usually ends in .html.
+
+        Example:
+            >>> model = pt.Forecaster(order=1, lags=2).fit(np.sin(0.3 * np.arange(60)))
+            >>> pt.report(model).save("wave.html")
+        """
         write_atomically(path, self.html.encode(errors="replace"))
 
     def _repr_html_(self) -> str:

@@ -29,7 +29,7 @@ from polytangle.program.weights import weights_of, with_weights
 from polytangle.selection.fitting import fit_series
 from polytangle.solvers.blas import one_blas_thread
 from polytangle.solvers.lapack import update_r_factor
-from polytangle.solvers.workers import Progress
+from polytangle.solvers.workers import Progress, silent
 
 SAMPLE = 16_000  # rows that choose the form; a quarter as many again judge the weights
 SAMPLED = 8  # partitions that they come from
@@ -102,7 +102,7 @@ def fit_partitions(
     if settings.dynamics not in ("auto", "lags"):
         raise InputError(f"dynamics={settings.dynamics!r} needs the rows in memory. Use 'lags'.")
     compute, parts = partial(dask.compute, scheduler=client), _parts(y, u)
-    report = progress or (lambda what, done, total: None)
+    report = progress or silent
     readers = (compute(dask.delayed(partial(Reader.of, settings))(*part))[0] for part in parts)
     reader = next(filter(None, readers), None)
     if reader is None:

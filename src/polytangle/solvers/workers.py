@@ -20,6 +20,10 @@ Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]  # (what is being done, how many are done, of how many)
 
 
+def silent(what: str, done: int, total: int) -> None:
+    """The `Progress` of a caller who asked for none."""
+
+
 @dataclass(frozen=True)
 class Workers:
     pool: ThreadPoolExecutor
@@ -49,7 +53,7 @@ def start_workers(
     pool = ThreadPoolExecutor(min(n_jobs or cpu_count(), cpu_count()))
     try:
         with one_blas_thread():
-            yield Workers(pool, progress or (lambda what, done, total: None), client)
+            yield Workers(pool, progress or silent, client)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 

@@ -54,8 +54,11 @@ class Law(NamedTuple):
         fit = self.fit if self.conclusive else self.unpolished
         data, likelihood = fit.shooting.data, fit.likelihood
         kept = ~held[data.rows, None]
-        shooting = replace(fit.shooting, data=replace(data, weights=data.weights * kept))
-        fit = fit._replace(likelihood=likelihood._replace(weights=likelihood.weights * kept))
+        shooting = replace(
+            fit.shooting, data=replace(data, weights=np.where(kept, data.weights, 0))
+        )
+        likelihood = likelihood._replace(weights=np.where(kept, likelihood.weights, 0))
+        fit = fit._replace(likelihood=likelihood)
         fit = refit(fit, replace(shooting, work=Work(FOLD_WORK)))
         fit = fit if self.conclusive else _polished(with_better_terms(fit))
         return self._replace(fit=fit, std_errors=np.full(fit.active.shape, np.inf))

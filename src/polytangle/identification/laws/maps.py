@@ -69,7 +69,7 @@ def _fitted(columns: Array, target: Array) -> Array:
 def _origins(problem: Problem, window: Window) -> tuple[Array, Array]:
     """Where the variables, and the outputs, were 0 before they were standardised."""
     y, u = np.split(problem.scaling.origin, [problem.series.y.shape[1]])
-    return np.append(np.tile(y, len(window.lags)), np.tile(u, len(window.input_lags))), y
+    return window.tiled(y, u), y
 
 
 def _examples(training: TrainingSet, window: Window, most: int) -> tuple[Array, Array]:
