@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from polytangle.analysis import timing
+from polytangle.analysis.fitting import losses
 from polytangle.base import Indices
-from polytangle.data.records import Record, ending
+from polytangle.data.frames import Data
+from polytangle.data.records import Record, ending, join
 from polytangle.data.sampling import spread
 from polytangle.data.series import Series
 from polytangle.data.stamps import follows
@@ -25,8 +27,24 @@ from polytangle.models.dynamics import Dynamics, each_member
 from polytangle.models.fitted import Fitted
 from polytangle.models.saved import Saved
 from polytangle.program.weights import weights_of, with_weights
+from polytangle.solvers.blas import one_blas_thread
 
 MIN_RUNS, MAX_ROWS = 8, 20_000
+
+
+def with_new_rows(saved: Saved, y: Data, u: Data, t: Data) -> tuple[Saved, list[str]]:
+    """See `Forecaster.update`. Also return what the caller should be warned of."""
+    read, note = timing.read_new(saved, y, u, t)
+    if None in read and not saved.outputs.long:
+        read = {None: continued(saved, read[None])}
+    series, _ = join(record.series for record in read.values())
+    notes = [note, losses(read, series, 0)]
+    if found := saved.fitted.excursion(series.y, series.u):
+        notes.append(f"The new rows pass the model's range: {found[1]}. Only a new fit widens it.")
+    *_, last = read.values()
+    with one_blas_thread():
+        fitted = updated_through(saved.fitted, timing.joined(saved, read))
+    return timing.ended(saved, fitted, last), notes
 
 
 def continued(saved: Saved, record: Record) -> Record:

@@ -17,12 +17,13 @@ def has_holes(x: Array) -> bool:
 
 
 def complete_rows(series: Series) -> Mask:
-    return ~(np.isnan(series.y).any(axis=1) | np.isnan(series.u).any(axis=1))
+    return np.asarray(~(np.isnan(series.y).any(axis=1) | np.isnan(series.u).any(axis=1)))
 
 
 def outside_long_holes(series: Series) -> Mask:
     """Mark the rows to keep: those in no long hole of an input, or of all outputs at once."""
-    kept = ~_in_long_hole(np.isnan(series.y).all(axis=1), series.age, constants.OUTPUT_HOLE)
+    empty = np.asarray(np.isnan(series.y).all(axis=1))
+    kept = ~_in_long_hole(empty, series.age, constants.OUTPUT_HOLE)
     for column in series.u.T:
         kept &= ~_in_long_hole(np.isnan(column), series.age, constants.INPUT_HOLE)
     return kept
@@ -73,7 +74,7 @@ class Filled(NamedTuple):
         if (bridged := np.isnan(series.u).any(axis=1)).any():
             affordable = int(constants.BRIDGE_SHARE * len(series) / bridged.sum())
             response = min(constants.BRIDGE_TIMESCALES * timescale(filled), affordable)
-            since = ages(bridged)
+            since = ages(np.asarray(bridged))
             targets[(since < response) & (since <= series.age) & (bridged.cumsum() > 0)] = False
         return cls(filled, targets)
 

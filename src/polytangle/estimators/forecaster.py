@@ -14,13 +14,11 @@ from polytangle.analysis import (
     responses,
     running,
     spread,
-    timing,
     update,
 )
-from polytangle.analysis.fitting import losses
 from polytangle.analysis.terms import terms_table
 from polytangle.base import Array
-from polytangle.data import groups, records
+from polytangle.data import groups
 from polytangle.data.frames import Data
 from polytangle.entropy.marginals import Marginals
 from polytangle.estimators.estimator import Estimator, warn
@@ -31,7 +29,6 @@ from polytangle.models.declarations import Declared
 from polytangle.models.settings import Settings
 from polytangle.models.summary import DOUBTS
 from polytangle.networks.network import Network
-from polytangle.solvers.blas import one_blas_thread
 
 if TYPE_CHECKING:
     import casadi
@@ -114,19 +111,10 @@ class Forecaster(Estimator):
             >>> np.allclose(model.forecast(1), y[120])
             True
         """
-        saved = self._saved
-        read, note = timing.read_new(saved, y, u, t)
-        warn(note)
-        if None in read and not saved.outputs.long:
-            read = {None: update.continued(saved, read[None])}
-        series, _ = records.join(record.series for record in read.values())
-        warn(losses(read, series, 0))
-        if found := saved.fitted.excursion(series.y, series.u):
-            warn(f"The new rows pass the model's range: {found[1]}. Only a new fit widens it.")
-        *_, last = read.values()
-        with one_blas_thread():
-            fitted = update.updated_through(saved.fitted, timing.joined(saved, read))
-        self.saved_ = timing.ended(saved, fitted, last)
+        saved, notes = update.with_new_rows(self._saved, y, u, t)
+        for note in notes:
+            warn(note)
+        self.saved_ = saved
         return self
 
     def stepper(self, history: Data = None, u_history: Data = None) -> control.Stepper:

@@ -72,7 +72,7 @@ class Problem:
     @cached_property
     def complete(self) -> Mask:
         """The rows that hold no stand-in."""
-        return self.weights.all(axis=1)
+        return np.asarray(self.weights.all(axis=1))
 
     def best_starts(self, starts: Indices, warmup: int) -> Indices:
         """Keep those that are far enough from a hole."""

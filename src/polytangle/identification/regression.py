@@ -69,7 +69,7 @@ class Examples:
     def of(cls, training: TrainingSet, window: Window, most: int) -> Self:
         """Take up to `most` of the rows whose outputs may all be trained on."""
         series, weights = training.problem.series, training.weights
-        times = np.flatnonzero(weights.all(axis=1) & (series.age >= window.length))
+        times: Indices = np.flatnonzero(weights.all(axis=1) & (series.age >= window.length))
         if not len(times):  # the outputs are never measured together
             weights = weights.max(axis=1, keepdims=True).repeat(weights.shape[1], axis=1)
             times = np.flatnonzero(weights.all(axis=1) & (series.age >= window.length))

@@ -124,11 +124,14 @@ class Delayed:
         return np.concatenate([*(queue[:, 1:] for queue in queues), state], axis=1), y
 
 
-def free_runs(model: Dynamics, series: Series, starts: Indices, steps: int) -> Array:
+def free_runs(
+    model: Dynamics, series: Series, starts: Indices, steps: int, states: Array | None = None
+) -> Array:
     """Return (runs, steps, outputs) from the given rows on. Past the end, the inputs are held."""
     u = series.u.take(starts[:, None] + np.arange(steps), axis=0, mode="clip")
     runner = model if isinstance(model, Runner) else trace(model)
-    return runner.run(model.start(series, starts), u, steps * np.arange(len(starts)), steps)[0]
+    states = model.start(series, starts) if states is None else states
+    return runner.run(states, u, steps * np.arange(len(starts)), steps)[0]
 
 
 def each_member(

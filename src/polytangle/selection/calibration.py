@@ -8,7 +8,7 @@ import numpy as np
 
 from polytangle.base import Array, Indices
 from polytangle.constants import FILTER_GAIN, PRIOR_RUNS, SPREAD_PATHS, SPREAD_STARTS
-from polytangle.models.dynamics import Dynamics
+from polytangle.models.dynamics import Dynamics, free_runs
 from polytangle.models.intervals import LEVELS, Calibration
 from polytangle.models.tracking import disturbed
 from polytangle.models.uncertainty import Uncertainty
@@ -58,10 +58,9 @@ def _filtered_errors(
 ) -> Array:
     results = []
     for model, fold in zip(models, runs.folds, strict=True):
-        series, steps = runs.problem.measured(model), runs.steps
+        series = runs.problem.measured(model)
         states = np.array([own.state for own in uncertainty.along(model, series, fold.starts)])
-        u = series.u.take(fold.starts[:, None] + np.arange(steps), axis=0, mode="clip")
-        results.append(trace(model).run(states, u, steps * np.arange(len(u)), steps)[0])
+        results.append(free_runs(model, series, fold.starts, runs.steps, states))
     return np.concatenate(results) - runs.truth
 
 

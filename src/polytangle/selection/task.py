@@ -90,7 +90,8 @@ class Task:
             Standardised(self.series.u, self.u_scaling),
         )
         whole = Series(cast(Array, y), cast(Array, u), self.series.age)
-        return replace(training, whole=(whole, self.weights, self.targets.all(axis=1)))
+        complete = np.asarray(self.targets.all(axis=1))
+        return replace(training, whole=(whole, self.weights, complete))
 
     def fitted(
         self,

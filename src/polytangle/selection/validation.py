@@ -49,7 +49,7 @@ class Validation:
         ahead = _rows_ahead(problem.series, usable)
         steps = min(problem.horizon, int(ahead.max()))
         seen = np.append(0, held.cumsum())  # a run must pass some held-out rows
-        useful = np.flatnonzero(seen[order + np.minimum(ahead, steps)] > seen[order])
+        useful: Indices = np.flatnonzero(seen[order + np.minimum(ahead, steps)] > seen[order])
         runs = min(_step_budget(problem) // steps + 3, len(useful) // 8 + 2)
         useful, early = (problem.best_starts(x, problem.warmup) for x in (useful, order[usable]))
         fold = Fold(TrainingSet(problem, held), np.union1d(spread(useful, runs - 1), early[:1]))
