@@ -108,7 +108,7 @@ def test_an_id_may_be_in_the_names_of_the_folders(tmp_path):
 
 def test_a_killed_worker_costs_only_time(client, folder):
     victims = dict(
-        zip(["polynomials", "all 12"], sorted(client.run(os.getpid).values()), strict=True)
+        zip(["NARX polynomials", "all 12"], sorted(client.run(os.getpid).values()), strict=True)
     )
 
     def progress(what, done, total):
