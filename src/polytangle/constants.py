@@ -54,6 +54,7 @@ AS_GOOD_AS_THE_DATA = -16.0  # a score that leaves nothing for other kinds to ga
 BEYOND_DOUBT = -9.0  # a conclusive model with this score stands; others only fit the data's errors
 SIZE_CHARGE = 0.005  # added to a score for each factor of e in weights, to break near ties
 THIN_CHARGE = 4.0  # and this over the square of the timescales held out, if those are few
+WORK_CHARGE = 0.03  # the same, in choosing which trials to spend further work on
 SHOCK_ROWS = 2  # held-out rows of a series that make one independent error
 SMALL = 40  # weights, below which that further charge fades
 THIN_SHARE = 3.0  # over that number: the share of a plant's error that is taken on training rows

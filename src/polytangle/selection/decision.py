@@ -58,7 +58,7 @@ def decide(
     near = [trial for trial in best if trial.rank < best[0].rank + constants.NEAR]
     comparable = validation.problem.is_plant and len(near) >= 3
     witnesses = near if near[2:] else best[:3]
-    entrants = list(dict.fromkeys([*witnesses, *_frontier(ranked)]))
+    entrants = list(dict.fromkeys([*witnesses, *ranked[:3], *_frontier(ranked)]))
     probed = partial(probe_runs, validation.problem)
     runs = workers.map("probes", probed, [trial.models[0] for trial in entrants])
     tame = constants.TAME if comparable else constants.TAME_APART
@@ -70,8 +70,10 @@ def decide(
     finalists.sort(key=lambda one: one.rank)
     settings = validation.problem.settings
     if not (settings.fixes_polynomial or settings.of_rows):  # those are to stay one polynomial
-        members = [one for one in finalists if one.members[0] in near and joinable(one.models[0])]
-        groups = [members[:count] for count in constants.ENSEMBLES if count <= len(members)]
+        members = [one for one in finalists if joinable(one.models[0])]
+        apart = [one for one in members if one.members[0] in near]
+        groups = [apart[:count] for count in constants.ENSEMBLES if count <= len(apart)]
+        groups += [members[:3]] if members[2:] and members[:3] != apart[:3] else []
         finalists += workers.map("ensembles", partial(_ensemble, validation), groups)
     lasts = partial(stays, validation.problem, attractor)
     winner = _lasting(finalists, lasts)

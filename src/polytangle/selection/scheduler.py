@@ -56,6 +56,11 @@ def _rounds(problem: Problem) -> Iterator[tuple[Budget, float]]:
             yield budget, share * constants.WORK * effort * telling**rung.growth
 
 
+def _outlook(trial: Trial) -> float:
+    """The order in which to go on with trials. The same work takes a small model further."""
+    return trial.rank + constants.WORK_CHARGE * np.log1p(trial.size)
+
+
 def _leader(pools: Iterable["Pool"]) -> Trial | None:
     trials = (trial for pool in pools for trial in pool.trials if trial.admissible)
     return min(trials, key=lambda trial: trial.rank, default=None)
@@ -127,7 +132,7 @@ class Pool:
         fits = zip(self.workers.map(self.identifier.name, task, entries), lineages, strict=True)
         trials = [*self.trials, *(replace(t, lineage=lineage) for t, lineage in fits if t)]
         best: dict[Hashable, Trial] = {}
-        for t in sorted(trials, key=lambda t: (budget.last and not t.admissible, t.rank)):
+        for t in sorted(trials, key=lambda t: (budget.last and not t.admissible, _outlook(t))):
             best.setdefault(t.entry[0].key, t)
         self.trials = list(best.values())
         return spent
