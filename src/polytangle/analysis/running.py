@@ -18,6 +18,8 @@ from polytangle.data.times import DISCRETE, as_stamps
 from polytangle.models.fitted import Fitted, Start
 from polytangle.models.saved import Saved
 
+YOUNG = "It has {} of the {} rows that a run starts from. The earlier ones were estimated."
+
 
 class Run(NamedTuple):
     """A forecast, with what it was made from."""
@@ -75,13 +77,22 @@ def forecasts(
     if steps is not None or t is None:
         steps = whole_number("steps", steps, 1, 2**62)
     runs, notes, times = {}, [], split(t)
-    for key, (y, u_past, t_past, drive) in paired(history, u_history, t_history, u).items():
+    records = paired(history, u_history, t_history, u)
+    for key, (y, u_past, t_past, drive) in records.items():
         with naming(key):
             if (wanted := times.get(key, times.get(None))) is None and t is not None:
                 raise InputError("t has no times for it. Give one array, or one for each record.")
-            runs[key], note = _forecast(
-                saved, origin(saved, y, u_past, t_past), steps, drive, wanted
+            past = known_past(saved, y, u_past, t_past)
+            series = (
+                _extended(saved, past.series)
+                if len(records) > 1 and not past.timed
+                else past.series
             )
+            source = "the training data" if y is None else "history"
+            if len(series) > len(past.series):
+                notes.append(about(key, YOUNG.format(len(past.series), len(series))))
+            past = past._replace(series=_warmup(saved, series, source))
+            runs[key], note = _forecast(saved, past, steps, drive, wanted)
         notes += [about(key, note)] if note else []
     return runs, next(iter(notes), "")
 
@@ -172,6 +183,20 @@ def _single(data: Data) -> Data:
     if others:
         raise InputError(f"There are {len(others) + 1} records here. Pass one at a time.")
     return first
+
+
+def _extended(saved: Saved, series: Series) -> Series:
+    """Lengthen a young record by its likeliest past, so that it does not stop the others.
+
+    That past repeats the record at the lag at which the record best repeats itself.
+    """
+    rows, needed = len(series), saved.fitted.fewest_rows
+    if rows >= needed or series.age[-1] < rows - 1 or np.isnan(series.y).any():
+        return series
+    lags = range(1, 2 * rows // 3 + 1)
+    lag = min(lags, key=lambda k: np.mean((series.y[k:] - series.y[:-k]) ** 2), default=1)
+    earlier = np.append(np.arange(rows - needed, 0) % lag, np.arange(rows))
+    return Series.of(series.y[earlier], series.u[earlier])
 
 
 def _warmup(saved: Saved, series: Series, source: str) -> Series:

@@ -7,8 +7,9 @@ from math import comb
 
 import numpy as np
 
-from polytangle.base import FAR
-from polytangle.constants import DETERMINED, FOLDS, INNER
+from polytangle.base import FAR, no_bounds
+from polytangle.constants import DETERMINED, FOLDS, INNER, JITTERS
+from polytangle.data.sampling import positions
 from polytangle.identification import structures
 from polytangle.identification.problem import Problem
 from polytangle.identification.protocol import (
@@ -89,23 +90,30 @@ class NarxCandidate:
         return found
 
     def refits(self, training: TrainingSet, budget: Budget) -> Iterator[Estimate]:
-        """Offer the polynomial without clamps first, if the data determine it."""
+        """Offer it without clamps if the data determine it, then with them, then jittered."""
         problem, structure = training.problem, self.structure
         examples = Examples.whole(training, structure.window(problem), structure.network)
         grows = structure.network == "powers" and not self.size  # more rows carry more centres
         size = budget.weights * FOLDS // (FOLDS - 1) if grows else self.size or budget.weights
-        path = fit_path(problem, structure, examples, size, budget.effort)
-        estimate = self._estimate(training, path, path.nearest(self.ridge, 0), len(examples))
-        model = estimate.model
+
+        def fitted(examples: Examples) -> Estimate:
+            path = fit_path(problem, structure, examples, size, budget.effort)
+            return self._estimate(training, path, path.nearest(self.ridge, 0), len(examples))
+
+        model = (estimate := fitted(examples)).model
         assert isinstance(model, Narx)
-        if isinstance(model.function, Bounded) and self._determined(
-            training, model.function, size, budget
-        ):
-            bounds = np.outer([-FAR, FAR], np.ones(model.bounds.shape[1]))
-            yield estimate._replace(
-                model=replace(model, function=model.function.unbounded(), bounds=bounds)
-            )
+        function = model.function
+        if isinstance(function, Bounded) and self._determined(training, function, size, budget):
+            bounds = no_bounds(model.bounds.shape[1])
+            free = replace(model, function=function.unbounded(), bounds=bounds)
+            yield estimate._replace(model=free)
         yield estimate
+        if problem.stationary and structure.network in ("terms", "powers"):
+            times = examples.times[positions(len(examples), 500)]
+            x, y = model.window.variables(examples.series, times), examples.series.y.take(times, 0)
+            error = np.sqrt(np.mean((function(x) - y) ** 2))
+            for noise, share in JITTERS:
+                yield fitted(replace(examples, jitter=(noise, min(share * error / noise, 1))))
 
     def _determined(
         self, training: TrainingSet, function: Bounded, size: int, budget: Budget

@@ -7,12 +7,13 @@ from typing import Self
 import numpy as np
 
 from polytangle.base import Array, Indices, InputError, Mask
-from polytangle.constants import FOLDS, RUN_STEPS, RUN_TIMESCALES
+from polytangle.constants import FOLDS, PILOT_LAGS, RUN_STEPS, RUN_TIMESCALES, UNSTABLE
 from polytangle.data.holes import Filled, best_starts, intact_rows
 from polytangle.data.noise import record_weights
 from polytangle.data.sampling import seasons, timescale
 from polytangle.data.series import Scaling, Series
 from polytangle.models.dynamics import Dynamics
+from polytangle.models.narx import Window
 from polytangle.models.settings import Settings
 
 LONGEST_WINDOW = 200  # rows, unless a season or a lag that the caller set is longer
@@ -112,8 +113,26 @@ class Problem:
     def horizon(self) -> int:
         """The steps of the runs that matter, if the records are that long."""
         if self.driven:
-            return self.settings.horizon or max(RUN_STEPS, RUN_TIMESCALES // 2 * self.timescale)
+            long = max(RUN_STEPS, RUN_TIMESCALES // 2 * self.timescale)
+            return self.settings.horizon or self.unstable_after or long
         return self.settings.horizon or min(RUN_TIMESCALES * self.timescale, RUN_STEPS)
+
+    @cached_property
+    def unstable_after(self) -> int:
+        """For an unstable plant, logged under feedback, the steps in which an error grows e-fold.
+
+        It is 0 for a plant whose linear ARX model has no clearly unstable pole.
+        """
+        series, k, lags = self.series, self.series.y.shape[1], tuple(range(1, PILOT_LAGS + 1))
+        window = Window(lags, (0, *lags))
+        times = np.flatnonzero((series.age >= PILOT_LAGS) & self.weights.all(axis=1))[:4000]
+        if not self.is_plant or not window.n_variables(series) < min(len(times) / 5, 200):
+            return 0
+        x = np.column_stack([window.variables(series, times), np.ones(len(times))])
+        companion = np.eye(k * PILOT_LAGS, k=-k)
+        companion[:k] = np.linalg.lstsq(x, series.y[times], 1e-6)[0][: k * PILOT_LAGS].T
+        radius = np.abs(np.linalg.eigvals(companion)).max()
+        return int(np.ceil(1 / np.log(radius))) if radius > UNSTABLE else 0
 
     @cached_property
     def warmup(self) -> int:

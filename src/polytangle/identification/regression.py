@@ -26,6 +26,7 @@ from polytangle.solvers.tensor import fit_tensor_network
 from polytangle.spaces.bases import exponents
 
 RIDGES = (1e-15, 1e-13, 1e-11, *10.0 ** np.arange(-10, -4), *10.0 ** np.arange(-4, 0.6, 0.5))
+JITTERED = 3000  # windows
 HIGHEST_ORDER = 20  # of terms, unless the user sets it
 
 
@@ -64,6 +65,7 @@ class Examples:
     series: Series
     cell_weights: Rows
     times: Indices | Lazy
+    jitter: tuple[float, float] | None = None  # the noise and weight of copies of some windows
 
     @classmethod
     def of(cls, training: TrainingSet, window: Window, most: int) -> Self:
@@ -151,7 +153,13 @@ def fit_path(
     y = data.residuals(base, gain)
 
     def solver(features: Callable[[Array], Array], penalty: Array) -> RidgePath:
-        return RidgePath(features, x, y, penalty, settings.device, data.weights)
+        path = RidgePath(features, x, y, penalty, settings.device, data.weights)
+        if data.jitter:  # the copies teach a run to come back to the data
+            (noise, weight), rows = data.jitter, positions(len(x), JITTERED)
+            moved = x[rows] + noise * np.random.default_rng(0).normal(size=x[rows].shape)
+            target = y[rows] + (base(x[rows]) - base(moved)) / gain
+            path.add(weight * np.hstack([features(moved), target]))
+        return path
 
     if structure.network == "terms":
         input_map, path = _terms(structure, x, solver, size)

@@ -134,7 +134,8 @@ def _warmup(problem: Problem) -> int:
 def _layout(problem: Problem, rows: int, delays: tuple[int, ...], last: bool) -> Layout:
     """An oversampled record is searched at a lower rate, and finished at its own."""
     surplus, total = problem.oversampling, len(problem.series)
-    length = LENGTH if problem.driven else max(2 * problem.timescale // surplus, 8)
+    short = max(2 * (problem.unstable_after or problem.timescale) // surplus, 8)
+    length = LENGTH if problem.driven and not problem.unstable_after else short
     factor = 1 if last else surplus
     rows = min(rows * min(surplus, 4) if last else rows, total // factor)
     return Layout(rows, delays, factor, length * surplus // factor)
@@ -209,7 +210,7 @@ def _propose(training: TrainingSet, workers: Workers) -> Iterator[StateSpaceCand
         return
     series = _thinned(training, layout)
     per_state, chains = (
-        (0.7, 0.6) if len(problem.series) <= SHORT * problem.oversampling else (1.0, 0.3)
+        (0.7, 0.6) if len(problem.series) <= SHORT * problem.oversampling else (0.8, 0.3)
     )
     odds = np.array([(linear[0].error / m.error) ** 4 * per_state**m.model.n_state for m in linear])
     sees = ["state"] * 3 + ["both"] * 2 + ["input" if problem.driven else "both"]

@@ -106,8 +106,8 @@ def _frontier(ranked: list[Trial]) -> list[Trial]:
 def _ensemble(validation: Validation, singles: list[Finalist]) -> Finalist:
     models = [median_of(fold) for fold in zip(*(one.models for one in singles), strict=True)]
     members, doubts = tuple(one.members[0] for one in singles), [one.doubt for one in singles]
-    # Any one member may fail on new inputs, and on thin evidence the best leads largely by chance.
-    doubt = doubts[0] - (constants.HEDGE + 2 * validation.thinness) * float(np.median(doubts))
+    # Any one member may fail on new inputs, and on thin evidence the best leads by chance.
+    doubt = doubts[0] - (constants.CANCELLED + 2 * validation.thinness) * float(np.median(doubts))
     size, tuned = sum(member.size for member in members), np.median([m.tuned for m in members])
     charge = validation.charge(size, int(tuned), len(members))
     return Finalist(members, models, validation.scores(validation.errors(models)), charge, doubt)

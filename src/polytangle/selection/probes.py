@@ -24,7 +24,10 @@ def probe_runs(problem: Problem, model: Dynamics) -> Array:
     """
     series, rows = problem.seen_by(model), _longest_record(problem)
     if problem.driven:
-        u = _variations(series.u[rows][: max(constants.PROBE_STEPS, problem.horizon)], problem)
+        u = _variations(
+            series.u[rows][: problem.unstable_after or max(constants.PROBE_STEPS, problem.horizon)],
+            problem,
+        )
         starts = np.full(len(u), rows.start)
     else:
         u = np.ones((4, min(4 * problem.horizon + 100, 400), model.n_inputs))
@@ -41,9 +44,13 @@ def stays(problem: Problem, attractor: Support | None, model: Dynamics) -> bool:
         return True
     state = model.start(problem.seen_by(model), np.array([_longest_record(problem).stop]))
     program = trace(model)
-    steps = min(constants.LONG_RUN, int(3e8 * problem.settings.work / len(program.memory)))
-    [y], _ = program.run(state, np.ones((steps, model.n_inputs)), np.zeros(1, int), steps)
-    return attractor.holds(y)
+    steps = min(constants.LONG_RUN, int(2e9 * problem.settings.work / len(program.memory)))
+    u = np.ones((max(steps // 10, attractor.window), model.n_inputs))
+    for _ in range(10):
+        [y], state = program.run(state, u, np.zeros(1, int), len(u))
+        if not attractor.holds(y):
+            return False
+    return True
 
 
 def _longest_record(problem: Problem) -> slice:

@@ -39,6 +39,10 @@ class RidgePath:
         self.rows = len(x)
         self._penalised: dict[float, Array] = {}
 
+    def add(self, rows: Array) -> None:
+        """Take in further rows of [features, y], before any solution is asked for."""
+        self.r_factor = update_r_factor(self.r_factor, rows)
+
     def balanced(self, ridge: float, prefix: int | None = None) -> Array:
         """As `solve`, but an output with ten times less noise has a ridge ten times smaller."""
         terms = len(self.penalty)
