@@ -50,6 +50,11 @@ def fit_data(
         fitted = fit_model(declared, series, names, progress, gaps, client, span)
     else:
         fitted = fit_model(settings, sample, names, progress)
+    if sample is None and len(fitted.outliers):
+        places = np.flatnonzero(complete)[fitted.outliers.rows]
+        fitted = replace(fitted, outliers=fitted.outliers.labelled(read, places))
+        rows = places - (len(complete) - len(last.series))
+        last = last._replace(series=fitted.outliers.blanked(last.series, rows))
     if lost := losses(read, series, fitted.fewest_rows):
         lost += f" The fit used {fitted.summary.windows:,} windows."
     saved = Saved(settings, fitted, outputs, inputs, last.series, last.clock, span)

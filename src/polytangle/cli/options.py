@@ -36,6 +36,7 @@ class Choices:
     channel: Annotated[
         list[str] | None, "NAME=KIND, where KIND is real, positive, log, angle or category."
     ] = None
+    noise: Annotated[str, "robust, or gaussian to discount no cell."] = "robust"
     cell: Annotated[
         str | None, "Train a PyTorch layer instead: ttlstm, ttrnn, tensorized, conv or lstm."
     ] = None
@@ -67,6 +68,7 @@ class RegressorChoices:
     representation: Annotated[str, "original or dual sites."] = "auto"
     order: Annotated[int | None, "The degree; 1 is linear."] = None
     bond_dim: Annotated[int | None, "The largest bond."] = None
+    noise: Annotated[str, "robust, or gaussian to discount no row."] = "robust"
     jobs: Annotated[int | None, "The most cores to use. Default: all."] = None
     seed: Annotated[int, "The random seed."] = 0
 

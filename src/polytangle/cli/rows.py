@@ -43,7 +43,7 @@ def regress(
     settings = {"n_jobs": form.jobs, "random_state": form.seed, "effort": form.effort}
     model = PolynomialRegressor(form.network, form.representation, form.order, form.bond_dim)
     with working() as progress:
-        model.set_params(**settings).fit_showing(
+        model.set_params(**settings, noise=form.noise).fit_showing(
             x, y, frame[taken[-1]] if weight else None, progress
         )
         if tolerance is not None:

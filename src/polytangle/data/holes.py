@@ -42,6 +42,16 @@ def _in_long_hole(missing: Mask, age: Indices, longest: int) -> Mask:
     return unmeasured | (lengths > max(longest, 3 * usual))
 
 
+def blanked(series: Series, cells: Indices) -> Series:
+    """Make holes of cells, given as row * channels + channel. The inputs follow the outputs."""
+    if not len(cells):
+        return series
+    both = np.hstack([series.y, series.u])
+    both.flat[cells] = np.nan
+    y, u = map(np.ascontiguousarray, np.hsplit(both, [series.y.shape[1]]))
+    return replace(series, y=y, u=u)
+
+
 def held(x: Array) -> Array:
     """Carry each value forward through the holes after it, and the first one back."""
     return pd.DataFrame(x).ffill().bfill().to_numpy(float) if has_holes(x) else x

@@ -46,7 +46,7 @@ class Estimator(ABC):
         progress: Progress | None = None,
         client: object = None,
     ) -> Self:
-        """Choose a model and fit it. A missing value or a gap in time splits a record.
+        """Choose a model and fit it. Missing cells have no weight; a long hole splits a record.
 
         Args:
             y: The outputs: a (rows,) or (rows, channels) array, or a frame or series. Separate

@@ -62,6 +62,7 @@ class Forecaster(Estimator):
         features: Formulas that a law may use as further variables, such as ["sin(angle)"].
         terms: The only terms of a law, such as ["x", "x*y"]. Each output chooses from a list, and
             takes all of its own from a dictionary by output. A prime marks a derivative: "x'".
+        noise: "robust" discounts spikes, sentinels and a stuck sensor. "gaussian" keeps every cell.
 
     Example:
         >>> y = [0.3]
@@ -87,6 +88,7 @@ class Forecaster(Estimator):
     channels: Declared | None = None
     features: Sequence[str] | None = None
     terms: Sequence[str] | Mapping[str, Sequence[str]] | None = None
+    noise: str = "robust"
 
     def checked(self) -> Settings:
         return Settings(**{name: getattr(self, name) for name in self.get_params()}).checked()
@@ -328,6 +330,23 @@ class Forecaster(Estimator):
         from polytangle.analysis.equations import equations  # SymPy is slow to import
 
         return equations(self._saved, format, digits, expand, max_terms)
+
+    @property
+    def outliers_(self) -> pd.DataFrame:
+        """The cells that the fit discounted: `time`, `channel`, `value` and `expected`.
+
+        For several records, `unique_id` comes first.
+
+        Example:
+            >>> y = np.sin(0.3 * np.arange(200))
+            >>> y[50] = -999
+            >>> pt.Forecaster(order=1, lags=2).fit(y).outliers_.round(2)
+               time channel  value  expected
+            0    50       y -999.0      0.65
+        """
+        saved = self._saved
+        names = saved.outputs.names + saved.inputs.names
+        return saved.fitted.outliers.table(names, saved.clock, "time")
 
     @property
     def terms_(self) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -43,6 +44,7 @@ class PolynomialRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         n_jobs: The most cores to use. The result does not depend on it.
         random_state: The seed.
         device: A PyTorch device such as "cuda", for the work on rows in least squares and sweeps.
+        noise: "robust" leaves out the rows whose values are outliers. "gaussian" keeps them all.
 
     Attributes:
         summary_: What was chosen, and its held-out error beside the baselines. Print it.
@@ -63,9 +65,10 @@ class PolynomialRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         n_jobs: int | None = None,
         random_state: int | None = 0,
         device: str | None = None,
+        noise: str = "robust",
     ) -> None:
         self.network, self.representation, self.order = network, representation, order
-        self.bond_dim, self.effort = bond_dim, effort
+        self.bond_dim, self.effort, self.noise = bond_dim, effort, noise
         self.n_jobs, self.random_state, self.device = n_jobs, random_state, device
 
     def fit(self, X: Data, y: Data, sample_weight: ArrayLike | None = None) -> Self:
@@ -111,6 +114,7 @@ class PolynomialRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         outputs = _named(Channels("y", series.y.shape[1], None, table.flat), given, inputs.names)
         names = outputs.names, inputs.names
         fitted, posteriors = fit_rows(settings, series, weights, names, progress)
+        fitted = replace(fitted, outliers=fitted.outliers.in_order(rows))
         nothing = Series.of(series.y[:0].copy(), series.u[:0].copy())
         saved = Saved(settings, fitted, outputs, inputs, nothing, None, 1.0)
         self.regressor_ = SavedRegressor(saved, posteriors)
@@ -243,6 +247,19 @@ class PolynomialRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     @property
     def summary_(self) -> Summary:
         return self.fitted_.summary
+
+    @property
+    def outliers_(self) -> pd.DataFrame:
+        """The values that the fit discounted: `row`, `channel`, `value` and `expected`.
+
+        Example:
+            >>> x = np.linspace(0, 1, 101)[:, None]
+            >>> y = np.where(x[:, 0] == 0.5, -999, 4 * x[:, 0])
+            >>> pt.PolynomialRegressor(order=1).fit(x, y).outliers_.round(2)
+               row channel  value  expected
+            0   50       y -999.0       2.0
+        """
+        return self.fitted_.outliers.table(self.summary_.outputs, None, "row")
 
     def plain_polynomial(self) -> tuple[Network, Marginals, tuple[str, ...]]:
         """Return the map from standardised features to the outputs, for `entanglement`."""

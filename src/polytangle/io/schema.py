@@ -18,6 +18,7 @@ from polytangle.models.narx import Narx, Window
 from polytangle.models.neural import Neural, NeuralFitted, NeuralSettings
 from polytangle.models.noise import NoiseModel
 from polytangle.models.ode import Ode
+from polytangle.models.outliers import Outliers
 from polytangle.models.posterior import Posterior
 from polytangle.models.saved import Saved, SavedRegressor
 from polytangle.models.settings import Settings
@@ -49,7 +50,7 @@ def _kind(cls: type, fields: str, **renamed: str) -> Kind:
     return Kind(cls, {name: name for name in fields.split()} | renamed)
 
 
-_FIT = "model summary support marginals calibration uncertainty"
+_FIT = "model summary support marginals calibration uncertainty outliers"
 _SETTINGS = "network representation order lags bond_dim warmup horizon n_jobs random_state"
 _SETTINGS += " channels"
 
@@ -63,7 +64,9 @@ KINDS = {
     ),
     "regressor": _kind(SavedRegressor, "model posteriors"),
     "posterior": _kind(Posterior, "input_map kernel precision scale"),
-    "settings": _kind(Settings, f"{_SETTINGS} dynamics input_lags effort device features terms"),
+    "settings": _kind(
+        Settings, f"{_SETTINGS} dynamics input_lags effort device features terms noise"
+    ),
     "neural_settings": _kind(
         NeuralSettings, f"{_SETTINGS} cell hidden_size updates batch_size learning_rate"
     ),
@@ -74,7 +77,8 @@ KINDS = {
     "neural_fit": _kind(NeuralFitted, _FIT),
     "summary": _kind(
         Summary,
-        "choice n_weights outputs inputs horizon one_step free_run compressed channels choices",
+        "choice n_weights outputs inputs horizon one_step free_run compressed channels "
+        "choices outliers",
         rows="windows",
         contenders="compared",
     ),
@@ -82,6 +86,7 @@ KINDS = {
         Choice,
         "dynamics network order representation lags input_lags bond_dim ridge states members notes",
     ),
+    "outliers": _kind(Outliers, "rows channels values expected times records"),
     "support": _kind(Support, "range smallest window statistics"),
     "marginals": _kind(Marginals, "diagonal off_diagonal"),
     "calibration": _kind(Calibration, "steps widths runs"),

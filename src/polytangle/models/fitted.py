@@ -1,6 +1,6 @@
 """Everything that a fit leaves behind."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from polytangle.entropy.marginals import Marginals
 from polytangle.models.dynamics import Scaled
 from polytangle.models.intervals import Calibration
 from polytangle.models.narx import Narx
+from polytangle.models.outliers import Outliers
 from polytangle.models.summary import Summary
 from polytangle.models.support import Support
 from polytangle.models.tracking import Tracks
@@ -52,6 +53,7 @@ class Fitted:
     calibration: Calibration
     held_out: HeldOut | None = None  # it is the data, and so is not saved
     uncertainty: Uncertainty | None = None  # None for a neural model, and for one of format 1
+    outliers: Outliers = field(default_factory=Outliers.none)
 
     @cached_property
     def program(self) -> Program:

@@ -39,6 +39,7 @@ class Settings:
     channels: Declared | None = None
     features: Sequence[str] | None = None
     terms: Sequence[str] | Mapping[str, Sequence[str]] | None = None
+    noise: str = "robust"
 
     def checked(self) -> "Settings":
         """Return a copy that holds plain values, with lags as tuples, or say what is wrong."""
@@ -77,6 +78,7 @@ class Settings:
             channels=checked_channels(self.channels),
             features=None if self.features is None else _formulas("features", self.features),
             terms=_terms(self.listed_terms),
+            noise=one_of("noise", self.noise, ["robust", "gaussian"]),
         )
 
     def require_predictors(self, driven: bool) -> None:

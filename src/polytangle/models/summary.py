@@ -71,6 +71,7 @@ class Summary:
     compressed: tuple[int, float] | None = None  # the weights before, and the ratio of the errors
     channels: tuple[str, ...] = ()  # says how each transformed channel is modelled
     choices: tuple[Choice, ...] = ()  # of each output, where they were chosen apart
+    outliers: int = 0  # the cells that were discounted
 
     def __str__(self) -> str:
         driven = f" driven by {listed(self.inputs)}" if self.inputs else ""
@@ -80,6 +81,7 @@ class Summary:
                 f"fitted to {self.windows:,} rows",
                 *self._chosen(),
                 *(f"Channel {note}" for note in self.channels),
+                *self._discounted(),
                 *self._table(),
                 *self._compression(),
                 *self.choice.notes,
@@ -91,6 +93,9 @@ class Summary:
     def _chosen(self) -> list[str]:
         pairs = zip(self.outputs[:6], self.choices, strict=False)
         return [f"Chosen for {name}: {own}" for name, own in pairs] or [f"Chosen: {self.choice}"]
+
+    def _discounted(self) -> list[str]:
+        return [f"Outliers discounted: {self.outliers:,}"] if self.outliers else []
 
     def _compression(self) -> list[str]:
         if self.compressed is None:

@@ -18,6 +18,7 @@ from polytangle.models.settings import Settings
 from polytangle.models.support import Support
 from polytangle.networks.bounded import MedianEnsemble
 from polytangle.selection.decision import decide
+from polytangle.selection.outliers import Fit, fit_robustly
 from polytangle.selection.scheduler import search
 from polytangle.selection.task import Task, attractor_window
 from polytangle.selection.uncertainty import estimate_uncertainty
@@ -48,15 +49,21 @@ def fit_series(
     """
     check_device(settings.device)
     settings = settings if gaps is None else replace(settings, dynamics="flow").checked()
-    task = Task.of(series, names, settings)
-    problem = task.problem(settings, gaps, span)
-    validation = Validation.of(problem)
-    with start_workers(settings.n_jobs, progress, client) as workers:
-        estimate, models, baseline, window = select(validation, task.everything(problem), workers)
-        final = estimate.model, estimate.choice, estimate.rows
-        uncertainty = estimate_uncertainty(estimate.model, problem)
-        fitted = task.fitted(*final, validation, models, baseline, window, uncertainty)
-    return replace(fitted, marginals=marginals_of(estimate, problem))
+    robust = settings.noise == "robust"
+
+    def fit(series: Series) -> Fit:
+        task = Task.of(series, names, settings)
+        problem = task.problem(settings, gaps, span)
+        validation, everything = Validation.of(problem), task.everything(problem)
+        with start_workers(settings.n_jobs, progress, client) as workers:
+            estimate, models, baseline, window = select(validation, everything, workers)
+            final = estimate.model, estimate.choice, estimate.rows
+            uncertainty = estimate_uncertainty(estimate.model, problem, robust)
+            fitted = task.fitted(*final, validation, models, baseline, window, uncertainty)
+        fitted = replace(fitted, marginals=marginals_of(estimate, problem))
+        return Fit(fitted, task, problem, estimate.model)
+
+    return fit_robustly(fit, series, settings.warmup) if robust else fit(series).fitted
 
 
 def select(validation: Validation, everything: TrainingSet, workers: Workers) -> Selected:

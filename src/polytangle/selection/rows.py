@@ -8,13 +8,14 @@ from statistics import NormalDist
 import numpy as np
 
 from polytangle import constants
-from polytangle.base import Array, Indices, Lazy
+from polytangle.base import Array, Indices, Lazy, Mask
 from polytangle.data.series import Scaling, Series
 from polytangle.identification.problem import Problem
 from polytangle.identification.product_prior import prior_box
 from polytangle.models.dynamics import Dynamics
 from polytangle.models.fitted import Fitted, Names
 from polytangle.models.narx import Narx
+from polytangle.models.outliers import Outliers
 from polytangle.models.posterior import Posterior
 from polytangle.models.settings import Settings
 from polytangle.networks.bounded import stacked
@@ -22,6 +23,8 @@ from polytangle.networks.kernel import ProductKernel
 from polytangle.program.trace import trace
 from polytangle.program.weights import parts_of
 from polytangle.selection.fitting import Selected, marginals_of, select
+from polytangle.selection.outliers import limit_of, with_outliers
+from polytangle.selection.suspects import LEAST_CELLS
 from polytangle.selection.task import Task
 from polytangle.selection.validation import Validation
 from polytangle.solvers.device import check_device
@@ -37,6 +40,46 @@ def fit_rows(
 ) -> tuple[Fitted, tuple[Posterior, ...]]:
     """Fit shuffled rows, whose noise has a variance inversely as their `weights`."""
     check_device(settings.device)
+    first = found = _fit(settings, rows, weights, names, progress)
+    if settings.noise != "robust":
+        return first
+    left_out = np.zeros(rows.y.shape, bool)
+    for _ in range(constants.MOST_FITS - 1):
+        cells = _rejected(found[0], rows, weights, left_out)
+        if not cells.any():
+            return first
+        if np.array_equal(cells, left_out):
+            break
+        left_out, kept = cells, ~cells.any(axis=1)
+        own = weights[kept] / weights[kept].mean()
+        found = _fit(settings, Series.of(rows.y[kept], rows.u[kept]), own, names, progress)
+    fitted, posteriors = found
+    expected = fitted.program(rows.u)[left_out]
+    outliers = Outliers(*np.nonzero(left_out), rows.y[left_out], expected)
+    return with_outliers(fitted, outliers), posteriors
+
+
+def _rejected(fitted: Fitted, rows: Series, weights: Array, left_out: Mask) -> Mask:
+    """Mark the cells that a function rejects, given those that it was fitted without.
+
+    It may pass through an extreme value. That is suspect if new rows are then predicted badly.
+    """
+    errors = rows.y - fitted.program(rows.u)
+    low, middle, high = np.quantile(rows.y, [0.16, 0.5, 0.84], axis=0)
+    deviation, heights = (high - low) / 2, np.abs(rows.y - middle)
+    weighted = np.abs(errors) * np.sqrt(weights)[:, None]
+    rejected = weighted > [limit_of(own) for own in np.where(left_out, np.nan, weighted).T]
+    rejected &= np.abs(errors) > constants.LEAST_OUTLIER * deviation
+    if not left_out.any():
+        failed = fitted.summary.free_run[0] > deviation / 2
+        rejected |= failed & (heights > [limit_of(own) for own in heights.T])
+    rejected &= (deviation > 0) & (len(rows) >= LEAST_CELLS)
+    return rejected if (~rejected.any(axis=1)).mean() > 0.5 else np.zeros_like(rejected)
+
+
+def _fit(
+    settings: Settings, rows: Series, weights: Array, names: Names, progress: Progress | None
+) -> tuple[Fitted, tuple[Posterior, ...]]:
     task, count = Task.of(rows, names, settings), len(names[0])
     apart = 1 < count <= constants.SEPARATE_OUTPUTS
     task = _weighted(task, weights)
