@@ -6,6 +6,7 @@ from pathlib import Path
 from benchmarks import (
     chaos,
     compression,
+    dirt,
     lattices,
     laws,
     made_plants,
@@ -20,6 +21,7 @@ from benchmarks.runner import HERE, Runner
 TABLES = {
     "chaos": chaos,
     "compression": compression,
+    "dirt": dirt,
     "lattices": lattices,
     "laws": laws,
     "made_plants": made_plants,

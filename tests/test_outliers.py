@@ -109,3 +109,16 @@ def test_a_regressor_leaves_out_its_outliers():
     assert regressor.outliers_["row"].tolist() == [3, 90, 150]
     assert np.std(regressor.predict(x) - truth) < 0.02
     assert regressor.set_params(noise="gaussian").fit(x, y).outliers_.empty
+
+
+def test_partitions_and_updates_discount_outliers_too():
+    dd = pytest.importorskip("dask.dataframe")
+    y, u = plant(0, 3000)
+    clean = linear().fit(y, u).forecast(30, y[:50], u[50:80], u[:50])
+    y[[100, 2500]] = -999
+    frame = dd.from_pandas(pd.DataFrame({"y": y, "u": u}), npartitions=3)
+    model = linear().fit(frame["y"], frame["u"])
+    assert model.outliers_["time"].tolist() == [100, 2500]
+    with pytest.warns(pt.PolytangleWarning, match="new rows: 1"):
+        model.update(y[:600], u[:600])
+    assert_allclose(model.forecast(30, y[:50], u[50:80], u[:50]), clean, atol=0.03)

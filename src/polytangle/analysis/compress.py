@@ -24,6 +24,7 @@ from polytangle.networks.symmetric import Terms
 from polytangle.networks.tree import OverSites
 from polytangle.program.weights import parts_of, weights_of
 from polytangle.selection.compression import shrunk
+from polytangle.selection.outliers import screened
 from polytangle.selection.validation import Validation
 from polytangle.solvers.workers import Progress, start_workers
 
@@ -74,7 +75,9 @@ def compress(
 
 
 def _records(saved: Saved, y: Data, u: Data) -> Series:
+    assert isinstance(saved.settings, Settings)
     series = records.read_series(saved.outputs, saved.inputs, y, u, saved.clock)
+    series, _ = screened(series, saved.settings)
     warmup = saved.fitted.model.warmup
     if (rows := int((series.age >= warmup).sum())) < MIN_ROWS:
         raise InputError(

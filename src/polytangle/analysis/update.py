@@ -9,6 +9,7 @@ from polytangle.analysis import timing
 from polytangle.analysis.fitting import losses
 from polytangle.base import Indices
 from polytangle.data.frames import Data
+from polytangle.data.groups import Key
 from polytangle.data.records import Record, ending, join
 from polytangle.data.sampling import spread
 from polytangle.data.series import Series
@@ -26,6 +27,7 @@ from polytangle.models.continuous import LONGEST
 from polytangle.models.dynamics import Dynamics, each_member
 from polytangle.models.fitted import Fitted
 from polytangle.models.saved import Saved
+from polytangle.models.settings import Settings
 from polytangle.program.weights import weights_of, with_weights
 from polytangle.solvers.blas import one_blas_thread
 
@@ -37,14 +39,27 @@ def with_new_rows(saved: Saved, y: Data, u: Data, t: Data) -> tuple[Saved, list[
     read, note = timing.read_new(saved, y, u, t)
     if None in read and not saved.outputs.long:
         read = {None: continued(saved, read[None])}
+    *_, last = read.values()
+    read, outliers = _screened(saved, read)
     series, _ = join(record.series for record in read.values())
     notes = [note, losses(read, series, 0)]
+    if outliers:
+        notes.append(f"Outliers discounted in the new rows: {outliers:,}.")
     if found := saved.fitted.excursion(series.y, series.u):
         notes.append(f"The new rows pass the model's range: {found[1]}. Only a new fit widens it.")
-    *_, last = read.values()
     with one_blas_thread():
         fitted = updated_through(saved.fitted, timing.joined(saved, read))
     return timing.ended(saved, fitted, last), notes
+
+
+def _screened(saved: Saved, read: dict[Key, Record]) -> tuple[dict[Key, Record], int]:
+    """Blank the gross cells of each record, and count them."""
+    from polytangle.selection.outliers import screened  # only fitting needs SciPy
+
+    assert isinstance(saved.settings, Settings)
+    found = {key: screened(record.series, saved.settings) for key, record in read.items()}
+    cleaned = {key: read[key]._replace(series=series) for key, (series, _) in found.items()}
+    return cleaned, sum(len(outliers) for _, outliers in found.values())
 
 
 def continued(saved: Saved, record: Record) -> Record:

@@ -1,5 +1,6 @@
 """The cells that a fit discounted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -21,11 +22,20 @@ class Outliers:
     values: Array
     expected: Array
     times: tuple[float | str, ...] | None = None  # dates are text; by default, the rows
-    records: tuple[str | int, ...] | None = None  # their ids, if there were several
+    records: tuple[str | int, ...] | None = None  # their ids, if they came as a list or a table
 
     @classmethod
     def none(cls) -> Self:
         return cls(np.empty(0, int), np.empty(0, int), np.empty(0), np.empty(0))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Outliers"], several: bool) -> Self:
+        """Join the labelled cells of consecutive parts, which may hold `several` records."""
+        arrays = zip(*((x.rows, x.channels, x.values, x.expected) for x in parts), strict=True)
+        times = tuple(time for part in parts for time in part.times or ())
+        records = tuple(key for part in parts for key in part.records or ())
+        cells = cls(*map(np.concatenate, arrays))
+        return replace(cells, times=times, records=records if several else None)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -42,7 +52,7 @@ class Outliers:
         owners = firsts.searchsorted(places, "right") - 1
         pairs = zip(owners, places - firsts[owners], strict=True)
         times = tuple(_plain(read[keys[k]].stamps[row]) for k, row in pairs)
-        records = tuple(_plain(keys[k]) for k in owners) if len(keys) > 1 else None
+        records = tuple(_plain(keys[k]) for k in owners) if keys != [None] else None
         return replace(self, times=times, records=records)  # type: ignore[arg-type]
 
     def blanked(self, series: Series, rows: Indices) -> Series:

@@ -16,6 +16,7 @@ from polytangle.identification.problem import Problem
 from polytangle.models.dynamics import Dynamics
 from polytangle.models.fitted import Fitted
 from polytangle.models.outliers import Outliers
+from polytangle.models.settings import Settings
 from polytangle.models.tracking import Tracks, disturbed, settled_after
 from polytangle.selection.suspects import runs_of, suspects
 from polytangle.selection.task import Task
@@ -52,7 +53,13 @@ def fit_robustly(fit: Callable[[Series], Fit], series: Series, warmup: int | Non
         if not len(changed) or fits == constants.MOST_FITS:
             break
         cells = np.setxor1d(cells, changed)
-    return with_outliers(found.fitted, _listed(series, cells, review))
+    return with_outliers(found.fitted, _listed(series, cells, review.rows, review.expected))
+
+
+def screened(series: Series, settings: Settings) -> tuple[Series, Outliers]:
+    """Blank the suspects of rows that no search will judge, and list them."""
+    cells = suspects(series, settings.warmup) if settings.noise == "robust" else np.empty(0, int)
+    return blanked(series, cells), _listed(series, cells, np.empty(0, int), series.y[:0])
 
 
 def with_outliers(fitted: Fitted, outliers: Outliers) -> Fitted:
@@ -125,12 +132,12 @@ def _isolated(innovations: Array, errors: Array, deviations: Array, limit: float
     return marked if matters else np.zeros_like(marked)
 
 
-def _listed(series: Series, cells: Indices, review: Review) -> Outliers:
+def _listed(series: Series, cells: Indices, rows: Indices, smoothed: Array) -> Outliers:
     """Where no model has smoothed a cell, it is expected on the line between its neighbours."""
     if not len(cells):
         return Outliers.none()
     both, outputs = np.hstack([series.y, series.u]), series.y.shape[1]
     values, both.flat[cells] = both.flat[cells], np.nan
-    both[review.rows, :outputs] = review.expected
+    both[rows, :outputs] = smoothed
     expected = interpolated(np.where(np.isfinite(both), both, np.nan), series.age).flat[cells]
     return Outliers(*np.divmod(cells, both.shape[1]), values, expected)

@@ -23,10 +23,12 @@ from polytangle.identification.refinement import followed, run_error, steady_ste
 from polytangle.models.declarations import read_channels, with_categories
 from polytangle.models.dynamics import Scaled
 from polytangle.models.fitted import Fitted
+from polytangle.models.outliers import Outliers
 from polytangle.models.saved import Saved
 from polytangle.models.settings import Settings
 from polytangle.program.weights import weights_of, with_weights
 from polytangle.selection.fitting import fit_series
+from polytangle.selection.outliers import screened, with_outliers
 from polytangle.solvers.blas import one_blas_thread
 from polytangle.solvers.lapack import update_r_factor
 from polytangle.solvers.workers import Progress, silent
@@ -41,6 +43,7 @@ class PartitionSample(NamedTuple):
     ids: set[Key]
     rows: int
     incomplete: int
+    outliers: Outliers
     check: Series  # its first rows, which no weight is fitted to
     sample: Series  # its last rows
     ending: Series
@@ -49,6 +52,7 @@ class PartitionSample(NamedTuple):
 
 @dataclass(frozen=True)
 class Reader:
+    settings: Settings
     outputs: Channels
     inputs: Channels
     clock: Clock | None
@@ -58,7 +62,7 @@ class Reader:
         if not len(y):
             return None
         channels = read_channels(settings.channels, y, u)
-        return cls(*channels, [*records.read_records(*channels, y, u).values()][-1].clock)
+        return cls(settings, *channels, [*records.read_records(*channels, y, u).values()][-1].clock)
 
     def read(self, number: int, y: Data, u: Data) -> dict[Key, records.Record]:
         with naming(f"partition {number + 1}"):
@@ -69,12 +73,14 @@ class Reader:
             return None
         read = self.read(number, y, u)
         series, complete = records.join(record.series for record in read.values())
+        series, outliers = screened(series, self.settings)
         rows, quota = np.arange(len(series)), min(quota, 4 * len(series) // 5)
         *_, last = read.values()
         return PartitionSample(
             ids=set(read),
             rows=len(series),
             incomplete=int((~complete).sum()),
+            outliers=outliers.labelled(read, np.flatnonzero(complete)[outliers.rows]),
             check=series.select(rows < quota // 4),
             sample=series.select(rows >= len(rows) - quota),
             ending=records.ending_with_holes(last.series, quota),
@@ -85,6 +91,7 @@ class Reader:
         self, number: int, y: Data, u: Data, skip: int, model: Scaled, steps: int
     ) -> Array:
         series, _ = records.join(record.series for record in self.read(number, y, u).values())
+        series, _ = screened(series, self.settings)
         series = model.standardised(series.select(np.arange(len(series)) >= skip))
         starts, weights = tiles(series, model.warmup, steps), weights_of(model)
         if not len(starts):
@@ -139,6 +146,8 @@ def fit_partitions(
     note = f"Rows in long holes, which split the data: {lost:,}." if lost else ""
     ids = {key for own in found.values() for key in own.ids}
     outputs = replace(reader.outputs, long=len(ids) > 1)
+    outliers = Outliers.joined([own.outliers for own in found.values()], len(ids) > 1)
+    fitted = with_outliers(fitted, outliers)
     return Saved(settings, fitted, outputs, reader.inputs, ending, last.clock, span), note
 
 
