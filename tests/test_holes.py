@@ -12,6 +12,7 @@ import polytangle as pt
 from polytangle.data.holes import Filled
 from polytangle.data.records import join
 from polytangle.data.series import Series
+from polytangle.selection.doubtful_inputs import bridged
 
 
 def plant(seed, rows=600, noise=0.0):
@@ -71,6 +72,14 @@ def test_a_short_hole_in_an_input_is_bridged_and_reported():
         model = linear(lags=2, input_lags=1).fit(y, u)
     assert run_error(model) < 1e-4
     assert np.isfinite(model.forecast(3, u=np.zeros(3))).all()
+
+
+@pytest.mark.parametrize("missing", [np.arange(600) % 5 > 0, np.arange(600) % 23 == 22])
+def test_the_outputs_tell_when_a_held_input_changed(missing):
+    u = np.random.default_rng(0).normal(size=120).repeat(5)
+    y = lfilter([0, 0.2], [1, -1.5, 0.7], u)
+    filled = bridged(Series.of(y[:, None], np.where(missing, np.nan, u)[:, None]))
+    assert np.mean(np.isclose(filled[missing, 0], u[missing])) > 0.9
 
 
 def test_deleting_rows_is_the_same_as_blanking_them():

@@ -93,6 +93,11 @@ def test_gaussian_noise_discounts_nothing_and_a_clean_record_needs_no_choice():
         linear(noise="cauchy").fit(y, u)
 
 
+def test_a_holiday_is_kept_even_by_a_model_that_cannot_predict_it():
+    y = next(y for name, y, _ in signals() if name == "holiday")
+    assert pt.Forecaster(order=1, lags=7, effort="quick", n_jobs=1).fit(y).outliers_.empty
+
+
 def test_misfit_at_a_kink_is_no_outlier():
     u = np.random.default_rng(0).normal(size=1000)
     model = pt.Forecaster("lags", order=3, lags=1, input_lags=1, effort="quick", n_jobs=1)

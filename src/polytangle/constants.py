@@ -115,6 +115,7 @@ INPUT_HOLE = 10  # the most rows over which an input is bridged
 BRIDGE_TIMESCALES = 10  # for which the outputs after a bridged input are not trained on
 BRIDGE_SHARE = 0.15  # the most of the rows that may be lost so
 ROWS_PER_VARIABLE = 40  # windows with no hole that are enough for a NARX model; so are half of all
+BRIDGE_EVIDENCE = 2.0  # the squared errors, over a large one's, that another bridge must save
 GROSS = 3.0  # times a large change from row to row, by which a suspect leaves the running median
 STUCK_EVIDENCE = 20.0  # minus the log probability of a run of one value, from which it is suspect
 FEW_REPEATS = 0.1  # a sensor that repeats more of its values may simply be at rest
@@ -125,6 +126,7 @@ OUTLYING = 3.0  # times the 95% quantile of Gaussian errors, from which a model 
 LEAST_OUTLIER = 0.1  # in deviations; below it lies the misfit of a plant with no noise
 MATERIAL = 0.03  # the share of the squared errors that rejected cells need, for another search
 MOST_FITS = 3  # the first, one without further outliers, and one with suspects restored
+MOST_ROW_FITS = 6  # of a regressor, which has no screen, so that large outliers hide smaller ones
 REVIEW_WORK = 6.0  # of smoothing the rows to judge their cells, over that of finding the noise
 
 # Channels. `python -m benchmarks.channels` shows their effect. Evidence is a log likelihood.

@@ -1,5 +1,6 @@
 """Cells that were not measured: where they split a record, and what stands in for them."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -10,6 +11,8 @@ from polytangle import constants
 from polytangle.base import Array, Indices, Mask
 from polytangle.data.sampling import timescale
 from polytangle.data.series import Series, ages
+
+BLOCK = 16_384  # rows
 
 
 def has_holes(x: Array) -> bool:
@@ -50,6 +53,19 @@ def blanked(series: Series, cells: Indices) -> Series:
     both.flat[cells] = np.nan
     y, u = map(np.ascontiguousarray, np.hsplit(both, [series.y.shape[1]]))
     return replace(series, y=y, u=u)
+
+
+def runs_of(rows: Indices) -> list[Indices]:
+    """Split rising rows into those that are consecutive."""
+    return np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1) if len(rows) else []
+
+
+def blocks(series: Series) -> Iterator[tuple[slice, Series]]:
+    """Cut a series into equal parts, each short enough to be searched for bad cells at once."""
+    edges = np.linspace(0, len(series), -(-len(series) // BLOCK) + 1).astype(int)
+    for rows in map(slice, edges[:-1], edges[1:]):
+        age = np.minimum(series.age[rows], np.arange(rows.stop - rows.start))
+        yield rows, Series(series.y[rows], series.u[rows], age)
 
 
 def held(x: Array) -> Array:

@@ -9,7 +9,7 @@ from scipy.ndimage import median_filter
 
 from polytangle import constants
 from polytangle.base import Array, Indices, Mask
-from polytangle.data.holes import blanked, interpolated
+from polytangle.data.holes import blanked, interpolated, runs_of
 from polytangle.data.sampling import stretches
 from polytangle.data.series import Series
 from polytangle.identification.problem import Problem
@@ -18,7 +18,7 @@ from polytangle.models.fitted import Fitted
 from polytangle.models.outliers import Outliers
 from polytangle.models.settings import Settings
 from polytangle.models.tracking import Tracks, disturbed, settled_after
-from polytangle.selection.suspects import runs_of, suspects
+from polytangle.selection.suspects import suspects, without_signal
 from polytangle.selection.task import Task
 from polytangle.selection.uncertainty import noise_work
 from polytangle.solvers.blas import one_blas_thread
@@ -89,7 +89,8 @@ def _reviewed(found: Fit, series: Series, cells: Indices) -> Review:
     y = task.y_scaling(encoding.encode(series.y[rows]))
     numbers = rows[:, None] * width + np.arange(outputs)
     left_out, used = np.isin(numbers, cells), found.problem.weights[chosen] > 0
-    settled = found.problem.series.select(chosen).age >= settled_after(found.model)
+    age = found.problem.series.select(chosen).age
+    settled = age >= settled_after(found.model)
     owners = np.searchsorted(encoding.firsts, np.arange(y.shape[1]), "right") - 1
     rejected, doubted = np.zeros((2, len(rows), outputs), bool)
     for k, owner in enumerate(owners):
@@ -104,6 +105,9 @@ def _reviewed(found: Fit, series: Series, cells: Indices) -> Review:
             bounds = np.maximum(allowed[run] / min(len(run), 3), heights[run] / 2)
             doubted[run, owner] |= not np.mean((errors[run] / bounds) ** 2) < 1
     expected = encoding.decode(task.y_scaling.undo(smoothed))
+    if rejected.any():  # a model may miss what is real; but a plant's inputs must explain a season
+        own = Series(series.y[rows], found.problem.series.u[chosen], age)
+        rejected = without_signal(own, rejected, expected, 1 if found.problem.driven else None)
     return Review(numbers[rejected], numbers[left_out & ~doubted], rows, expected)
 
 

@@ -44,7 +44,7 @@ def fit_rows(
     if settings.noise != "robust":
         return first
     left_out = np.zeros(rows.y.shape, bool)
-    for _ in range(constants.MOST_FITS - 1):
+    for _ in range(constants.MOST_ROW_FITS - 1):
         cells = _rejected(found[0], rows, weights, left_out)
         if not cells.any():
             return first

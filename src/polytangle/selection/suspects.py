@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -11,17 +10,15 @@ from scipy.special import pdtrc
 
 from polytangle import constants
 from polytangle.base import Array, Indices, Mask
-from polytangle.data.holes import interpolated
+from polytangle.data.holes import blocks, interpolated, runs_of
 from polytangle.data.sampling import LONGEST_SEASON
 from polytangle.data.series import Scaling, Series, ages
-from polytangle.models.narx import Window
+from polytangle.selection.doubtful_inputs import unanswered
 from polytangle.solvers.blas import one_blas_thread
 
-BLOCK = 16_384  # rows that are screened together
 LEAST_CELLS = 20  # of a channel; fewer do not show what is usual
 NEARBY = 20  # cells on either side, whose changes give the local scale
 CONTEXT = np.array([-3, -2, -1, 1, 2, 3])  # the rows by which moments are compared
-ARX_LAGS, ARX_INPUT_LAGS = 4, 30
 PROMPT = 3  # rows within which a spike of an output is put down to one of an input
 
 
@@ -29,17 +26,9 @@ PROMPT = 3  # rows within which a spike of an output is put down to one of an in
 def suspects(series: Series, longest_lag: int | None) -> Indices:
     """Return cells as row * channels + channel, where the inputs follow the outputs."""
     width, found = series.y.shape[1] + series.u.shape[1], [np.empty(0, int)]
-    edges = np.linspace(0, len(series), -(-len(series) // BLOCK) + 1).astype(int)
-    for first, stop in pairwise(edges):
-        block = Series(series.y[first:stop], series.u[first:stop], series.age[first:stop])
-        block = replace(block, age=np.minimum(block.age, np.arange(len(block))))
-        found.append(first * width + np.flatnonzero(_screened(block, longest_lag)))
+    for rows, block in blocks(series):
+        found.append(rows.start * width + np.flatnonzero(_screened(block, longest_lag)))
     return np.concatenate(found)
-
-
-def runs_of(rows: Indices) -> list[Indices]:
-    """Split rising rows into those that are consecutive."""
-    return np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1) if len(rows) else []
 
 
 def _screened(series: Series, longest_lag: int | None) -> Mask:
@@ -53,15 +42,22 @@ def _screened(series: Series, longest_lag: int | None) -> Mask:
             pulses[channel.gross(), k] = True
     prompted = _soon_after(pulses.any(axis=1), PROMPT)[:, None]
     y = np.where((gross & ~prompted) | stuck, np.nan, series.y)
-    ignored = _unanswered(replace(series, y=y), pulses) if pulses.any() else pulses
+    ignored = unanswered(replace(series, y=y), pulses)
     gross[_soon_after((pulses & ~ignored).any(axis=1), PROMPT)] = False
-    u = interpolated(np.where(ignored, np.nan, series.u), series.age)
-    for k in np.flatnonzero(gross.any(axis=0)):
-        x = series.y[:, k]
-        usual = interpolated(np.where(gross[:, k], np.nan, x)[:, None], series.age)[:, 0]
-        gross[:, k] &= ~_seasonal(np.where(gross[:, k], x - usual, 0), longest_lag)
-        gross[:, k] &= ~_like_other_moments(x, usual, u, gross[:, k])
-    return np.hstack([gross | stuck, ignored])
+    series = replace(series, u=np.where(ignored, np.nan, series.u))
+    expected = interpolated(np.where(gross, np.nan, series.y), series.age)
+    return np.hstack([without_signal(series, gross, expected, longest_lag) | stuck, ignored])
+
+
+def without_signal(series: Series, marked: Mask, expected: Array, longest_lag: int | None) -> Mask:
+    """Take the mark off the outputs' cells that recur, by the season or at like moments."""
+    marked, u = marked.copy(), interpolated(series.u, series.age)
+    for k in np.flatnonzero(marked.any(axis=0)):
+        x, own = series.y[:, k], marked[:, k]
+        usual = np.where(own | np.isnan(x), expected[:, k], x)
+        own &= ~_seasonal(np.where(own, x - usual, 0), longest_lag)
+        own &= ~_like_other_moments(x, usual, u, own)
+    return marked
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +107,16 @@ class Channel:
         offsets = (self.x[starts] - np.median(self.x)) * np.sign(into - out)
         sentinel &= offsets > np.abs(into - out) / 8  # unlike a good run between bad cells
         found += map(np.arange, starts[sentinel], stops[sentinel])
-        return self.rows[np.concatenate(found)]
+        return self.rows[self._with_twins(np.concatenate(found))]
+
+    def _with_twins(self, cells: Indices) -> Indices:
+        """Add the other cells of any value that is gross in most places: it is a sentinel."""
+        if not len(cells := np.unique(cells)):
+            return cells
+        values, counts = np.unique(self.x[cells], return_counts=True)
+        ordered = np.sort(self.x)
+        totals = ordered.searchsorted(values, "right") - ordered.searchsorted(values)
+        return np.union1d(cells, np.flatnonzero(np.isin(self.x, values[2 * counts > totals])))
 
     def _local_step(self, cells: Indices) -> Array:
         """A large change near each cell. At an end of a record, a transient may be far steeper."""
@@ -164,44 +169,17 @@ def _like_other_moments(x: Array, usual: Array, u: Array, gross: Mask) -> Mask:
     z = Scaling.of(z)(z)
     inputs = z[:, 1:].take(rows - np.arange(len(CONTEXT)), axis=0, mode="clip")
     context = np.hstack([z[:, 0].take(rows + CONTEXT, mode="clip"), inputs.reshape(len(x), -1)])
+    peaks = -np.pad(np.diff(np.where(np.isnan(x), usual, x), 2), 1)
     squares = np.where(np.isnan(x), np.inf, (context**2).sum(axis=1))
     for run in runs_of(np.flatnonzero(gross)):
-        distances = squares - 2 * context @ context[run[0]]
+        row = run[np.abs(peaks[run]).argmax()]
+        distances = squares - 2 * context @ context[row]
         distances[run] = np.inf
-        nearest = x[np.argpartition(distances, constants.LIKE_MOMENTS)[: constants.LIKE_MOMENTS]]
-        kept[run] = np.mean((nearest - usual[run[0]]) / (x[run[0]] - usual[run[0]]) > 0.4) > 0.5
+        nearest = np.argpartition(distances, constants.LIKE_MOMENTS)[: constants.LIKE_MOMENTS]
+        height = x[row] - usual[row]
+        rises = np.sign(height) * np.array([x[nearest] - usual[row], peaks[nearest]])
+        kept[run] = np.mean(rises.min(axis=0) > 0.4 * abs(height)) > 0.5
     return kept
-
-
-def _unanswered(series: Series, pulses: Mask) -> Mask:
-    """Mark the gross inputs to which a linear ARX model expects an answer that did not come."""
-    depth = int(np.clip(len(series) // (8 * series.u.shape[1]), 1, ARX_INPUT_LAGS))
-    window = Window(tuple(range(1, ARX_LAGS + 1)), tuple(range(depth)))
-    y = interpolated(series.y[:, :8], series.age)
-    u = interpolated(np.where(pulses, np.nan, series.u), series.age)
-    y, scaling, ignored = Scaling.of(y)(y), Scaling.of(u), np.zeros_like(pulses)
-    x = window.variables(Series.of(y, scaling(u)), np.arange(len(y)))
-    x = np.column_stack([np.ones(len(x)), x])
-    calm = (series.age >= window.length) & ~_soon_after(pulses.any(axis=1), 1)
-    if calm.sum() < 2 * x.shape[1]:
-        return ignored
-    weights = np.linalg.lstsq(x[calm], y[calm], rcond=1e-8)[0]
-    errors = y - x @ weights
-    noise = np.maximum(np.quantile(np.abs(errors[calm]), 0.8, axis=0), 1e-3)
-    errors[series.age < window.length] = 0
-    responses = weights[-depth * u.shape[1] :].reshape(depth, u.shape[1], -1) / noise
-    for k in np.flatnonzero(pulses.any(axis=0)):
-        runs, answered = runs_of(np.flatnonzero(pulses[:, k])), []
-        for run in runs:
-            excess = (series.u[run, k] - u[run, k]) / scaling.deviation[k]
-            seen = errors[run[0] : run[-1] + depth] / noise
-            due = np.column_stack([np.convolve(excess, own) for own in responses[:, k].T])
-            due = due[: len(seen)]
-            answered.append(np.abs(seen).max() > constants.ANSWER)
-            missed = (seen * due).sum() < 0.2 * (due**2).sum()
-            ignored[run, k] = missed and np.abs(due).max() > constants.ANSWER
-        ignored[:, k] &= np.mean(answered) <= 0.5  # else the other rows do not show the response
-    return ignored
 
 
 def _soon_after(events: Mask, rows: int) -> Mask:

@@ -26,6 +26,7 @@ from polytangle.models.uncertainty import Uncertainty
 from polytangle.program.weights import weights_of
 from polytangle.selection.calibration import calibrated
 from polytangle.selection.channels import Transforms
+from polytangle.selection.doubtful_inputs import bridged
 from polytangle.selection.validation import Validation
 
 STRETCHES, STRETCH = 16, 8192  # the sample of a long series
@@ -56,6 +57,7 @@ class Task:
         transforms = Transforms.of(series.select(sampled), names, settings.channels, recognise)
         series, names = transforms.encoded(series), transforms.variables
         (filled, targets), noise = Filled.of(series), record_weights(series)
+        filled = replace(filled, u=bridged(series))
         sample = filled.select(sampled)
         scalings = Scaling.of(sample.y), Scaling.of(sample.u)
         weights = Lazy(len(series), lambda rows: noise[rows] * targets[rows])
