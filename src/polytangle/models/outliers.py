@@ -34,17 +34,16 @@ class Outliers:
         arrays = zip(*((x.rows, x.channels, x.values, x.expected) for x in parts), strict=True)
         times = tuple(time for part in parts for time in part.times or ())
         records = tuple(key for part in parts for key in part.records or ())
-        cells = cls(*map(np.concatenate, arrays))
-        return replace(cells, times=times, records=records if several else None)
+        rows, channels, values, expected = map(np.concatenate, arrays)
+        return cls(rows, channels, values, expected, times, records if several else None)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def in_order(self, rows: Indices) -> Self:
         """Undo a shuffle that took these rows."""
-        order = rows[self.rows].argsort(kind="stable")
-        cells = rows[self.rows], self.channels, self.values, self.expected
-        return type(self)(*(x[order] for x in cells))
+        k = rows[self.rows].argsort(kind="stable")
+        return type(self)(rows[self.rows[k]], self.channels[k], self.values[k], self.expected[k])
 
     def labelled(self, read: dict[Key, Record], places: Indices) -> Self:
         """Name each cell's record and time. `places` are its rows in the records end to end."""

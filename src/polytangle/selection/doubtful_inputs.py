@@ -58,7 +58,7 @@ def unanswered(series: Series, pulses: Mask) -> Mask:
     ignored, u = np.zeros_like(pulses), interpolated(np.where(pulses, np.nan, series.u), series.age)
     if not pulses.any() or (arx := Arx.of(replace(series, u=u))) is None:
         return ignored
-    for k in np.flatnonzero(pulses.any(axis=0)):
+    for k in np.flatnonzero(pulses.any(axis=0)).tolist():
         answered = []
         for run in runs_of(np.flatnonzero(pulses[:, k])):
             seen, due = arx.answer(k, run, series.u[run, k] - u[run, k])
@@ -76,7 +76,8 @@ def bridged(series: Series) -> Array:
         return series.u
     u = interpolated(series.u, series.age)
     for rows, block in blocks(series):
-        for k in np.flatnonzero(np.isnan(block.u).any(axis=0) & ~np.isnan(block.u).all(axis=0)):
+        missing = np.isnan(block.u)
+        for k in np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0)).tolist():
             u[rows, k] = _best_bridge(replace(block, u=u[rows]), k, block.u[:, [k]])
     return u
 

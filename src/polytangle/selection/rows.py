@@ -55,7 +55,8 @@ def fit_rows(
         found = _fit(settings, Series.of(rows.y[kept], rows.u[kept]), own, names, progress)
     fitted, posteriors = found
     expected = fitted.program(rows.u)[left_out]
-    outliers = Outliers(*np.nonzero(left_out), rows.y[left_out], expected)
+    places, outputs = np.nonzero(left_out)
+    outliers = Outliers(places, outputs, rows.y[left_out], expected)
     return with_outliers(fitted, outliers), posteriors
 
 

@@ -40,10 +40,10 @@ def _screened(series: Series, longest_lag: int | None) -> Mask:
     for k, x in enumerate(series.u.T):
         if channel := Channel.of(x, series.age):
             pulses[channel.gross(), k] = True
-    prompted = _soon_after(pulses.any(axis=1), PROMPT)[:, None]
+    prompted = _soon_after(pulses)[:, None]
     y = np.where((gross & ~prompted) | stuck, np.nan, series.y)
     ignored = unanswered(replace(series, y=y), pulses)
-    gross[_soon_after((pulses & ~ignored).any(axis=1), PROMPT)] = False
+    gross[_soon_after(pulses & ~ignored)] = False
     series = replace(series, u=np.where(ignored, np.nan, series.u))
     expected = interpolated(np.where(gross, np.nan, series.y), series.age)
     return np.hstack([without_signal(series, gross, expected, longest_lag) | stuck, ignored])
@@ -182,5 +182,6 @@ def _like_other_moments(x: Array, usual: Array, u: Array, gross: Mask) -> Mask:
     return kept
 
 
-def _soon_after(events: Mask, rows: int) -> Mask:
-    return (ages(events) < rows) & (events.cumsum() > 0)
+def _soon_after(pulses: Mask) -> Mask:
+    events = pulses.any(axis=1)
+    return (ages(events) < PROMPT) & (events.cumsum() > 0)
