@@ -183,5 +183,5 @@ def _like_other_moments(x: Array, usual: Array, u: Array, gross: Mask) -> Mask:
 
 
 def _soon_after(pulses: Mask) -> Mask:
-    events = pulses.any(axis=1)
+    events = np.logical_or.reduce(pulses, axis=1)
     return (ages(events) < PROMPT) & (events.cumsum() > 0)
