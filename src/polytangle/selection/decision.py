@@ -77,7 +77,8 @@ def decide(
         finalists += workers.map("ensembles", partial(_ensemble, validation), groups)
     lasts = partial(stays, validation.problem, attractor)
     winner = _lasting(finalists, lasts)
-    refit = partial(_refitted, validation, everything, consensus, lasts)
+    alone = partial(stays, validation.problem, None) if winner.members[1:] else lasts
+    refit = partial(_refitted, validation, everything, consensus, alone)
     return winner, _combined(workers.map("the winner, on all rows", refit, winner.members))
 
 
