@@ -27,7 +27,7 @@ def saturating(rows, seed):
     ("plant", "settings"),
     [
         (measured, {"network": "terms", "order": 4, "lags": 2, "input_lags": 1}),
-        (measured, {"network": "powers", "order": 4, "lags": 2, "input_lags": 1}),
+        (measured, {"network": "powers", "order": 4, "lags": 3, "input_lags": 2}),
         (saturating, {"dynamics": "state", "warmup": 20}),
     ],
     ids=["terms", "powers", "state"],

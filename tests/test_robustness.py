@@ -118,7 +118,7 @@ def test_real_use_is_within_the_limits(settings, rows, outputs):
 
 def test_a_run_of_hours_is_refused(monkeypatch):
     model, u = tank_model(), zeros(10**5, 2)
-    monkeypatch.setattr(base, "MAX_HOURS", 1e-7)
+    monkeypatch.setattr(base, "MAX_HOURS", 1e-6)
     for call in (lambda: model.forecast(len(u), u=u), lambda: pt.lyapunov_exponents(model, u)):
         with pytest.raises(pt.InputError, match=r"hours.*fewer steps"):
             call()

@@ -85,7 +85,11 @@ class NarxCandidate:
         found = [
             replace(self, structure=s, identity=s.identity(problem), on_runs=False) for s in near
         ]
-        if budget.last and problem.warmup and self.n_weights <= REFINABLE * min(budget.effort, 1):
+        if (
+            budget.last
+            and self.structure.window(problem).lags
+            and self.n_weights <= REFINABLE * min(budget.effort, 1)
+        ):
             found.insert(0, replace(self, on_runs=True))
         return found
 
@@ -96,9 +100,12 @@ class NarxCandidate:
         grows = structure.network == "powers" and not self.size  # more rows carry more centres
         size = budget.weights * FOLDS // (FOLDS - 1) if grows else self.size or budget.weights
 
+        ridge = self.ridge  # the same prior weighs less against the rows of a long series
+        ridge *= min(budget.rows / len(examples), 1) ** 0.5 if training.whole else 1
+
         def fitted(examples: Examples) -> Estimate:
             path = fit_path(problem, structure, examples, size, budget.effort)
-            return self._estimate(training, path, path.nearest(self.ridge, 0), len(examples))
+            return self._estimate(training, path, path.nearest(ridge, 0), len(examples))
 
         model = (estimate := fitted(examples)).model
         assert isinstance(model, Narx)

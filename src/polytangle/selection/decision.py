@@ -55,7 +55,8 @@ def decide(
     ranked = sorted(trials, key=lambda trial: trial.rank)
     ranked = [trial for trial in ranked if trial.settles(ranked[0])] or ranked
     best = leaders(ranked)[: constants.FINALISTS]
-    near = [trial for trial in best if trial.rank < best[0].rank + constants.NEAR]
+    reach = constants.NEAR * (1 + constants.THIN_CHARGE * validation.thinness)
+    near = [trial for trial in best if trial.rank < best[0].rank + reach]
     comparable = validation.problem.is_plant and len(near) >= 3
     witnesses = near if near[2:] else best[:3]
     entrants = list(dict.fromkeys([*witnesses, *ranked[:3], *_frontier(ranked)]))
@@ -108,7 +109,8 @@ def _ensemble(validation: Validation, singles: list[Finalist]) -> Finalist:
     models = [median_of(fold) for fold in zip(*(one.models for one in singles), strict=True)]
     members, doubts = tuple(one.members[0] for one in singles), [one.doubt for one in singles]
     # Any one member may fail on new inputs, and on thin evidence the best leads by chance.
-    doubt = doubts[0] - (constants.CANCELLED + 2 * validation.thinness) * float(np.median(doubts))
+    apart = np.log(len({member.lineage for member in members}))
+    doubt = doubts[0] - (constants.CANCELLED + 2 * validation.thinness * apart) * np.median(doubts)
     size, tuned = sum(member.size for member in members), np.median([m.tuned for m in members])
     charge = validation.charge(size, int(tuned), len(members))
     return Finalist(members, models, validation.scores(validation.errors(models)), charge, doubt)

@@ -45,8 +45,8 @@ class Trial:
 
     def settles(self, best: "Trial") -> bool:
         """Whether it is conclusive, and the held-out runs of the best trial do not refute that."""
-        margin = REACH * standard_error(self.scores - best.scores) + MOST_SLACK
-        limit = np.clip(best.score + margin, BEYOND_DOUBT, 0)  # at 0, the mean would do as well
+        margin = min(REACH * standard_error(self.scores - best.scores), 2 * MOST_SLACK) + MOST_SLACK
+        limit = np.clip(best.score + margin, BEYOND_DOUBT, -1)  # at 0, the mean would do as well
         return bool(self.estimates[0].conclusive and self.score < limit)
 
     @property
@@ -89,7 +89,13 @@ def try_out(validation: Validation, budget: Budget, entry: Entry) -> Trial | Non
         charge = validation.charge(estimates[0].size, tuned)
         return Trial(estimates, validation.scores(errors), budget, tuned, charge)
 
-    return trial(_descend(lambda point: trial(point).rank, grids[0].start, grids[0].shape))
+    def rank(point: Point) -> float:
+        return trial(point).rank
+
+    shape = grids[0].shape
+    found = _descend(rank, grids[0].start, shape)
+    smallest = (*found[:-1], 0)[: len(shape)]  # chance may have stopped the walk on its way there
+    return trial(_descend(rank, min(found, smallest, key=rank), shape))
 
 
 def _descend(cost: Callable[[Point], float], point: Point, shape: Point) -> Point:

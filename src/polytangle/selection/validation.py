@@ -152,7 +152,7 @@ class Validation:
         squares = np.nan_to_num((errors * self.weights) ** 2, nan=1e250, posinf=1e250)
         squares[self.weights == 0] = 0
         first = squares[np.arange(len(squares)), self.weights.any(axis=2).argmax(axis=1)]
-        if first.mean() < ROUNDING**2:
+        if (squares if self._resolution.any() else first).mean() < ROUNDING**2:
             return np.full(len(self._groups), EXACT)
         if self.problem.driven or self.problem.settings.horizon:
             share = constants.THIN_SHARE * self.thinness if self.problem.driven else 0
@@ -163,9 +163,21 @@ class Validation:
             emphasis = 1 / np.sqrt(np.arange(1.0, self.steps + 1))
         means = means + ROUNDING**2 + constants.OUTPUT_RANGE**2 * means.mean(axis=2, keepdims=True)
         pooled = means.mean(axis=0)
-        logs = (np.log(means) + np.log(pooled) + means / pooled - 1).mean(axis=2) / 4
+        logs = (
+            np.log(means + np.minimum(self._resolution, pooled))
+            + np.log(pooled)
+            + means / pooled
+            - 1
+        ).mean(axis=2) / 4
         scores = logs @ emphasis / emphasis.sum()
         return np.array([own.mean() for own in np.array_split(scores, len(self._groups))])
+
+    @cached_property
+    def _resolution(self) -> Array:
+        """The squared step of each output that takes few values, and so is often hit by chance."""
+        levels = map(np.unique, self.problem.series.y.T)
+        few = len(self.problem.series) // 4
+        return np.array([np.diff(x).min() ** 2 if 1 < len(x) < few else 0.0 for x in levels])
 
     def _on_training_rows(self, errors: Array) -> Array:
         """The mean squares where the runs pass rows that were trained on."""
