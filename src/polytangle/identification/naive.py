@@ -45,7 +45,14 @@ class Naive(ClosedForm):
             offset = np.average(residuals, axis=0, weights=examples.weights[:] ** 2)
         model = Narx(window, Linear((matrix, offset)), no_bounds(outputs), 0)
         choice = Choice("lags", self.name, 1, lags=self.lags)
-        yield Estimate(model, choice, outputs if self.drift else 0, len(examples), self, True)
+        yield Estimate(
+            model,
+            choice,
+            outputs if self.drift and any(self.factors) else 0,
+            len(examples),
+            self,
+            True,
+        )
 
 
 def _propose(training: TrainingSet, workers: Workers) -> Iterator[Naive]:
