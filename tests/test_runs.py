@@ -98,6 +98,14 @@ def test_the_exponents_of_nested_ensembles_are_those_of_the_plant():
     assert_allclose(pt.lyapunov_exponents(model, np.zeros(200)), [np.log(0.8)])
 
 
+@pytest.mark.parametrize("unit", [1, 1e60])
+def test_exponents_of_a_growing_oscillation_end_before_the_overflow_guard(unit):
+    t = np.arange(100)
+    model = quick(order=1, lags=2).fit(unit * 1.02**t * np.sin(0.4 * t))
+    with pytest.warns(pt.PolytangleWarning, match="diverges"):
+        assert_allclose(pt.lyapunov_exponents(model), [np.log(1.02)] * 2, rtol=0.03)
+
+
 @pytest.mark.parametrize("wrong", [pt.Forecaster(), np.ones(9), pt.PolynomialRegressor()])
 def test_exponents_need_a_fitted_forecaster(wrong):
     with pytest.raises(pt.InputError, match="takes a fitted Forecaster"):

@@ -24,7 +24,7 @@ def lyapunov_exponents(
     """Find the Lyapunov exponents along a free run, per unit of the data's time.
 
     Without a time index the unit is one step. Surplus lags or states add exponents that the system
-    does not have.
+    does not have. A run that diverges is measured until then, with a warning.
 
     Args:
         model: A fitted `Forecaster`.
