@@ -110,6 +110,13 @@ def test_one_late_stamp_shifts_nothing(freq, seconds, row):
     assert list(clock.after(3)) == list(index[60:])
 
 
+@pytest.mark.parametrize(("first", "last"), [(7, -4), (-5, 5), (3, 3)])
+def test_late_stamps_at_both_ends_shift_nothing(first, last):
+    index = dates("2024", "min")
+    _, clock = read(index[:60] + pd.to_timedelta([first, *[0] * 58, last], "s"))
+    assert list(clock.after(3)) == list(index[60:])
+
+
 def test_jitter_does_not_become_drift():
     stamps = dates("2024", "min", periods=200) + pd.to_timedelta(2 * drive(200), "s")
     assert read(stamps)[1].span == 60

@@ -39,6 +39,8 @@ def spacing(intervals: Array, usual: float | None = None, units: Sequence[float]
     counts[(ratio < 4) & (np.abs(ratio - counts) > tolerance)] = np.nan
     if not len(run := _longest_run(intervals, counts == 1)):
         return Spacing(counts, float(median), 0)
+    if len(run) > RECENT:  # a late stamp at either end would bias the mean
+        run = min(run, run[1:-1], key=lambda own: np.ptp(own) / len(own))
     step = float(run.mean())
     error = np.ptp(run) / len(run) + 1e-12 * step
     if usual and abs(step - usual) <= error + TOLERANCE * usual / len(run):
