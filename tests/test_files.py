@@ -84,6 +84,13 @@ SPELLINGS = {
 }
 
 
+@pytest.mark.parametrize("spelling", ["%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%m%dT%H%M%S", "%Y%m%d %H%M"])
+def test_compact_stamps_with_a_time_of_day(read, spelling):
+    stamps = pd.date_range("2024-01-31 22:00", periods=9, freq="45min", name="time")
+    table = pd.DataFrame({"y": np.sin(np.arange(9))}, stamps)
+    assert list(read(table.to_csv(date_format=spelling)).index) == list(stamps)
+
+
 @pytest.mark.parametrize("content", SPELLINGS.values(), ids=SPELLINGS)
 def test_text_as_it_is_saved(read, content):
     assert_is_table(read(content))

@@ -19,6 +19,7 @@ DAY = pd.Timedelta(days=1)
 ORDERS = "Ymd dmY mdY dmy mdy ymd dbY bdY Ybd dby bdy ybd Ym mY Yb bY by yb"
 QUARTERS = {"1": " jan ", "2": " apr ", "3": " jul ", "4": " oct "}
 CLOCK = r"^(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?([ap]m)? ?(z|utc|gmt)?(?:([-+]\d\d?):?(\d\d)?)?$"
+COMPACT_TIME = r"^(\d{8})[T ]?(\d\d)(\d\d)"  # as in 20240131T2359, where seconds may follow
 DAYS = r"(\d+ days?)?"  # at the start of a duration
 USUAL_ZONES = ("CET", "Europe/London", "EET", "EST5EDT", "CST6CDT", "MST7MDT", "PST8PDT")
 NO_DATE = "is not a date. Correct it, or pass --date-format or --time none."
@@ -57,6 +58,9 @@ def through_midnight(times: pd.Series) -> pd.Series:
 
 def _split(cells: pd.Series) -> tuple[pd.Series, pd.TimedeltaIndex, pd.TimedeltaIndex]:
     """Return the day as text, the time of day, and the UTC offset."""
+    if re.match(COMPACT_TIME, cells.iloc[0]):
+        cells = cells.str.replace(COMPACT_TIME, r"\1 \2:\3", regex=True)
+        cells = cells.str.replace(r"( \d\d:\d\d)(\d\d)", r"\1:\2", regex=True)
     # Stamps seldom repeat, but their halves on either side of the first colon do.
     timed = cells.where(cells.str.contains(":", regex=False), cells + " 0:00")
     halves = pc.split_pattern(pa.array(timed), ":", max_splits=1)

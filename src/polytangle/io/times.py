@@ -14,7 +14,7 @@ from polytangle.io.grid import Columns
 COUNTER_NAME = re.compile(rf"(t|k|n|step|year|month|day|seconds?){QUALIFIER}", re.IGNORECASE)
 LOOSE_NAME = re.compile(rf"({TIME})[\W_].*", re.IGNORECASE)
 NO_NAME = re.compile(r"c\d+|Unnamed: \d+|__\w+__")
-COMPACT_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])([0-3]\d)?"
+COMPACT_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])([0-3]\d(\d{4}|\d{6})?)?"
 CALENDAR = {"yr": "year", "mon": "month"}
 CALENDAR |= {x: x for x in ("year", "quarter", "month", "day", "hour", "minute")}
 
