@@ -19,7 +19,7 @@ from polytangle.data.series import Series, ages
 from polytangle.data.times import read_timed
 from polytangle.models.declarations import read_channels, with_categories
 from polytangle.models.fitted import Fitted
-from polytangle.models.saved import Estimator, Saved
+from polytangle.models.saved import Estimator, Saved, settings_of
 from polytangle.models.settings import Settings
 from polytangle.solvers.workers import Progress
 
@@ -110,7 +110,7 @@ def backtest(
         >>> result.rmse()["model"].round(6).tolist()
         [0.0]
     """
-    settings, y, u = model.checked(), collected(y), collected(u)
+    settings, y, u = settings_of(model, "backtest"), collected(y), collected(u)
     outputs, inputs = read_channels(settings.channels, y, u)
     settings = replace(settings, channels=with_categories(settings.channels, inputs))
     linear = Settings("lags", order=1, warmup=settings.warmup, horizon=settings.horizon)

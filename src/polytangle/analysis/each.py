@@ -13,7 +13,7 @@ from polytangle.data.frames import Data
 from polytangle.data.groups import Key, about, paired
 from polytangle.data.records import form_of
 from polytangle.models.neural import NeuralSettings
-from polytangle.models.saved import AnyEstimator, Saved
+from polytangle.models.saved import AnyEstimator, Saved, settings_of
 from polytangle.models.settings import Settings
 from polytangle.solvers.workers import Progress, start_workers
 
@@ -46,7 +46,7 @@ def fit_each(
         >>> models[1].forecast(1).round(3)
         array([0.271])
     """
-    pairs, settings = paired(y, u), model.checked()
+    settings, pairs = settings_of(model, "fit_each"), paired(y, u)
     task = partial(_fit, replace(settings, n_jobs=1))
     with start_workers(1, progress, client) as workers:
         if client:

@@ -39,6 +39,8 @@ def read(
         >>> pt.read("rig.csv")["Flow"].tolist()
         [1.5, 2.25]
     """
+    if not isinstance(path, str | PathLike):
+        raise InputError(f"read takes a file name, not a {type(path).__name__}. Give a path.")
     names = [columns] if isinstance(columns, str) else list(columns or ())
     table = Table.open(Path(path), Layout(**layout)).keeping(names)  # type: ignore[arg-type]
     return table.frame(names or table.channels)

@@ -59,6 +59,16 @@ class Estimator(Protocol):
 AnyEstimator = TypeVar("AnyEstimator", bound=Estimator)
 
 
+def settings_of(model: Estimator, function: str) -> Settings | NeuralSettings:
+    """Return the settings of a forecaster, fitted or not, or say that `function` needs one."""
+    if isinstance(model, type) or not hasattr(model, "forecast"):
+        raise InputError(
+            f"{function} takes a forecaster first, not a {type(model).__name__}. "
+            f"Call {function}(Forecaster(), y)."
+        )
+    return model.checked()
+
+
 def polynomial_model(model: object, function: str) -> Saved:
     """Return what a fitted `Forecaster` holds, or say that `function` needs one."""
     saved = getattr(model, "saved_", None)
