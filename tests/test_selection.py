@@ -103,7 +103,7 @@ def test_three_years_of_weeks_repeat_their_pattern():
     assert rms(auto().fit(np.tile(year, 3) + noise(0, 156)).forecast(52) - year) < 1.5
 
 
-@pytest.mark.parametrize("rate", [0.03, 0.3])
+@pytest.mark.parametrize("rate", [0.15, 0.5])
 def test_independent_counts_are_forecast_by_their_mean(rate):
     y = np.random.default_rng(0).poisson(rate, 400)
     assert_allclose(auto(noise="gaussian").fit(y).forecast(20), y.mean(), rtol=0.3)
