@@ -88,7 +88,8 @@ _LAWS: WeakKeyDictionary[Problem, Law | None] = WeakKeyDictionary()
 def _propose(training: TrainingSet, workers: Workers) -> Iterator[LawCandidate]:
     if (problem := training.problem) not in _LAWS:
         [_LAWS[problem]] = workers.map("equations", _law, [problem])
-    if law := _LAWS[problem]:
+    law = _LAWS[problem]  # one with no terms is only a naive forecast
+    if law and (law.fit.free.any() or problem.settings.dynamics == "flow"):
         yield LawCandidate(law)
 
 
