@@ -75,7 +75,8 @@ SMOOTH_ORDER = 6  # of the prior behind the error bars of the other kinds of mod
 
 FINALISTS = 16  # the best candidates, which are probed and may be combined
 NEAR = 1.0  # the score by which a finalist may trail the best
-ENSEMBLES = (3, 5, 9, 15)  # sizes; odd, so that a median is always one member's value
+ENSEMBLES = (3, 5, 7, 9, 15)  # sizes; odd, so that a median is always one member's value
+ENSEMBLE_WEIGHTS = 500  # the most in a median of over three: further members gain little
 DOUBT = 0.5  # the weight of the disagreement on the probes, beside that of the held-out error
 MOST_SLACK = 0.1  # however unsure the scores, a smaller model may not be worse by more
 LEAST_DOUBT = 0.05  # that weight where the scores are precise, and so need little help

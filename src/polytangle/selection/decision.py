@@ -74,6 +74,8 @@ def decide(
         members = [one for one in finalists if joinable(one.models[0])]
         apart = [one for one in members if one.members[0] in near]
         groups = [apart[:count] for count in constants.ENSEMBLES if count <= len(apart)]
+        most = constants.ENSEMBLE_WEIGHTS
+        groups = groups[:1] + [own for own in groups[1:] if sum(one.size for one in own) <= most]
         groups += [members[:3]] if members[2:] and members[:3] != apart[:3] else []
         finalists += workers.map("ensembles", partial(_ensemble, validation), groups)
     lasts = partial(stays, validation.problem, attractor)
