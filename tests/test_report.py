@@ -95,7 +95,7 @@ def test_noise_and_constants_are_not_praised():
 
 def test_a_loaded_model_is_judged_on_new_rows(tmp_path):
     fitted().save(tmp_path / "plant.ptm")
-    model, (y, u) = pt.load(tmp_path / "plant.ptm"), plant(40, 1)
+    model, (y, u) = pt.load(tmp_path / "plant.ptm"), plant(30, 1)  # the rows of one run
     page = report(model, y, u)
     measured, run = (line.get_ydata() for line in page.figures["run"].axes[0].lines)
     np.testing.assert_array_equal(measured, y[1:])

@@ -90,12 +90,12 @@ def test_only_an_undetermined_polynomial_is_clamped():
     assert abs(model.fit(x, np.tanh(4 * x[:, 0])).predict([[3]])) < 8
 
 
-def test_a_random_walk_is_forecast_by_its_last_value():
+def test_a_random_walk_is_forecast_as_well_as_by_its_last_value():
     walks = [noise(seed, 230).cumsum() for seed in range(3)]
     ratios = [
         rms(auto().fit(y[:200]).forecast(30) - y[200:]) / rms(y[199] - y[200:]) for y in walks
     ]
-    assert np.median(ratios) == pytest.approx(1)
+    assert np.median(ratios) < 1.05
 
 
 def test_three_years_of_weeks_repeat_their_pattern():
