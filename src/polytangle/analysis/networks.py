@@ -52,8 +52,8 @@ def to_network(
         >>> mps = pt.to_network(f)
         >>> mps.bond_dim, mps(np.array([[1.0, 2.0, 3.0]])).round(9)
         (2, array([[13.]]))
-        >>> [core.shape for core in pt.to_network(mps.cores).cores]
-        [(1, 3, 2), (2, 3, 2), (2, 3, 1)]
+        >>> tuple(core.shape for core in pt.to_network(mps.cores).cores)
+        ((1, 3, 2), (2, 3, 2), (2, 3, 1))
     """
     if isinstance(f, Model) and not isinstance(f, type):
         fitted = polynomial_of(f, "to_network").fitted.of_variables()
