@@ -89,6 +89,12 @@ class Forecaster(Estimator):
     features: Sequence[str] | None = None
     terms: Sequence[str] | Mapping[str, Sequence[str]] | None = None
     noise: str = "robust"
+    grid: int | Sequence[int] | None = None
+    states: int | None = None
+    integrator: bool | None = None
+    feedthrough: bool | None = None
+    dead_time: int | None = None
+    stable: bool | None = None
 
     def checked(self) -> Settings:
         return Settings(**{name: getattr(self, name) for name in self.get_params()}).checked()

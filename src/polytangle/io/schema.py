@@ -65,7 +65,9 @@ KINDS = {
     "regressor": _kind(SavedRegressor, "model posteriors"),
     "posterior": _kind(Posterior, "input_map kernel precision scale"),
     "settings": _kind(
-        Settings, f"{_SETTINGS} dynamics input_lags effort device features terms noise"
+        Settings,
+        f"{_SETTINGS} dynamics input_lags effort device features terms noise grid "
+        "states integrator feedthrough dead_time stable",
     ),
     "neural_settings": _kind(
         NeuralSettings, f"{_SETTINGS} cell hidden_size updates batch_size learning_rate"

@@ -40,6 +40,12 @@ class Settings:
     features: Sequence[str] | None = None
     terms: Sequence[str] | Mapping[str, Sequence[str]] | None = None
     noise: str = "robust"
+    grid: int | Sequence[int] | None = None
+    states: int | None = None
+    integrator: bool | None = None
+    feedthrough: bool | None = None
+    dead_time: int | None = None
+    stable: bool | None = None
 
     def checked(self) -> "Settings":
         """Return a copy that holds plain values, with lags as tuples, or say what is wrong."""
@@ -79,6 +85,7 @@ class Settings:
             features=None if self.features is None else _formulas("features", self.features),
             terms=_terms(self.listed_terms),
             noise=one_of("noise", self.noise, ["robust", "gaussian"]),
+            grid=None if self.grid is None else _shape(self.grid),
         )
 
     def require_predictors(self, driven: bool) -> None:
@@ -183,6 +190,11 @@ def _terms(terms: object) -> Sequence[str] | None:
         pairs = tuple((str(name), _formulas("terms", own)) for name, own in terms.items())
         return cast(Sequence[str], pairs) or None  # see `listed_terms`
     return None if terms is None else _formulas("terms", terms)
+
+
+def _shape(grid: int | Sequence[int]) -> tuple[int, ...]:
+    sides = grid if isinstance(grid, Iterable) and np.ndim(grid) else [grid]
+    return tuple(whole_number("a side of grid", side, 1) for side in sides)
 
 
 def _lags(name: str, value: int | Sequence[int] | None, first: int) -> tuple[int, ...] | None:
