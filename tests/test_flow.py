@@ -187,7 +187,6 @@ def test_every_variable_may_drive_every_other_linearly():
     assert_allclose(quick(dynamics="auto").fit(y[:1500]).forecast(20), y[1500:], atol=1e-7)
 
 
-@pytest.mark.xfail(reason="long chaotic runs score the two alike, so the smaller model is chosen")
 def test_an_mps_carries_an_output_that_joins_all_the_variables():
     def field(time, x):
         return ring(time, x) + 3 * np.prod(0.77 + 0.1 * x) * np.eye(12)[0]

@@ -127,8 +127,7 @@ def _fields(training: TrainingSet, workers: Workers, depth: int) -> Iterator[Ode
     defects = field.defect.std(axis=0)
     wide = np.flatnonzero((spans > WIDE) & (defects > defects.max() / 4))
     if 0 < len(wide) <= 8 * settings.work and not settings.fixes_polynomial:
-        mps = Settings(representation="dual", bond_dim=12, random_state=settings.random_state)
-        field = fit.patched(field, wide, partial(_network, mps), parallel)
+        field = fit.patched(field, wide, partial(_patch, settings.random_state), parallel)
         yield OdeCandidate(_filtered(problem, fit, field), (depth, 0))
 
 
@@ -144,7 +143,19 @@ def _filtered(problem: Problem, fit: FieldFit, field: Field) -> Filtered:
     )
 
 
-def _network(settings: Settings, x: Array, rates: Array, order: int = 3) -> Bounded:
+def _patch(seed: int | None, x: Array, rates: Array) -> Bounded:
+    """Fit MPSs of rising order while they gain. With degrees to spare, sweeps often stall."""
+    settings = Settings(representation="dual", bond_dim=12, random_state=seed)
+    fits: dict[float, Bounded] = {}  # by their error
+    for order in (1, 2, 3):
+        before, mps = min(fits, default=np.inf), _network(settings, x, rates, order)
+        fits[(mps(x) - rates).std()] = mps
+        if min(fits) > before / 2:
+            break
+    return fits[min(fits)]
+
+
+def _network(settings: Settings, x: Array, rates: Array, order: int) -> Bounded:
     """Fit the network that the settings ask for to samples of a vector field."""
     input_map = input_map_of(x, None)
     gain = rates.std(axis=0) + np.abs(rates.mean(axis=0)) + 1e-100
