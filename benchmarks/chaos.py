@@ -1,5 +1,6 @@
 """Chaotic systems: how many Lyapunov times a forecast stays valid."""
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -44,15 +45,18 @@ def valid_steps(error):
     return np.cumprod(error <= TOLERANCE, axis=1).sum(axis=1).mean()
 
 
-def stray(forecast, observed, truth):
-    """How far a 100,000-step run lies from the attractor, beyond what sampling alone explains."""
+def long_run(forecast, observed, truth):
+    """Whether a 100,000-step run lies off the attractor, and whether it then gives no warning."""
     from polytangle import attractor_distance  # the peers' environment does not have it
 
-    [run] = forecast([observed[:TRAINING_ROWS]], 100_000)
-    return attractor_distance(truth, run, 7) - attractor_distance(*np.split(truth, 2), 7)
+    with warnings.catch_warnings(record=True, action="always") as warned:
+        [run] = forecast([observed[:TRAINING_ROWS]], 100_000)
+    by_chance = attractor_distance(*np.split(truth, 2), 7)
+    strays = attractor_distance(truth, run, 7) - by_chance > 0.15
+    return {"strays": int(strays), "unwarned": int(strays and not warned)}
 
 
-def score(fit, path, regime, long_run=False):
+def score(fit, path, regime, long=False):
     """Valid prediction time, and how many forecasts went 10 stds beyond the training range."""
     series = np.load(path)
     truth = series["y"][:, :1] if regime == "C2" else series["y"]
@@ -63,16 +67,15 @@ def score(fit, path, regime, long_run=False):
     inside = (runs >= train.min(0) - 10 * train.std(0)) & (runs <= train.max(0) + 10 * train.std(0))
     return {
         "vpt": valid_steps(error) * series["step"] * series["exponent"],
-        "strays": int(long_run and stray(forecast, observed, truth) > 0.15),
         "blow_ups": int(np.sum(~inside.all(axis=(1, 2)))),
-    }
+    } | (long_run(forecast, observed, truth) if long else {})
 
 
 def measure(runner, regime, system, peers):
     """Figures of the product and of `peers`, by name."""
     key = f"chaos/{regime}/{system}"
     case = partial(score, path=runner.generated(system), regime=regime)
-    long = partial(case, long_run=True)
+    long = partial(case, long=True)
     figures = {"polytangle": runner.product(key, long, "forecaster", **runner.settings)}
     figures |= {name: runner.peer(key, case, PEERS[name]) for name in peers}
     if peers and regime == "C3":
@@ -98,10 +101,9 @@ def rows(runner):
                 for name in next(iter(results.values()))
             }
             yield _row(regime, label, cells, peers if figure == "vpt" else None)
-        strays = [system for system, result in results.items() if result["polytangle"]["strays"]]
-        yield _row(
-            regime, "Long runs off the attractor", {"polytangle": " ".join(strays) or 0}, None
-        )
+        for label, figure in [("Long runs off the attractor", "strays"), ("Unwarned", "unwarned")]:
+            systems = [system for system, result in results.items() if result["polytangle"][figure]]
+            yield _row(regime, label, {"polytangle": " ".join(systems) or 0}, None)
 
 
 def _row(regime, label, cells, peers):
