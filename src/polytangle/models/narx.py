@@ -15,6 +15,8 @@ class Window:
 
     lags: tuple[int, ...]
     input_lags: tuple[int, ...]
+    columns: tuple[int, ...] | None = None  # those of the variables that are used, if not all
+    summed: tuple[bool, ...] = ()  # for each output; empty if none is
 
     @property
     def length(self) -> int:

@@ -29,6 +29,8 @@ class StateSpace:
     network: Network | None = None
     first: int = 0
     reach: float = 1.0  # of F: well above 1, the update is a polynomial until far past the data
+    summed: tuple[bool, ...] = ()  # for each output; empty if none is
+    direct: bool = True  # whether y sees u; if not, only dh does
 
     @property
     def n_state(self) -> int:
