@@ -61,6 +61,15 @@ SHOCK_ROWS = 2  # held-out rows of a series that make one independent error
 SMALL = 40  # weights, below which that further charge fades
 THIN_SHARE = 3.0  # over that number: the share of a plant's error that is taken on training rows
 
+# Volterra models. `python -m benchmarks volterra` shows their effect.
+
+VOLTERRA_ROWS = 700  # of the first fits, which are all that most plants pay for
+VOLTERRA_GAINS = (1.2, 0.1)  # at first and later, the squared error must fall as this power of size
+LEAST_MEMORY = 12  # lags to start from: a pure product may show in no single lag
+CORRELATED = 0.5  # lags that are more so than this leave their entanglement undetermined
+DUAL_MARGIN = 0.3  # nats; a sparse fit understates the entropy between the lags of a dense kernel
+SPARSE_ORDER = 7  # of a sparse Volterra model; amplifiers are seldom given more
+
 # Functions of rows
 
 SEPARATE_OUTPUTS = 32  # up to which each output has its own search; time grows with their number
