@@ -157,8 +157,12 @@ BAD_CELLS = 0.04  # the share of cells that may lie outside a channel's range, a
 
 LAW_ROWS = 25  # the fewest that can tell terms from noise
 LAW_VARIABLES = {"auto": 6, "flow": 8}  # outputs and inputs; dense ODEs take on more
-LAW_WORK = 4e5  # counted microseconds of a search on 300 rows
-LEAST_LAW_WORK = {"auto": LAW_WORK, "flow": 2e6}  # a caller who asks for a flow gets more
+LAW_WORK = {
+    "auto": 5e5,
+    "flow": 2e6,
+}  # counted microseconds of a search on USUAL_ROWS
+IN_SIGHT = 0.05  # of the changes; where a law is found, all terms together leave less than this
+OUT_OF_SIGHT = 0.2  # between the two, "auto" spends a quarter, since the weak form may be at fault
 LAW_STRETCH, SEARCHED, FITTED = 250, 3, 40  # rows, and the stretches for each stage
 FARTHEST_ZERO = 200  # deviations; a channel that is further from 0 is measured from its mean
 CLEAN_LAW = 1e-7  # noise below this needs no filter
@@ -186,6 +190,8 @@ COARSEST = 1e-4  # the noise level that the model's integrator must suit, since 
 LAST_LENGTH = 25  # rows; what errors clean data have, they add up along a segment
 CLEAR_NOISE = 0.3  # the level, in deviations, up to which white residuals rule out better models
 DENSE = 4  # an equation is dense with more terms than this, if they are over 2/5 of those offered
+PROBE_COST = 5.0  # by chance, about one true law in a hundred has residuals that follow its inputs
+NUMERICAL, NUMERICAL_CELLS = 1e-8, 30  # errors below the first count as only this many cells
 MAP_TOLERANCE = 1e-5  # in deviations: a map that leaves more error is no exact law
 SMOOTH_TOLERANCE = 1e-12  # the same, if the series is smooth
 MAP_FLOOR = 1e-10  # no term of a map is chosen to explain less: it would fit rounding
