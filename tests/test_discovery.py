@@ -22,7 +22,7 @@ from polytangle.models.integrators import Integrator
 from polytangle.networks.formulas import WithFeatures
 from polytangle.networks.symmetric import Terms
 from polytangle.program.trace import trace_function
-from polytangle.solvers.subsets import SubsetSearch
+from polytangle.solvers.sparse import SubsetSearch
 
 pytestmark = pytest.mark.filterwarnings("ignore::polytangle.PolytangleWarning")
 PREY = {("x", "x"): 1.1, ("x", "x*y"): -0.4, ("y", "y"): -0.9, ("y", "x*y"): 0.3}

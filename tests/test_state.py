@@ -106,7 +106,6 @@ def test_defaults_pick_a_hidden_state_for_a_noisy_saturating_plant():
     assert rmse(model, fresh, saturating(fresh)) < 0.25 * rmse(linear, fresh, saturating(fresh))
 
 
-@pytest.mark.xfail(reason="under this noise a flow of three terms passes for the whole law")
 def test_defaults_do_not_lose_to_a_linear_model_on_a_linear_plant():
     u, fresh = drive(400), drive(400, 1)
     y, truth = (lfilter([0, 1], [1, -1.5, 0.7], x) for x in (u, fresh))

@@ -6,43 +6,59 @@ from functools import cmp_to_key
 import numpy as np
 
 from polytangle.base import Indices, InputError
-from polytangle.constants import FAMILIES, FAMILY_MARGIN, FEW_TERMS, LAW_FLOOR, ROUGH_LAW
-from polytangle.identification.laws.functions import with_functions
-from polytangle.identification.laws.library import Units
+from polytangle.constants import (
+    FAMILIES,
+    FAMILY_MARGIN,
+    FEW_TERMS,
+    IN_SIGHT,
+    LAW_FLOOR,
+    OUT_OF_SIGHT,
+    ROUGH_LAW,
+)
+from polytangle.identification.laws.functions import with_functions, with_turns
+from polytangle.identification.laws.library import Library, Units
 from polytangle.identification.laws.request import Request
-from polytangle.identification.laws.shooting import Fit, Shooting, Work
+from polytangle.identification.laws.shooting import Fit, Shooting
 from polytangle.identification.laws.terms import first_fit, refit, searched, with_better_terms
-from polytangle.identification.laws.trajectories import Trajectories
+from polytangle.identification.laws.trajectories import Trajectories, Work
 from polytangle.identification.laws.weak_form import WeakForm, WeakLaw
 from polytangle.networks.formulas import spelled
 
 
 @np.errstate(all="ignore")  # a trial law may diverge; its likelihood then rules it out
-def discover(data: Trajectories, request: Request, units: Units, microseconds: float) -> list[Fit]:
-    """Return the laws that were fitted, the best first. `units` are those of the channels."""
+def discover(
+    data: Trajectories, request: Request, units: Units, microseconds: float, insist: bool = True
+) -> list[Fit]:
+    """Return the laws that were fitted, the best first. `units` are those of the channels.
+
+    Unless told to `insist`, it spends little or nothing on an order where no law is in sight.
+    """
 
     def of_order(depth: int) -> list[Fit]:
-        weak = WeakForm.of(data.with_velocities() if depth == 2 else data, _looks_smooth(data))
-        library = request.library(depth, units)
-        if not np.isfinite(features := library.extended(weak.data.variables)).all():
+        states, work = data.with_velocities() if depth == 2 else data, Work(microseconds / depth)
+        weak, library = (
+            WeakForm.of(states, _looks_smooth(data), work),
+            request.library(depth, units),
+        )
+        if not np.isfinite(features := library.extended(states.variables)).all():
             formula = library.formulas[np.isfinite(features).all(axis=0).argmin() - len(features.T)]
             formula = spelled(formula, request.names(depth), library.constants)
             raise InputError(f"{formula} is not finite on every row. Change it, or drop such rows.")
-        work = Work(microseconds / depth / 2)
-        fits = _fits(weak, weak.law(library), request, work)
-        higher = replace(request, order=request.degree(depth) + (2 if len(units.unit) < 3 else 1))
-        if work and request.tries_functions and higher.affordable and not _plausible(fits[0]):
-            law = weak.law(higher.library(depth, units))
-            fits = ranked(
-                [*fits, _fitted(replace(weak, smooth=fits[0].shooting.smooth), law, work)]
-            )
-        return fits
+        if not insist:
+            holds = {weak.smooth, (False,) * len(weak.smooth)}
+            offered = with_turns(weak, library)
+            left = min(replace(weak, smooth=own).unexplained(offered) for own in holds)
+            if left > OUT_OF_SIGHT:
+                return []
+            work.microseconds *= 1 if left < IN_SIGHT else 1 / 4
+        return _fits(weak, library, request, units)
 
     first = of_order(request.depths[0])
-    if first[0].explains or len(request.depths) == 1:
+    if (first and first[0].explains) or len(request.depths) == 1:
         return first
+    if not (second := of_order(2)) or not first:
+        return first or second
     # The derivative of a first-order law is a second-order one, which must do more than match it.
-    second = of_order(2)
     earned = _plausible(second[0]) or first[0].likelihood.levels.max() > ROUGH_LAW
     return second if earned and second[0].lead(first[0]) > 0 else first
 
@@ -74,31 +90,37 @@ def ranked(fits: list[Fit]) -> list[Fit]:
     return sorted(fits, key=cmp_to_key(order))
 
 
-def _fits(weak: WeakForm, plain: WeakLaw, request: Request, work: Work) -> list[Fit]:
-    """Fit the polynomial law, and then the families of functions that may beat it.
-
-    The first has as much work to itself as the others share.
-    """
-    fits = [_with_best_holds(_fitted(weak, plain, replace(work)))]
+def _fits(weak: WeakForm, library: Library, request: Request, units: Units) -> list[Fit]:
+    """Fit the polynomial law, with up to half the work. Then try functions, and a higher degree."""
+    work, plain = weak.work, weak.law(library)
+    work.microseconds -= (reserve := work.microseconds / 2)
+    fits = [_with_best_holds(_fitted(weak, plain))]
+    work.microseconds += reserve
     weak = replace(weak, smooth=fits[0].shooting.smooth)
-    if work and not _plausible(fits[0]) and plain.active.sum(axis=1).max() > FEW_TERMS:
+
+    def unsure() -> bool:
+        return bool(work) and not _plausible(fits[0])
+
+    if unsure() and plain.active.sum(axis=1).max() > FEW_TERMS:
         # Where the samples are too coarse for the weak form, it spends terms on its own errors.
-        fits = ranked([*fits, _fitted(weak, weak.law(plain.library, most=2), work)])
+        fits = ranked([*fits, _fitted(weak, weak.law(library, most=2))])
     if not request.tries_functions or not work:
         return fits
     laws = sorted(with_functions(weak, plain, _curved(fits[0])), key=lambda law: law.score)
     for law in laws[:FAMILIES]:
         close = law.score < min(plain.score, laws[0].score) + FAMILY_MARGIN
-        as_simple = law.active.sum() <= fits[0].active.sum() + 1
-        if work and ((close and as_simple) or not _plausible(fits[0])):
-            fits = ranked([*fits, _fitted(weak, law, work)])
+        if unsure() or (work and close and law.active.sum() <= fits[0].active.sum() + 1):
+            fits = ranked([*fits, _fitted(weak, law)])
+    depth, channels = weak.data.depth, len(units.unit)
+    higher = replace(request, order=request.degree(depth) + (2 if channels < 3 else 1))
+    if unsure() and higher.affordable:
+        fits = ranked([*fits, _fitted(weak, weak.law(higher.library(depth, units)))])
     return fits
 
 
-def _fitted(weak: WeakForm, law: WeakLaw, work: Work) -> Fit:
-    shooting = Shooting(
-        weak.data, law.library, weak.smooth, _first_length(weak.data), LAW_FLOOR, work
-    )
+def _fitted(weak: WeakForm, law: WeakLaw) -> Fit:
+    length = _first_length(weak.data)
+    shooting = Shooting(weak.data, law.library, weak.smooth, length, LAW_FLOOR, weak.work)
     weights = np.append(law.library.constants, law.coefficients)
     return searched(first_fit(shooting, weights, law.active))
 
@@ -129,7 +151,7 @@ def _looks_smooth(data: Trajectories) -> tuple[bool, ...]:
 def _with_best_holds(fit: Fit) -> Fit:
     """Let the likelihood say of each input whether it is held between rows, or moves smoothly."""
     data = fit.shooting.data
-    for k in np.flatnonzero(np.diff(data.inputs, axis=0)[data.within].any(axis=0)):
+    for k in np.flatnonzero(np.diff(data.inputs, axis=0)[data.within].any(axis=0)).tolist():
         smooth = tuple(own != (j == k) for j, own in enumerate(fit.shooting.smooth))
         other = with_better_terms(refit(fit, replace(fit.shooting, smooth=smooth)))
         fit = searched(other) if other.lead(fit) > 0 else fit

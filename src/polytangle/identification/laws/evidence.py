@@ -6,19 +6,31 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from polytangle.base import FAR, Array, Mask, no_bounds
-from polytangle.constants import CLEAR_NOISE, COARSEST, DENSE, LAST_LENGTH
+from polytangle.constants import (
+    CLEAR_NOISE,
+    COARSEST,
+    DENSE,
+    LAST_LENGTH,
+    NUMERICAL,
+    NUMERICAL_CELLS,
+    PROBE_COST,
+)
 from polytangle.identification.laws.library import Library
+from polytangle.identification.laws.likelihood import Likelihood
 from polytangle.identification.laws.request import Request
-from polytangle.identification.laws.shooting import Fit, Work
+from polytangle.identification.laws.shooting import Fit
 from polytangle.identification.laws.terms import LinearProblem, refit, settled, with_better_terms
+from polytangle.identification.laws.trajectories import Work
 from polytangle.models.ode import Ode
 from polytangle.models.summary import MISFIT, NO_LAW
 from polytangle.networks.formulas import product_text, spelled
 from polytangle.networks.sparse import Sparse
+from polytangle.solvers.sparse import SubsetSearch, least_squares
 
 ROUNDING = 1e-13  # of an output's size: the floor of the last fit
 CLOSE = 6.0  # terms that trail by less than this in the criterion are at least 1/20 as likely
 MOST_RIVALS = 5
+MEMORIES = 1, 4, 12, 40  # rows, of the moving sums that the residuals are compared with
 FOLD_WORK = 3e4  # counted microseconds
 
 
@@ -36,7 +48,7 @@ class Law(NamedTuple):
         best, *others = fits
         counts, offered = best.active.sum(axis=1), np.isfinite(best.library.costs).sum(axis=1)
         dense = any(counts[k] > max(DENSE, min(0.4 * offered[k], 8)) for k in best.library.open)
-        if adequate := best.explains and not dense and not _periodic(best):
+        if adequate := best.explains and not (dense or _periodic(best) or _follow_inputs(best)):
             notes = _rivals(best, others, request)
         else:
             notes = (NO_LAW if request.terms is None else MISFIT,)
@@ -45,22 +57,22 @@ class Law(NamedTuple):
 
     @property
     def conclusive(self) -> bool:
-        """Whether there is also too little noise to hide anything that matters."""
-        return self.adequate and bool(self.fit.likelihood.levels.max() < CLEAR_NOISE)
+        """Whether there is also too little noise to hide anything that matters.
+
+        Under noise, a long equation may only imitate a model of another kind.
+        """
+        short = self.unpolished.likelihood.clean or self.fit.active.sum(axis=1).max() <= DENSE + 1
+        return bool(self.adequate and short and self.fit.likelihood.levels.max() < CLEAR_NOISE)
 
     @np.errstate(all="ignore")
     def without(self, held: Mask) -> Self:
-        """Fit the law without these rows of the series. A doubtful one chooses its terms anew."""
-        fit = self.fit if self.conclusive else self.unpolished
-        data, likelihood = fit.shooting.data, fit.likelihood
-        kept = ~held[data.rows, None]
-        shooting = replace(
-            fit.shooting, data=replace(data, weights=np.where(kept, data.weights, 0))
-        )
-        likelihood = likelihood._replace(weights=np.where(kept, likelihood.weights, 0))
-        fit = fit._replace(likelihood=likelihood)
-        fit = refit(fit, replace(shooting, work=Work(FOLD_WORK)))
-        fit = fit if self.conclusive else _polished(with_better_terms(fit))
+        """Choose the terms anew, and fit them, without these rows of the series."""
+        start = _blind(self.unpolished, held)
+        chosen = with_better_terms(start)
+        if (chosen.active == start.active).all():
+            fit = refit(blind := _blind(self.fit, held), blind.shooting)
+        else:
+            fit = _polished(chosen)
         return self._replace(fit=fit, std_errors=np.full(fit.active.shape, np.inf))
 
     def ode(self, origin: Array) -> Ode:
@@ -87,12 +99,21 @@ class Law(NamedTuple):
         )
 
 
+def _blind(fit: Fit, held: Mask) -> Fit:
+    """Judge the same runs without the held rows."""
+    data = fit.shooting.data
+    data = replace(data, weights=np.where(held[data.rows, None], 0, data.weights))
+    shooting = replace(fit.shooting, data=data, work=Work(FOLD_WORK))
+    likelihood = Likelihood.of(shooting.errors(fit.states), data, shooting.floor)
+    return fit._replace(shooting=shooting, likelihood=likelihood)
+
+
 def _polished(fit: Fit) -> Fit:
     """Drop the terms that are not used, and fit the others to as many digits as the data have."""
     fit = fit.restricted()
     levels = np.minimum(fit.likelihood.resolution, COARSEST)
     length = min(fit.shooting.length, LAST_LENGTH) if fit.likelihood.clean else fit.shooting.length
-    shooting = replace(fit.shooting, floor=ROUNDING, length=length)
+    shooting = replace(fit.shooting, floor=ROUNDING, length=length, work=Work(np.inf))
     return settled(refit(fit, shooting.accurate(fit.weights, levels)))
 
 
@@ -104,6 +125,33 @@ def _periodic(fit: Fit) -> bool:
     return bool(np.abs(correlations).max() > 0.1 + 3.5 / np.sqrt(fit.likelihood.cells))
 
 
+def _follow_inputs(fit: Fit) -> bool:
+    """Whether the residuals follow what the law lacks: a lead or a lag in its response to inputs.
+
+    That is an error too smooth for its neighbours to show, long before it is too small to matter.
+    """
+    shooting, weights = fit.shooting, fit.likelihood.weights
+    data, runs = shooting.data, fit.states[:, : shooting.data.n_outputs]
+    if fit.likelihood.clean or not np.diff(data.inputs, axis=0)[data.within].any():
+        return False
+    signals = np.hstack([runs, data.inputs])
+    signals = signals - signals.mean(axis=0)
+    totals, rows = signals.cumsum(axis=0) - signals, np.arange(len(signals))
+    lagged = [totals - totals[np.maximum(rows - memory, 0)] for memory in MEMORIES]
+    probes = np.hstack([signals, np.gradient(signals, axis=0), *lagged])
+    jacobian = shooting.jacobian(fit.weights, fit.states[shooting.rows[:, 0]], weights)
+    jacobian = jacobian.reshape(*shooting.rows.shape, len(runs.T), -1)[shooting.rows >= 0]
+    costs = np.full(probes.shape[1], 2 * np.log(probes.shape[1] * len(runs.T)) + PROBE_COST)
+    for k, residuals in enumerate((shooting.errors(fit.states) * weights).T):
+        given = jacobian[:, k, : len(fit.weights)][:, fit.free]
+        joint = np.column_stack([probes * weights[:, k, None], residuals])
+        left = joint - given @ least_squares(given, joint)
+        count = np.count_nonzero(weights[:, k])
+        if SubsetSearch.of(left[:, :-1], left[:, -1], costs, count, 0).ranked(4, 3)[0]:
+            return True
+    return False
+
+
 def _std_errors(fit: Fit) -> Array:
     """From the curvature of the likelihood, with the starting states free."""
     errors, likelihood = np.zeros(len(fit.weights)), fit.likelihood
@@ -113,6 +161,8 @@ def _std_errors(fit: Fit) -> Array:
     lengths = np.linalg.norm(columns, axis=0) + 1e-300
     _, values, axes = np.linalg.svd(columns / lengths, full_matrices=False)
     spare = max(1 - fit.parameters / likelihood.cells, 0.01) * likelihood.independent
+    if likelihood.levels.max() < NUMERICAL:  # such errors are an integrator's, and do not cancel
+        spare = min(spare, NUMERICAL_CELLS / likelihood.cells)
     errors[fit.free] = np.linalg.norm(axes.T / values, axis=1) / lengths / np.sqrt(spare)
     return errors[len(fit.constants) :].reshape(fit.active.shape)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import combinations
 
 import numpy as np
@@ -21,10 +21,11 @@ def with_functions(weak: WeakForm, plain: WeakLaw, variables: Indices) -> Iterat
     """Yield the best law with each family of functions of these variables, if it uses them."""
     library = plain.library
     plain = weak.law(library, *SCREEN) if len(variables) else plain
-    measured = library.units.zero + library.units.unit * weak.data.variables
-    arguments = {f"x{k}": measured[:, k] for k in variables}
+    arguments = _arguments(weak, library, variables)
     for family in (_waves, _saturations, _hills, _exponentials, _logarithms):
-        screened = [_best(weak, plain, options) for options in family(arguments) if options]
+        screened = [
+            _best(weak, plain, options) for options in family(arguments) if options and weak.work
+        ]
         scores = np.array([plain.scores - FUNCTION_COST, *(law.scores for law in screened)])
         extended = library
         for winner in np.setdiff1d(scores.argmin(axis=0), 0):  # each equation picks an argument
@@ -32,6 +33,18 @@ def with_functions(weak: WeakForm, plain: WeakLaw, variables: Indices) -> Iterat
             extended = reduce(Library.with_feature, added, extended)
         if extended is not library:
             yield weak.law(extended)
+
+
+def with_turns(weak: WeakForm, library: Library) -> Library:
+    """Add the waves of the angles that make a whole turn, which no polynomial can stand in for."""
+    arguments = _arguments(weak, library, np.arange(len(library.units.unit)))
+    waves = (wave for [option] in _waves(arguments, 2 * np.pi) for wave in option[:2])
+    return reduce(partial(Library.with_feature, degree=0), waves, library)
+
+
+def _arguments(weak: WeakForm, library: Library, variables: Indices) -> Arguments:
+    measured = library.units.zero + library.units.unit * weak.data.variables
+    return {f"x{k}": measured[:, k] for k in variables}
 
 
 def _best(weak: WeakForm, plain: WeakLaw, options: list[Option]) -> WeakLaw:
@@ -56,11 +69,11 @@ def _best(weak: WeakForm, plain: WeakLaw, options: list[Option]) -> WeakLaw:
     return min(law, weak.law(moved(search.x), *SCREEN), key=lambda law: law.scores.sum())
 
 
-def _waves(arguments: Arguments) -> Iterator[list[Option]]:
+def _waves(arguments: Arguments, least: float = 0.5) -> Iterator[list[Option]]:
     """Each variable, and the difference of each two, as an angle in radians."""
     pairs = combinations(arguments.items(), 2)
     for name, x in (arguments | {f"{a}-{b}": x - y for (a, x), (b, y) in pairs}).items():
-        if 0.5 < np.ptp(x) < 1000:
+        if least < np.ptp(x) < 1000:
             formulas = f"sin({name})", f"cos({name})", f"sin(2*({name}))"
             yield [tuple(Feature(formula, None, FUNCTION_COST) for formula in formulas)]
 

@@ -16,8 +16,9 @@ from polytangle.constants import (
     LAW_STRETCH,
     LAW_VARIABLES,
     LAW_WORK,
-    LEAST_LAW_WORK,
+    ROUGH_LAW,
     SEARCHED,
+    USUAL_ROWS,
 )
 from polytangle.data.sampling import stretches
 from polytangle.identification.laws.discovery import continued, discover
@@ -37,14 +38,14 @@ PROCESS_NOISES = (1e-5, 1e-3, 0.1, 10.0)  # that runs may start with
 
 @dataclass(frozen=True, eq=False)
 class LawCandidate:
-    """The search for terms is made once, on all rows. Each fold then fits the law to its own."""
+    """The search is made once. Each fold then chooses the terms, and fits them, on its own rows."""
 
     law: Law
     process_noise: float = PROCESS_NOISES[0]
     key = "law"
 
     def cost(self, problem: Problem, budget: Budget) -> float:
-        return 0.0  # its proposal did the work
+        return 0.0  # its proposal did the work, within `LAW_WORK`
 
     def fit(self, training: TrainingSet, budget: Budget) -> Grid:
         law = self.law.without(training.held)
@@ -96,8 +97,8 @@ def _propose(training: TrainingSet, workers: Workers) -> Iterator[LawCandidate]:
 def _law(problem: Problem) -> Law | None:
     """Search on a few stretches of a long series, and go on from the result on more of it."""
     settings, rows = problem.settings, len(problem.series)
-    request, size = _request(problem), np.clip(rows / 300, 1, 20) ** 0.6
-    work = max(LAW_WORK * size, LEAST_LAW_WORK[settings.dynamics]) * max(settings.work, 0.5)
+    request, size = _request(problem), np.clip(rows / USUAL_ROWS, 1, 6) ** 0.6
+    work = LAW_WORK[settings.dynamics] * size * max(settings.work, 0.5)
     few, many = (
         stretches(rows, LAW_STRETCH, round(count * max(settings.work, 1)))
         for count in (SEARCHED, FITTED)
@@ -105,9 +106,12 @@ def _law(problem: Problem) -> Law | None:
     if (data := _trajectories(problem, few)) is None:
         return None
     zero = np.where(_origin(problem) == 0, problem.scaling.mean, 0)
-    fits = discover(data, request, Units(zero, problem.scaling.deviation), work)
-    wanted = fits[0].explains or settings.dynamics == "flow"
-    if wanted and not few.all() and (data := _trajectories(problem, many)):
+    insist = settings.dynamics == "flow"
+    fits = discover(data, request, Units(zero, problem.scaling.deviation), work, insist)
+    good = fits and (fits[0].explains or fits[0].likelihood.levels.max() < ROUGH_LAW)
+    if not (good or insist):
+        return None
+    if not few.all() and (data := _trajectories(problem, many)):
         fits = [continued(fits[0], data, work)]
     return Law.of(fits, request)
 

@@ -49,10 +49,10 @@ class Library:
             costs[k], known[k, 1 + n_outputs + k] = np.inf, 1
         return cls(powers, costs, known, tuple(range(n_states - n_outputs, n_states)), units)
 
-    def with_feature(self, feature: Feature) -> Self:
+    def with_feature(self, feature: Feature, degree: int = 2) -> Self:
         """Also offer a feature, times each monomial of low degree."""
         n, exponent = len(self.units.unit), np.eye(len(self.features) + 1, dtype=int)[-1]
-        low = exponents(n, 2 if comb(n + 2, 2) <= 10 else 1)
+        low = exponents(n, min(degree, 2 if comb(n + 2, 2) <= 10 else 1))
         padded = np.pad(self.exponents, ((0, 0), (0, 1)))
         wider = replace(self, exponents=padded, features=(*self.features, feature))
         return wider.with_terms(np.hstack([low, np.tile(exponent, (len(low), 1))]))

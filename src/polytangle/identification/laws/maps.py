@@ -19,7 +19,6 @@ from polytangle.constants import (
     SMOOTH_TOLERANCE,
 )
 from polytangle.data.sampling import spread
-from polytangle.identification.laws.weak_form import least_squares
 from polytangle.identification.problem import Problem
 from polytangle.identification.protocol import (
     Budget,
@@ -32,7 +31,7 @@ from polytangle.models.narx import Narx, Window
 from polytangle.models.summary import Choice
 from polytangle.networks.sparse import Shifted, Sparse
 from polytangle.solvers.selection import monomials
-from polytangle.solvers.subsets import SubsetSearch
+from polytangle.solvers.sparse import SubsetSearch, least_squares
 from polytangle.solvers.workers import Workers
 from polytangle.spaces.bases import exponents
 
@@ -92,7 +91,7 @@ def _terms(x: Array, y: Array, tolerance: float) -> tuple[Indices, ...] | None:
     for target in y.T:
         floor = MAP_FLOOR**2 * max(target @ target, len(x))
         search = SubsetSearch.of(columns, target, costs, len(x), floor)
-        if abs(search.r_factor[-1, -1]) > tolerance * np.sqrt(len(x)):  # with every term
+        if search.least_error > tolerance**2 * len(x):
             return None
         chosen = search.ranked(4, LAW_TERMS)[0] or (0,)
         errors = columns[:, chosen] @ least_squares(columns[:, chosen], target) - target

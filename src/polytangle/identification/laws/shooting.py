@@ -11,7 +11,7 @@ from polytangle.base import Array, Indices, Mask
 from polytangle.data.sampling import segments
 from polytangle.identification.laws.library import Library
 from polytangle.identification.laws.likelihood import Likelihood
-from polytangle.identification.laws.trajectories import Trajectories
+from polytangle.identification.laws.trajectories import Trajectories, Work
 from polytangle.models.integrators import Integrator
 from polytangle.networks.network import Network
 from polytangle.program.program import Program
@@ -25,6 +25,7 @@ EXPLICIT = (
     *(Integrator(ORDER_8, substeps) for substeps in (1, 2, 4, 8)),
 )
 INTEGRATORS = (*EXPLICIT[:-1], Integrator(np.empty((0, 0)), 1, implicit=5))  # the cheapest first
+STEPS = 2, 12  # of Gauss-Newton for each fit: when the work is spent, and at most
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,16 +112,6 @@ class Fit(NamedTuple):
         return independent * gain + other.cost - self.cost
 
 
-@dataclass(eq=False)
-class Work:
-    """What a search may still spend. It is counted from sizes, so that a fit repeats."""
-
-    microseconds: float
-
-    def __bool__(self) -> bool:
-        return bool(self.microseconds > 0)
-
-
 @dataclass(frozen=True, eq=False)
 class Shooting:
     """Runs over segments of the records, each from a starting state that is fitted too."""
@@ -165,24 +156,29 @@ class Shooting:
             library, powers = self.library, 4 if any(self.smooth) else 1
             vector_field = library.field(np.append(library.constants, library.known))
             self.programs[key] = trace(Step(vector_field, self.method, len(library.known), powers))
-            self.work.microseconds -= 2 * len(self.programs[key].code)
+            self.work.microseconds -= 1500 + 2 * len(self.programs[key].code)
         return self.programs[key]
 
     def run(self, weights: Array, starts: Array) -> Array:
         """Return the (rows, states) runs from the segments' starting states."""
         count, steps = self.rows.shape
         program, first = self.program.with_weights(weights), steps * np.arange(count)
+        self.work.microseconds -= 200 + 8e-4 * self.rows.size * len(program.memory)
         return program.run(starts, self.inputs, first, steps)[0][self.rows >= 0]
 
     def jacobian(self, weights: Array, starts: Array, cell_weights: Array) -> Array:
         """Return (segments, cells, weights + states): the weighted residuals' sensitivities."""
-        self.work.microseconds -= 1000 + 2e-3 * (len(starts.T) + 3) * self.rows.size * len(
-            self.program.memory
-        )
+        self.work.microseconds -= self._jacobian_work
         blocks = self.program.with_weights(weights).sensitivities(starts, self.inputs)
         jacobian = np.concatenate([dy[:, :, : self.data.n_outputs] for *_, dy in blocks], axis=1)
         jacobian = jacobian.reshape(len(starts), -1, jacobian.shape[-1])
         return jacobian * self.by_segment(cell_weights)[..., None]
+
+    @cached_property
+    def _jacobian_work(self) -> float:
+        program, n = self.program, len(self.library.known)
+        numbers = (n + 3) * len(program.memory) + 3 * n * program.n_weights
+        return 500 + 1e-3 * self.rows.size * numbers
 
     def by_segment(self, cells: Array) -> Array:
         """Arrange (rows, outputs) numbers as (segments, cells), padded with 0."""
@@ -191,16 +187,14 @@ class Shooting:
     def errors(self, states: Array) -> Array:
         return states[:, : self.data.n_outputs] - self.data.measured
 
-    def fit(
-        self, weights: Array, active: Mask, states: Array, cell_weights: Array, steps: int
-    ) -> Fit:
+    def fit(self, weights: Array, active: Mask, states: Array, cell_weights: Array) -> Fit:
         """Fit the constants, the active coefficients and the starts, which begin at `states`."""
         problem = _Residuals.of(self, weights, active, cell_weights)
         start = np.append(weights[problem.free] / problem.scales, states[self.rows[:, 0]])
         tolerance = 0.1 / np.count_nonzero(cell_weights)  # of the deviance, 0.1
+        steps = int(np.clip(self.work.microseconds / self._jacobian_work / 2, *STEPS))
         solution = minimise(problem, start, steps, tolerance=tolerance, patience=1, damping=1e-7)
-        weights, starts = problem.unpacked(solution.parameters)
-        states = self.run(weights, starts)
+        weights, states = problem.unpacked(solution.parameters)[0], problem.run(solution.parameters)
         likelihood = Likelihood.of(self.errors(states), self.data, self.floor)
         return Fit(self, weights, active, states, likelihood)
 
@@ -210,7 +204,8 @@ class Shooting:
         for k in range(self.integrator, len(INTEGRATORS)):
             shooting = self if k == self.integrator else replace(self, integrator=k)
             errors[shooting] = shooting._step_error(weights, levels)
-            if errors[shooting] * min(self.length, 30) < 0.3:  # errors add up along a segment
+            # Errors add up along a segment.
+            if errors[shooting] * min(self.length, 30) < 0.3 or not self.work:
                 break
         return min(errors, key=errors.__getitem__)
 
@@ -239,19 +234,25 @@ class _Residuals(NamedTuple):
     free: Indices
     scales: Array
     cell_weights: Array
+    runs: dict[bytes, Array]  # by their parameters
 
     @classmethod
     def of(cls, shooting: Shooting, weights: Array, active: Mask, cells: Array) -> Self:
         free = np.flatnonzero(shooting.library.free(active))
-        return cls(shooting, weights, free, np.abs(weights[free]) + (weights[free] == 0), cells)
+        return cls(shooting, weights, free, np.abs(weights[free]) + (weights[free] == 0), cells, {})
 
     def unpacked(self, parameters: Array) -> tuple[Array, Array]:
         weights = self.weights.copy()
         weights[self.free] = parameters[: len(self.free)] * self.scales
         return weights, parameters[len(self.free) :].reshape(len(self.shooting.rows), -1)
 
+    def run(self, parameters: Array) -> Array:
+        if (key := parameters.tobytes()) not in self.runs:
+            self.runs[key] = self.shooting.run(*self.unpacked(parameters))
+        return self.runs[key]
+
     def __call__(self, parameters: Array) -> Array:
-        errors = self.shooting.errors(self.shooting.run(*self.unpacked(parameters)))
+        errors = self.shooting.errors(self.run(parameters))
         return self.shooting.by_segment(errors * self.cell_weights).ravel()
 
     def linearised(self, parameters: Array) -> Linearised:

@@ -21,10 +21,7 @@ from polytangle.constants import (
     TERM_TRIES,
 )
 from polytangle.identification.laws.shooting import Fit, Shooting
-from polytangle.identification.laws.weak_form import least_squares
-from polytangle.solvers.subsets import SubsetSearch
-
-STEPS = 12  # of Gauss-Newton, for each fit
+from polytangle.solvers.sparse import SubsetSearch, least_squares
 
 
 class Proposal(NamedTuple):
@@ -65,6 +62,7 @@ class LinearProblem:
         joint = np.column_stack([own, self.target])
         left = joint - given @ least_squares(given, joint)
         likelihood = fit.likelihood
+        fit.shooting.work.microseconds -= 1500
         # The weights give every cell an expected square of 1. The floor makes up what is missing.
         floor = likelihood.cells * max(1 - likelihood.shares.mean(), 1e-6)
         costs = fit.library.costs[k] + np.log(likelihood.cells)
@@ -113,7 +111,7 @@ class LinearProblem:
         weights[: len(fit.constants)] += fit.constants
         states = fit.states.copy()
         states[fit.shooting.rows[:, 0]] -= self.start_jacobian @ np.append(weights - fit.weights, 1)
-        return fit.shooting.fit(weights, active, states, fit.likelihood.weights, STEPS)
+        return fit.shooting.fit(weights, active, states, fit.likelihood.weights)
 
 
 def first_fit(shooting: Shooting, weights: Array, active: Mask) -> Fit:
@@ -126,12 +124,12 @@ def first_fit(shooting: Shooting, weights: Array, active: Mask) -> Fit:
     if not np.abs(shooting.run(weights, data.states[shooting.rows[:, 0]])).max() < 1e100:
         shooting = replace(shooting, integrator=0)
         weights = np.append(shooting.library.constants, shooting.library.known)
-    return settled(shooting.fit(weights, active, data.states, cell_weights, STEPS))
+    return settled(shooting.fit(weights, active, data.states, cell_weights))
 
 
 def refit(fit: Fit, shooting: Shooting) -> Fit:
     """Fit the same terms with other segments, inputs or integrator."""
-    return shooting.fit(fit.weights, fit.active, fit.states, fit.likelihood.weights, STEPS)
+    return shooting.fit(fit.weights, fit.active, fit.states, fit.likelihood.weights)
 
 
 def settled(fit: Fit) -> Fit:
@@ -146,8 +144,8 @@ def settled(fit: Fit) -> Fit:
 def with_better_terms(fit: Fit) -> Fit:
     """Change the terms for as long as the criterion gains."""
     tried = {fit.active.tobytes()}
-    for change in range(TERM_CHANGES):
-        if (change and not fit.shooting.work) or (problem := LinearProblem.about(fit)) is None:
+    for _ in range(TERM_CHANGES):
+        if not fit.shooting.work or (problem := LinearProblem.about(fit)) is None:
             break
         better, failures = None, 0
         for active in chain(problem.quotients(), problem.proposals()):
@@ -156,7 +154,7 @@ def with_better_terms(fit: Fit) -> Fit:
             tried.add(active.tobytes())
             if (trial := problem.refitted(active)).lead(fit) > 0:
                 better = trial
-            if better or (failures := failures + 1) == TERM_TRIES:
+            if better or (failures := failures + 1) == TERM_TRIES or not fit.shooting.work:
                 break
         if better is None:
             break
@@ -169,7 +167,9 @@ def searched(fit: Fit, choose: bool = True) -> Fit:
     longest = fit.shooting.data.longest
     best = fit = with_better_terms(fit) if choose else fit
     while fit is best and fit.shooting.length < longest:
-        if fit.likelihood.clean and fit.shooting.length >= CLEAN_LENGTH:
+        if fit.likelihood.clean and fit.explains and fit.shooting.length >= CLEAN_LENGTH:
+            break
+        if not (fit.shooting.work or fit.likelihood.white):
             break
         length = SEGMENT_GROWTH * fit.shooting.length
         fit = refit(

@@ -17,6 +17,16 @@ SHORTEST_RECORD = 5  # the rows of one fourth difference
 MAD = 0.6745  # the median size of a standard normal variable
 
 
+@dataclass(eq=False)
+class Work:
+    """What a search may still spend. It is counted from sizes, so that a fit repeats."""
+
+    microseconds: float
+
+    def __bool__(self) -> bool:
+        return bool(self.microseconds > 0)
+
+
 @dataclass(frozen=True, eq=False)
 class Trajectories:
     """Records laid end to end. The state is the outputs, and then any derivatives of them."""

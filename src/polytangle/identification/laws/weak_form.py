@@ -14,8 +14,8 @@ from scipy import sparse
 from polytangle.base import Array, Mask
 from polytangle.constants import LAW_TERMS, WEAK_FLOOR
 from polytangle.identification.laws.library import Library
-from polytangle.identification.laws.trajectories import Trajectories
-from polytangle.solvers.subsets import SubsetSearch
+from polytangle.identification.laws.trajectories import Trajectories, Work
+from polytangle.solvers.sparse import SubsetSearch, least_squares
 
 
 class WeakLaw(NamedTuple):
@@ -37,9 +37,10 @@ class WeakForm:
     data: Trajectories
     tests: sparse.csr_array  # (test functions, gaps between rows)
     smooth: tuple[bool, ...]  # whether each input moves between rows, or is held
+    work: Work
 
     @classmethod
-    def of(cls, data: Trajectories, smooth: tuple[bool, ...]) -> Self:
+    def of(cls, data: Trajectories, smooth: tuple[bool, ...], work: Work) -> Self:
         """Lay the test functions (1 - z^2)^4 over each record, in two widths."""
         narrow = np.clip(min(1.5 * data.timescale, len(data.gaps) / 10), 5, 60)
         blocks = [
@@ -50,7 +51,7 @@ class WeakForm:
         # A long gap multiplies the errors of the terms, so its rows count less.
         durations = tests @ data.gaps[data.within] / tests.sum(axis=1)
         trust = 1 / np.hypot(1, durations / (4 * np.quantile(durations, 0.1)))
-        return cls(data, sparse.csr_array(tests * trust[:, None]), smooth)
+        return cls(data, sparse.csr_array(tests * trust[:, None]), smooth, work)
 
     def law(self, library: Library, width: int = 8, most: int = LAW_TERMS) -> WeakLaw:
         """Choose each equation's terms, by a beam search of this width."""
@@ -64,6 +65,7 @@ class WeakForm:
                 search = SubsetSearch.of(
                     columns, target, costs[k], count, WEAK_FLOOR**2 * target @ target
                 )
+                self.work.microseconds -= 1100
                 chosen = search.ranked(width, most)[0]
                 scores[k] = search.scores[chosen]
             coefficients[k, list(chosen)] = least_squares(columns[:, chosen], target)
@@ -77,12 +79,20 @@ class WeakForm:
             total += np.log(((own @ least_squares(own, target) - target) ** 2).sum() + 1e-300)
         return total
 
+    def unexplained(self, library: Library) -> float:
+        """The largest share of an output's changes that neither noise nor all terms account for."""
+        columns, targets = self._columns(library), self._targets[:, -self.data.n_outputs :]
+        errors = ((columns @ least_squares(columns, targets) - targets) ** 2).mean(axis=0)
+        excess = np.maximum(errors - 2 * self.data.noise**2, 0)
+        return float(np.sqrt(excess / ((targets**2).mean(axis=0) + 1e-100)).max())
+
     @cached_property
     def _targets(self) -> Array:
         return self.tests @ np.diff(self.data.states, axis=0)[self.data.within]
 
     def _columns(self, library: Library) -> Array:
         """A term that overflows, or is not defined on some row, gets a column of zeros."""
+        self.work.microseconds -= 500 + 0.04 * len(library.exponents) * len(self.data.gaps)
         columns = self.tests @ self._integrals(library)
         return np.where((np.abs(columns) < 1e100).all(axis=0), columns, 0)
 
@@ -99,12 +109,6 @@ class WeakForm:
         np.copyto(rate_before[1:], central, where=joined)
         np.copyto(rate_after[:-1], central, where=joined)
         return gaps * (before + after) / 2 - gaps**2 * (rate_after - rate_before) / 12
-
-
-def least_squares(columns: Array, target: Array) -> Array:
-    """Solve with columns of any sizes."""
-    lengths = np.linalg.norm(columns, axis=0) + 1e-300
-    return (np.linalg.lstsq(columns / lengths, target, rcond=1e-11)[0].T / lengths).T
 
 
 def _bumps(gaps: int, width: int) -> sparse.csr_array:
