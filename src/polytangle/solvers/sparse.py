@@ -137,7 +137,7 @@ def stepwise(
     The first `given` columns are added first. Returns the chosen columns and their weights.
     """
     costs = np.full(columns.shape[1], np.log1p(share))
-    floor = NEGLIGIBLE * (target @ target) / share + 1e-300
+    floor = NEGLIGIBLE * float(target @ target) / share + 1e-300
     greedy = SubsetSearch(columns, target, costs, 1, floor)
     tried = np.array(greedy.grow(1, min(most, len(target) // 2), given), int)
     search = SubsetSearch.of(columns[:, tried], target, costs[tried], 1, floor)

@@ -146,7 +146,7 @@ def _follow_inputs(fit: Fit) -> bool:
         given = jacobian[:, k, : len(fit.weights)][:, fit.free]
         joint = np.column_stack([probes * weights[:, k, None], residuals])
         left = joint - given @ least_squares(given, joint)
-        count = np.count_nonzero(weights[:, k])
+        count = int(np.count_nonzero(weights[:, k]))
         if SubsetSearch.of(left[:, :-1], left[:, -1], costs, count, 0).ranked(4, 3)[0]:
             return True
     return False
