@@ -4,7 +4,9 @@ Run `python -m benchmarks.experiments [experiment ...]` with one BLAS thread.
 """
 
 import argparse
+import time
 from functools import reduce
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +14,19 @@ from matplotlib.figure import Figure
 from scipy.optimize import minimize
 from scipy.sparse.linalg import LinearOperator, eigsh
 from scipy.special import entr
-from scipy.stats import spearmanr
+from scipy.stats import spearmanr, zscore
 
 import polytangle as pt
+from benchmarks.volterra import SYSTEMS, TEST_ROWS, record
+from polytangle.constants import RUNGS
+from polytangle.data.series import Series
+from polytangle.identification import volterra
+from polytangle.identification.problem import Problem
+from polytangle.identification.protocol import Budget
+from polytangle.models.settings import Settings
 from polytangle.networks import chains
+from polytangle.selection.trials import try_out
+from polytangle.selection.validation import Validation
 from polytangle.solvers.selection import select_terms
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -340,7 +351,35 @@ def lattices():
     save(figure, "lorenz96")
 
 
-EXPERIMENTS = {"laws": laws, "geometries": geometries, "henon": maps, "lorenz96": lattices}
+# The choice of sites for a Volterra system
+
+
+def sites():
+    """The held-out errors and the seconds of the first fits, over either kind of site."""
+    budget = Budget(1500, *RUNGS[0][1:4], rung=0, last=False)
+    for name, noise in product(SYSTEMS, (0, 0.05)):
+        u, _, y = (zscore(x[:-TEST_ROWS]) for x in record(name, noise, 0))
+        validation = Validation.of(problem := Problem.of(Settings(), Series.of(y, u)))
+        training, start = validation.folds[0].training, time.process_time()
+        chosen = volterra.less_entangled(training, memory := volterra.memory_of(training))
+        print(f"{name}, noise {noise}: {chosen} in {time.process_time() - start:.2f} s", end="")
+        for kind, candidates in {
+            "original": volterra.original_candidates(problem, memory),
+            "dual": [volterra.SparseCandidate(memory), volterra.dual_mps(problem, memory)],
+        }.items():
+            start = time.process_time()
+            score = min(try_out(validation, budget, (own,)).score for own in candidates)
+            print(f"; {kind} {np.exp(score):.2g} in {time.process_time() - start:.2f} s", end="")
+        print(flush=True)
+
+
+EXPERIMENTS = {
+    "laws": laws,
+    "geometries": geometries,
+    "henon": maps,
+    "lorenz96": lattices,
+    "sites": sites,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
