@@ -127,7 +127,9 @@ def test_the_golden_models_hold_every_kind():
 @pytest.mark.parametrize("name", KINDS)
 def test_every_field_is_stored_and_documented(name):
     cls, attributes = KINDS[name]
-    assert {field.name for field in fields(cls)} - {"held_out"} == set(attributes.values())
+    assert {field.name for field in fields(cls)} - {"held_out", "recent"} == set(
+        attributes.values()
+    )
     manual = (Path(__file__).parents[1] / "docs" / "model-file.md").read_text()
     [row] = re.findall(rf"(?m)^\| (?:`\w+`, )*`{name}`[^|]*\|(.*)", manual)
     assert set(attributes) <= set(re.findall(r"`(\w+)`", row))

@@ -206,6 +206,12 @@ FIELD_LIBRARY = 350  # the most terms that an equation is offered in all their c
 MULTIPLES = 40  # further terms that it is offered in each round, where all would be too many
 FIELD_TERMS, DEFECT_ROUNDS = 60, 12  # the most of each; they bound the work of one field
 
+# Validation. A fit is tuned for free runs and has only two noises, so even a right model leaves
+# traces. With no tolerance, right models of simulated plants passed on 79% of fresh records.
+
+UNEXPLAINED = 0.007  # a test fails if it explains significantly more of the innovations' variance
+COLOURED_NOISE = 0.05  # the same for whiteness, where the tests of inputs vouch for the dynamics
+
 # Fitting the noise
 
 SCORE_TAIL = 0.2  # of the Student-t by which noise models are compared, so that spikes cost little

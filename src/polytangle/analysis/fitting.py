@@ -15,7 +15,7 @@ from polytangle.data.times import read_timed
 from polytangle.models.declarations import read_channels, with_categories
 from polytangle.models.fitted import Fitted, Names
 from polytangle.models.neural import NeuralSettings, refuse
-from polytangle.models.saved import Saved
+from polytangle.models.saved import Saved, recent_rows
 from polytangle.models.settings import Settings
 from polytangle.solvers.workers import Progress
 
@@ -57,7 +57,8 @@ def fit_data(
         last = last._replace(series=fitted.outliers.blanked(last.series, rows))
     if lost := losses(read, series, fitted.fewest_rows):
         lost += f" The fit used {fitted.summary.windows:,} windows."
-    saved = Saved(settings, fitted, outputs, inputs, last.series, last.clock, span)
+    recent = recent_rows(max(read.values(), key=lambda record: len(record.series)), fitted)
+    saved = Saved(settings, fitted, outputs, inputs, last.series, last.clock, span, recent=recent)
     return timing.ended(saved, fitted, last), lost
 
 

@@ -114,8 +114,8 @@ def tracker(saved: Saved, history: Data, u_history: Data) -> Tracker:
     last = [slice(0, 0), *record.series.records()][-1]
     if not is_even(gaps_of(record, saved.span)):  # a tracker takes usual steps
         last = slice(-1, None)
-    rows = _prepared(model, record.series, last)
-    tracks = _before(model, noises, rows)
+    rows = prepared(model, record.series, last)
+    tracks = filter_before(model, noises, rows)
     for block in row_blocks(len(rows), 8 * rows.y.shape[1] * len(tracks.tracks)):
         tracks.run(rows.y[block], rows.u[block])
     held = rows.u[-1].copy() if len(rows) else np.zeros(rows.u.shape[1])
@@ -136,20 +136,20 @@ def smoothed(saved: Saved, y: Data, u: Data) -> dict[Key, Array | Pandas]:
             if np.isnan(record.series.y).all():
                 raise InputError("y has no measured value. Give some, or use simulate.")
         for stretch in record.series.records():
-            rows = _prepared(model, record.series, stretch)
-            smooth, _ = _before(model, noises, rows).smooth(rows.y, rows.u)
+            rows = prepared(model, record.series, stretch)
+            smooth, _ = filter_before(model, noises, rows).smooth(rows.y, rows.u)
             values[stretch] = model.y_scaling.undo(smooth)
         results[key] = saved.outputs.wrap(values[record.given], stamps_of(parts[key]), record.flat)
     return results
 
 
-def _prepared(model: Scaled, series: Series, rows: slice) -> Series:
+def prepared(model: Scaled, series: Series, rows: slice) -> Series:
     """Standardise some rows, and hold each input over the rows that lack it."""
     scaled = model.standardised(Series.of(series.y[rows], series.u[rows]))
     return Series.of(scaled.y, np.nan_to_num(held(scaled.u)))
 
 
-def _before(model: Scaled, noises: Sequence[NoiseModel], rows: Series) -> Tracks:
+def filter_before(model: Scaled, noises: Sequence[NoiseModel], rows: Series) -> Tracks:
     y, u = rows.y[:TRIAL_ROWS], rows.u[:TRIAL_ROWS]
     cells = Tracks.of(model.dynamics, noises, rows).run(y, u)
     return Tracks.of(model.dynamics, suited(noises, cells, y), rows)

@@ -7,8 +7,8 @@ import numpy as np
 
 from polytangle.base import Array, InputError
 from polytangle.data.clock import Clock
-from polytangle.data.records import Channels
-from polytangle.data.series import Series
+from polytangle.data.records import Channels, Record
+from polytangle.data.series import Series, ages
 from polytangle.models.fitted import Fitted
 from polytangle.models.neural import NeuralSettings
 from polytangle.models.posterior import Posterior
@@ -26,6 +26,17 @@ class Saved:
     span: float  # the length of a step, in the data's own time
     times: Array | None = None  # of `ending`, for a continuous model whose clock does not tell them
     uneven: bool = False  # whether it was fitted or updated at uneven times
+    recent: Record | None = None  # the last training rows, for a report; data, and so not saved
+
+
+def recent_rows(record: Record, fitted: Fitted) -> Record:
+    """Copy the last rows of a training record, without the gross inputs that the fit discounted."""
+    y, u, age = record.series.y, record.series.u, record.series.age
+    rows = slice(-int(np.clip(10**6 // (y.shape[1] + u.shape[1]), 200, 2000)), None)
+    low, high = fitted.support.range[:, y.shape[1] :]
+    u = np.where(np.abs(2 * u[rows] - low - high) > 1.001 * (high - low), np.nan, u[rows])
+    series, stamps = Series(y[rows].copy(), u, ages(age[rows] == 0)), record.stamps[rows]
+    return record._replace(series=series, stamps=stamps.copy(deep=True), given=slice(None))
 
 
 @dataclass(frozen=True, eq=False)
