@@ -52,6 +52,11 @@ class Program:
         return self.n_inputs
 
     @property
+    def operations(self) -> float:
+        """Count the scalar operations of a step."""
+        return float(self.code[:, 4:].prod(axis=1, dtype=float).sum())
+
+    @property
     def weights(self) -> Array:
         return self.memory[: self.n_weights]
 
