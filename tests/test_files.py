@@ -12,7 +12,9 @@ from numpy.testing import assert_array_equal
 from scipy.io import savemat
 
 import polytangle as pt
+from polytangle.cli.output import write_csv
 from polytangle.io import formats
+from polytangle.io.layout import Layout
 from polytangle.io.tables import to_csv
 
 DAYS = pd.date_range("2024-01-05", periods=12, name="date")
@@ -65,6 +67,7 @@ SPELLINGS = {
     "padded": CSV.replace(",", " , "),
     "aligned": CSV.replace("T °C", '"T °C"').replace(",", "    "),
     "row numbers": TABLE.reset_index().to_csv(),
+    "numbered rows": TABLE.reset_index().to_csv(index_label="#"),
     "notes": TABLE.assign(note="valve open").to_csv(),
     "serial dates": TABLE.set_axis(pd.RangeIndex(45296, 45308, name="date")).to_csv(),
     "newest first": TABLE[::-1].to_csv(),
@@ -183,6 +186,10 @@ def test_missing_cells_stay_missing(read):
         read("a,b\n5,NA\n,2\n3,1\n4,7\n"), [[5, np.nan], [np.nan, 2], [3, 1], [4, 7]]
     )
     assert_array_equal(read("y\n1\n\n3\n\n")["y"], [1, np.nan, 3])
+    assert_array_equal(read("y\nNaN\n1\n# remark\n0\n")["y"], [np.nan, 1, 0])
+    rows = np.arange(900)
+    sparse = pd.DataFrame({"u": rows % 7, "y": np.where(rows % 5 == 2, rows % 3, np.nan)})
+    assert_array_equal(read("Rig 4,\n" + sparse.to_csv(index=False))[["u", "y"]], sparse)
 
 
 def test_only_a_column_that_counts_is_taken_for_time(read):
@@ -211,6 +218,8 @@ MONTHS = "d,y\n" + "".join(f"0{k}/01/2024,{k % 3}\n" for k in range(1, 8))
         ("a,b\n1,5,2,5\n3,5,4,5\n", "2 names.*rows of 4"),
         ("a;b\n1,234;5\n2,345;3\n1,111;4\n", "line 2, column 'a'.*--decimal"),
         ('a,note\n1,ok\n2,"open\n3,ok\n', "line 3 has a stray quotation mark"),
+        ('a,note\n1,ok\n2,"\n0,"\n4,ok\n', "line 3 has a stray quotation mark"),
+        ("date,y\n240113,1\n240114,0\n", "line 2.*the year or the day.*--date-format"),
         ("1,5\n2,5\n", "one number or two"),
         (MONTHS, "line 3.*day or the month.*--date-format"),
     ],
@@ -222,6 +231,8 @@ def test_what_is_doubtful_is_named(read, content, message):
 
 def test_options_settle_doubts(read):
     assert read(MONTHS, date_format="%m/%d/%Y").index[1] == pd.Timestamp("2024-02-01")
+    with pytest.raises(pt.InputError, match="bad directive"):
+        read(MONTHS, date_format="%Q")
     assert list(read(MONTHS, time="none").index) == list(range(7))
     assert list(read("1,5\n2,5\n", decimal=",")["c1"]) == [1.5, 2.5]
     assert list(read("a;b\n1,234;5\n2,345;3\n", "a", decimal=".")["a"]) == [1234, 2345]
@@ -244,6 +255,15 @@ def test_written_text_stays_text_and_reads_back(read):
     assert read(text).to_dict("list") == frame.to_dict("list")
 
 
+def test_results_replace_only_a_table_whose_columns_they_have(tmp_path):
+    path, flow = tmp_path / "out.csv", TABLE[["flow"]]
+    for results in (flow.assign(flow_lower=0, flow_upper=1), flow[:3], TABLE):
+        write_csv(results, path, Layout())
+    with pytest.raises(pt.InputError, match="measurements of T °C"):
+        write_csv(flow, path, Layout())
+    assert_is_table(pt.read(path))
+
+
 @pytest.mark.parametrize(
     "flaw",
     ["", "\n", '# a,"remark\n', ",,,,,,\n", " \n"],
@@ -258,7 +278,8 @@ def test_rows_beyond_the_sample(read, flaw):
     frame = read("".join(["Rig 4\n\ndate,unique_id,y,note\n", *lines]))
     assert (list(frame.index), set(frame["unique_id"])) == (list(stamps), {"007"})
     assert_array_equal(frame["y"], values)
-    line = 2003 + flaw.count("\n")
+    lines[1600] = lines[1600].replace(",\nopen", ", open")
+    line = 2002 + flaw.count("\n")
     for bad, message in {
         "2024-01-10,007,1\n": "has 3 cells",
         '2024-01-10,7,1,"a\n': "stray",
@@ -289,6 +310,9 @@ def dated(labels, name="when"):
         ("1999-12-01", "B", "%d-%m-%y"),
         ("2024-01-01", "D", "%y-%m-%d"),
         ("2024-01-01", "D", "%y/%m/%d"),
+        ("2024-01-13", "D", "%y%m%d"),
+        ("2020-01-01", "D", "%y%m%d"),
+        ("2024-01-03", "D", "%d%m%y"),
         ("2024-01-01", "D", "%Y.%m.%d"),
         ("2024-01-12", "h", "%m/%d/%Y %I:%M %p"),
         ("2024-01-13", "250ms", "%d.%m.%Y %H:%M:%S,%f"),
@@ -296,7 +320,7 @@ def dated(labels, name="when"):
 )
 def test_dates_as_they_are_written(read, start, step, spelling, direction):
     stamps = pd.date_range(start, periods=60, freq=step)
-    assert list(read(dated(stamps[::direction].strftime(spelling))).index) == list(stamps)
+    assert list(read(dated(stamps[::direction].strftime(spelling), "Date")).index) == list(stamps)
 
 
 @pytest.mark.parametrize("spelling", ["%Y Q%q", "Q%q %Y", "%YQ%q", "%Y-Q%q", "Q%q-%y", "%qQ%Y"])
@@ -315,6 +339,8 @@ def test_quarters(read, spelling):
         (["24/01/01", "24/01/02", "24/01/03"], "the year or the day"),
         (["2024-01-01 23:00", "2024-01-01 77:00"], "line 3.*not a date"),
         (["10:58", "10:59", "10:61"], "line 4.*not a date"),
+        (["00:00.5", "00:01.0"], "line 2.*not a date"),
+        (["30-Jan", "31-Jan", "01-Feb", "02-Feb"], "a day or a year"),
     ],
 )
 def test_doubtful_dates_are_named(read, labels, message):
@@ -336,6 +362,8 @@ def test_times_of_day_go_on_through_midnight(read, spelling, direction):
         ("d,y\n01/01/10,1\n01/01/11,2\n01/01/12,0\n", "2012-01-01"),
         ("d,y\n13/01/23,1\n13/02/23,2\n13/03/23,0\n", "2023-03-13"),
         ("time,date,y\n23:00,20240113,1\n01:00,20240114,0\n", "2024-01-14 01:00"),
+        ("time,y\n2024-01-13 23:00,1\n2024-01-13 24:00,0\n", "2024-01-14"),
+        ("time,y\n2024-01-13 9:00 GMT+01:00,1\n2024-01-13 10:00 GMT+01:00,0\n", "2024-01-13 9:00Z"),
         ("Year,Month,y\n2020,Feb,0\n2020,Jan,2\n", "2020-02-01"),
         ("year,quarter,y\n2020,2,0\n2020,1,2\n2019,4,1\n", "2020-04-01"),
         ("Unique ID,ds,y\na,45304.25,1\na,45304.5,0\n", "2024-01-13 12:00"),
@@ -357,10 +385,13 @@ def test_stamps_with_offsets_keep_the_calendar(read, zone):
         stamps = pd.date_range("2024-03-01", periods=50, freq=step, tz=zone)
         for index in read(dated(stamps)).index, read(dated(stamps[:2])).index:
             assert list(index) == list(stamps[: len(index)])
-            assert set(index.hour) == {0}
-    days = pd.date_range("2024-03-01", periods=50, tz=zone)
-    late = days[:-1].append(days[-1:] + pd.Timedelta(seconds=5))
-    assert set(read(dated(late)).index.hour) == {0}
+            assert index[-1].isoformat() == stamps[len(index) - 1].isoformat()
+    days = pd.date_range("2024-03-01", periods=53, tz=zone)
+    late = days[:49].append(days[49:50] + pd.Timedelta(seconds=5))
+    ahead = (
+        pt.Forecaster(order=1, lags=1, effort="quick", n_jobs=1).fit(read(dated(late))).forecast(3)
+    )
+    assert [x.isoformat() for x in ahead.index] == [x.isoformat() for x in days[50:]]
     hours = pd.date_range("2024-03-01", "2024-11-30", freq="h", tz=zone)
     index = read(dated(hours)).index
     assert (str(index.tz), list(index)) == ("UTC", list(hours))

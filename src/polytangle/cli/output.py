@@ -17,6 +17,8 @@ from polytangle.io import atomic
 from polytangle.io.layout import Layout
 from polytangle.io.tables import to_csv
 
+BOUNDS = ("_lower", "_upper", "_std")  # columns that a run with other options leaves out
+
 
 def check_target(target: Path | None, kind: atomic.Kind, *sources: Path | None) -> None:
     """Refuse a place that cannot be written, or whose contents would be lost."""
@@ -29,14 +31,7 @@ def check_target(target: Path | None, kind: atomic.Kind, *sources: Path | None) 
 
 def check_no_measurements(target: Path | None, inputs: Collection[str]) -> None:
     """Refuse to replace a table that has a column of the model's inputs, as results never do."""
-    if target is None or atomic.is_stream(target) or not target.exists():
-        return
-    with target.open("rb") as file:
-        names = atomic.table_header(file.read(atomic.HEAD))
-    if found := [name for name in names if name in inputs]:
-        raise InputError(
-            f"Writing {target} would replace measurements of {found[0]}. Choose another name."
-        )
+    _refuse_loss(target, [name for name in _header(target) if name in inputs])
 
 
 def show(result: object, *targets: Path | None) -> None:
@@ -51,14 +46,32 @@ def write_records(records: dict[Hashable, pd.DataFrame], to: Path | None, layout
 
 
 def write_csv(frame: pd.DataFrame, to: Path | None, layout: Layout) -> None:
-    """Write UTF-8, whatever the terminal's encoding."""
+    """Write UTF-8, whatever the terminal's encoding. No column of an earlier table may be lost."""
     content = to_csv(frame.rename(columns={ID: layout.id or ID})).encode(errors="replace")
     if to is None:
         sys.stdout.buffer.write(content)
         sys.stdout.buffer.flush()
     else:
+        old, new = _header(to), atomic.table_header(content[: atomic.HEAD])
+        lost = (name for name in old[1:] or old if name not in new)  # the first may be the time
+        _refuse_loss(to, [name for name in lost if not name.endswith(BOUNDS)])
         atomic.write_atomically(to, content)
         say(f"Saved {to}")
+
+
+def _header(table: Path | None) -> list[str]:
+    if table is None or atomic.is_stream(table) or not table.exists():
+        return []
+    with table.open("rb") as file:
+        return atomic.table_header(file.read(atomic.HEAD))
+
+
+def _refuse_loss(table: Path | None, lost: list[str]) -> None:
+    if lost:
+        raise InputError(
+            f"Writing {table} would replace measurements of {lost[0]}, which the results lack. "
+            "Choose another name, or delete the file first."
+        )
 
 
 def _same_file(source: Path, target: Path) -> bool:

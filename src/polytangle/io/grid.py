@@ -1,116 +1,158 @@
-"""Find the table in rows of text: below titles and comments, with its names and maybe its units."""
+"""The table in delimited text or a sheet: below titles, with its names and maybe its units."""
 
-from dataclasses import dataclass
+import csv
+import re
+from collections.abc import Iterable
+from io import BytesIO
+from itertools import islice
 from statistics import mode
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow.compute import ascii_trim_whitespace
+from pyarrow.csv import ConvertOptions, InvalidRow, ParseOptions, ReadOptions, read_csv
 
 from polytangle.base import InputError
 from polytangle.io.cells import MISSING, TEXT, TIME_NAME, VALUE, unescaped
+from polytangle.io.layout import Layout
 
-Rows = dict[int, list[str]]  # by line number
-Columns = dict[str, pd.Series]  # each indexed by line number
-SAMPLE = 1000  # the rows that show how a table is laid out
-
-
-@dataclass(frozen=True)
-class Header:
-    """What the first rows say about a table."""
-
-    line: int  # of the names, or 0
-    names: list[str]
-    start: int  # the first line of data
-    width: int  # the fewest cells that a row may have
-
-    def __str__(self) -> str:
-        return f"names on line {self.line}" if self.line else "no names"
-
-    def joined(self, cells: pd.DataFrame, others: Rows) -> pd.DataFrame:
-        """Give `cells`, and rows of `others` lengths, a cell for each name."""
-        count = len(self.names)
-        overfull = cells[(cells.iloc[:, count:] != "").any(axis=1)].head(1)
-        for line, row in (others | overfull.T.to_dict("list")).items():
-            if any(row[count:]) or (len(row) < self.width and any(row)):
-                raise InputError(
-                    f"line {line} has {len(row)} cells, {row[:6]}, where the table has {count}. "
-                    "Correct or remove it, or pass --separator or --header."
-                )
-        cells = cells.reindex(columns=range(count), fill_value="").astype(TEXT)
-        if not others:
-            return cells
-        padded = [(row + [""] * count)[:count] for row in others.values()]
-        rest = pd.DataFrame(padded, list(others), cells.columns, TEXT)
-        return pd.concat([cells, rest]).sort_index()
-
-    def columns(self, cells: pd.DataFrame) -> Columns:
-        """Name the columns, and leave out what is empty. In a lone column, only the end is."""
-        cells = pd.DataFrame({k: column.str.strip() for k, column in cells.items()}, copy=False)
-        filled = (cells != "").astype(bool)
-        kept = filled.any(axis=1)
-        cells = cells[kept if self.width > 1 else kept[::-1].cummax()[::-1]]
-        names = _unique(self.names)
-        return {names[k]: cells[k] for k in cells if self.names[k] or filled[k].any()}
+SAMPLE = 500  # the rows that show how a table is laid out
+Rows = dict[int, list[str]]  # by line
+# Cells such as #1 and #DIV/0! start no comment.
+COMMENT = re.compile(rb"\n[ \t]*(?:%|//|```|sep=|#(?![\d,;]|N/A|[A-Z/0]+[!?]))[#%/ ]*(.*)")
+COMMA_NUMBERS = re.compile(r"(\s*[-+]?\d+(,\d+)?([eE][-+]?\d+)?(?=\s|$))+\s*")
 
 
-def find_header(rows: Rows, line: int | None) -> Header:
-    """Find the names, unless their `line` is given, and the first row that is like the last."""
-    rows = {n: row for n, row in rows.items() if any(row) and n >= (line or 0)}
-    late = [row for row in list(rows.values())[-200:] if _values(row)]
-    if not late and line and line in rows and len(rows) > 1:  # a table of categories alone
-        return Header(line, rows[line], line + 1, len(rows[line]))
-    if not late:
-        raise InputError("it has no rows of numbers. Give a table with a column for each channel.")
-    width, count = mode((_width(row), _values(row)) for row in late)
-    first = next((n for n, row in rows.items() if _is_data(row[:width], width, count, late[-1])), 0)
-    above = {n: row[:width] for n, row in rows.items() if n < first}
-    line = _line_of_names(above, width) if line is None else line
-    if not line:
-        return Header(0, [""] * max(map(len, late)), first, width)
-    if line not in rows:
-        raise InputError(f"line {line} is empty, so it holds no names. Change --header.")
-    units = [n for n, row in above.items() if len(row) == width and not _values(row)]
-    return Header(line, rows[line], max([line, *units]) + 1, width)
+def split_text(content: bytes, layout: Layout) -> tuple[pd.DataFrame, str]:
+    """Return the cells of UTF-8 text by line, with NA past each line's end, and the separator."""
+    if b"\r" in content:
+        content = content.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    commented = any(mark in content for mark in b"#%/`=")  # then NUL stands for each comment
+    text = COMMENT.sub(b"\n\0", b"\n" + content)[1:] if commented else content
+    filled = ((n, x.decode()) for n, x in enumerate(BytesIO(text), 1) if x.strip(b"\0 \t\n,;|"))
+    sample = dict(islice(filled, SAMPLE)) or {1: ""}
+    separator = layout.separator or _separator(sample.values(), layout.decimal)
+    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator, separator)
+    rows = [_cells(x, separator) for x in sample.values()]
+    line = layout.header or min(sample) - 1  # NumPy and others write the names as the last comment
+    if line and (
+        names := COMMENT.match(b"\n" + b"".join(islice(BytesIO(content), line - 1, line)))
+    ):
+        fits = len(_cells(names[1].decode(), separator)) == len(rows[0])
+        if layout.header or (fits and any(map(VALUE.match, rows[0]))):
+            text = b"\n" * (line - 1) + names[1] + b"\n" + text.split(b"\n", line)[-1]
+    grid = _parse(text, separator, mode(map(len, rows)))
+    return grid[grid[0] != "\0"], separator
 
 
-def _values(row: list[str]) -> int:
-    return sum(bool(VALUE.match(cell)) for cell in row)
+def _separator(sample: Iterable[str], decimal: str | None) -> str:
+    """The first of the usual separators that most lines hold. A lone column gets a tab."""
+    lines = [line.strip(" \n") for line in sample]
+    words = [line for line in lines if not COMMA_NUMBERS.fullmatch(line)]
+    if not (words or decimal) and all(re.fullmatch(r"\S+,\S+", line) for line in lines):
+        raise InputError(f"{lines[0]!r} may be one number or two. Pass --decimal , or --decimal .")
+    commas_in_numbers = 2 * len(words) <= len(lines) and not any("," in line for line in words)
+    marks = "\t;| " if commas_in_numbers and decimal != "." else "\t;|, "
+    return next((mark for mark in marks if 2 * sum(mark in x for x in lines) > len(lines)), "\t")
 
 
-def _width(row: list[str]) -> int:
-    """Count the cells up to the last filled one."""
-    return max((k for k, cell in enumerate(row, 1) if cell), default=0)
+def _cells(line: str, separator: str) -> list[str]:
+    [row] = csv.reader([line.strip(" \n")], delimiter=separator, skipinitialspace=True)
+    return [cell.strip() for cell in row] or [""]
 
 
-def _is_data(row: list[str], width: int, count: int, last: list[str]) -> bool:
-    labels = [cell for cell in row if cell]
-    counted = len(row) > 1 and labels == list(map(str, range(len(labels))))
-    if counted and (not row[0] or not any(map(str.isdecimal, last))):
-        return False  # the names that pandas gives to unnamed columns
-    absent = sum(cell.lower() in MISSING for cell in row)
-    return len(row) >= width and _values(row) >= max(count - absent, 1)
+def _parse(text: bytes, separator: str, length: int) -> pd.DataFrame:
+    """Arrow takes the rows of the usual `length`, and hands back the others."""
+    if separator == " ":
+        text = b"\n".join(b" ".join(line.split()) for line in text.split(b"\n"))
+    if quoted := b'"' in text:
+        gap = re.escape(separator)
+        text = re.sub(f'({gap}) +"'.encode(), rb'\1"', text)  # a space would hide the quotation
+        whole_row = rf'"(?<=[\n{gap}]")[^"\n]*\n([^"\n{gap}]*{gap}){{{length - 1}}}'
+        if stray := re.search(whole_row.encode(), text):
+            line = text.count(b"\n", 0, stray.start()) + 1
+            raise InputError(f"line {line} has a stray quotation mark. Remove it.")
+    names, others = [str(k) for k in range(length)], {}
+
+    def set_aside(row: InvalidRow) -> str:
+        others[row.number] = dict(enumerate(_cells(row.text, separator)))
+        return "skip"
+
+    table = read_csv(
+        pa.BufferReader(text or b"\n"),
+        ReadOptions(use_threads=False, block_size=2**22, column_names=names),
+        ParseOptions(
+            delimiter=separator,
+            newlines_in_values=quoted,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
+    )
+    lines = pd.RangeIndex(1, len(table) + len(others) + 1).difference(list(others))
+    columns = map(ascii_trim_whitespace, table) if b" " in text or b"\t" in text else table
+    grid = pd.DataFrame({k: pd.array(x, TEXT) for k, x in enumerate(columns)}, lines)
+    rest = pd.DataFrame.from_dict(others, "index", TEXT)
+    return pd.concat([grid, rest]).sort_index() if others else grid
 
 
-def _line_of_names(above: Rows, width: int) -> int:
-    """Pick the names from the rows above the data, among titles, groups and units."""
+def find_table(grid: pd.DataFrame, line: int | None) -> tuple[dict[str, pd.Series], str]:
+    """Return the columns, and where their names were. Unnamed ones are c1, c2, ..."""
+    filled = (grid != "").fillna(False).astype(bool)
+    rows = grid[filled.any(axis=1)]
+    head = rows.loc[line:].head(SAMPLE).astype(object).itertuples()
+    sample = {n: [cell for cell in row if cell is not pd.NA] for n, *row in head}
+    line, start, last = _header(sample, line)
+    names = [" ".join(x.split()) for x in sample[line]] if line else [""] * grid.shape[1]
+    lone = not filled.loc[line or start :, 1:].any(axis=None)  # then an empty line is an empty cell
+    body = (grid if lone else rows).loc[start : rows.index[-1]]
+    if (ragged := body[last].isna() | filled.loc[start:, len(names) :].any(axis=1)).any():
+        row = list(grid.loc[ragged.idxmax()].dropna())
+        raise InputError(
+            f"line {ragged.idxmax()} has {len(row)} cells, {row[:6]}, where the table has "
+            f"{len(names)}. Correct or remove it, or pass --separator or --header."
+        )
+    labels = [unescaped(name) or f"c{k}" for k, name in enumerate(names, 1)]
+    labels = [f"{x}.{labels[:k].count(x)}" if x in labels[:k] else x for k, x in enumerate(labels)]
+    kept = [k for k, name in enumerate(names) if name or filled.loc[start:, k].any()]
+    where = f"names on line {line}" if line else "no names"
+    return {labels[k]: body[k].fillna("") for k in kept}, where
+
+
+def _header(rows: Rows, line: int | None) -> tuple[int, int, int]:
+    """Return the line of names or 0, the first line of data, and the last column in use."""
+    found = {n: {k for k, x in enumerate(row) if VALUE.match(x)} for n, row in rows.items()}
+    if not (line in rows if line else any(found.values())):
+        raise InputError("it has no rows of numbers. Check the file, --header and --sheet.")
+    late = [n for n in reversed(rows) if found[n]] or [max(rows)]
+    usual = mode(frozenset(found[n]) for n in late)
+    width = mode(max(k for k, x in enumerate(rows[n], 1) if x) for n in late)
+    above = []  # the rows above the data that have a word for a value
+    for n, row in rows.items():
+        if any(x.lower() not in MISSING for k, x in enumerate(row) if k in usual - found[n]):
+            above.append(n)
+        elif 2 * len(usual & found[n]) > len(usual):
+            break
+    titles = [n for n in above if not usual & found[n]]
+    line = _line_of_names(rows, above, titles, width) if line is None else line
+    return line, max([line, *titles]) + 1 if line else min(rows.keys() - above), width - 1
+
+
+def _line_of_names(rows: Rows, above: list[int], titles: list[int], width: int) -> int:
+    """Pick the names from the rows `above` the data, among titles, groups and units."""
+    top, last = rows[min(rows)], rows[max(rows)]
+    counts = len(top) > 1 and [x for x in top if x] == [*map(str, range(len(top) - top.count("")))]
+    if counts and not (top[0] and any(map(str.isdecimal, last))):
+        return min(rows)  # the names that pandas gives to unnamed columns
 
     def merit(n: int) -> tuple[int, ...]:
-        row = above[n]
-        names = {cell for cell in row if cell[:1] not in "([" and not cell.endswith(":")}
-        timed = any(map(TIME_NAME.fullmatch, row))
-        attached = n + 1 in above or n == max(above)
-        return not _values(row), timed, attached, len(names), -n
+        names = {x for x in rows[n][: len(last)] if x[:1] not in "([" and not x.endswith(":")}
+        attached = n + 1 in rows or n == above[-1]
+        return n in titles, any(map(TIME_NAME.fullmatch, rows[n])), attached, len(names)
 
-    wide = [n for n, row in above.items() if len(row) == width and _width(row) >= min(width, 2)]
-    last = above[max(above)] if above else []
-    if not wide and _width(last) > 1 and not _values(last):
-        raise InputError(
-            f"line {max(above)} has {len(last)} names, {last[:6]}, above rows of {width} cells. "
-            "Pass --separator, or --header 0 if these are not names."
-        )
+    several = [n for n in above if any(rows[n][width > 1 :])]
+    wide = [n for n in several if len(rows[n]) >= width]
+    if not wide and titles and titles[-1] in several:
+        problem = f"line {titles[-1]} has {len(rows[titles[-1]])} names above rows of {width} cells"
+        raise InputError(f"{problem}. Pass --separator, or --header 0 if these are not names.")
     return max(wide[-2:], key=merit, default=0)
-
-
-def _unique(names: list[str]) -> list[str]:
-    """Call unnamed columns c1, c2, ..., and number the repeats of a name."""
-    names = [unescaped(name) or f"c{k}" for k, name in enumerate(names, 1)]
-    return [f"{x}.{names[:k].count(x)}" if x in names[:k] else x for k, x in enumerate(names)]

@@ -11,12 +11,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from polytangle.base import ID, Array, InputError
-from polytangle.io import cells, times
-from polytangle.io.cells import MISSING, TEXT, VALUE
+from polytangle.base import ID, InputError
+from polytangle.io.cells import Column, decimal_mark, escaped, unescaped
 from polytangle.io.formats import read_columns
-from polytangle.io.grid import Columns
 from polytangle.io.layout import Layout
+from polytangle.io.times import NO_NAME, by_record, index_of, time_columns, timelike
 
 
 def read(
@@ -52,7 +51,7 @@ class Table:
 
     source: str
     how: str  # it was read
-    columns: Columns
+    columns: dict[str, Column]
     layout: Layout
     named: tuple[str, ...] = ()  # the columns that the user called measurements
 
@@ -63,20 +62,20 @@ class Table:
         if not (ends := re.fullmatch(r"(-?\d+)?:(-?\d+)?", layout.rows or ":")):
             raise InputError(f"Cannot read --rows {layout.rows}. Give START:STOP, such as 0:1000.")
         rows = slice(*(int(end) if end else None for end in ends.groups()))
-        columns, how, separator = read_columns(path, layout)
-        columns = {
-            name: x.iloc[rows].rename(name) for name, x in columns.items() if len(x.iloc[rows])
-        }
-        if not columns:
+        whole, how, separator = read_columns(path, layout)
+        own = (name for name in whole if not re.fullmatch(r"__\w+__", name))  # not a program's
+        cells = {x: whole[x].iloc[rows].rename(x) for x in own if len(whole[x].iloc[rows])}
+        if not cells:
             raise InputError(f"{path} has no rows to use. Check the file, and --rows.")
-        return cls(str(path), how, columns, replace(layout, separator=separator))
+        mark = layout.decimal or decimal_mark(list(cells.values()))
+        columns = {name: Column(x, mark, separator) for name, x in cells.items()}
+        return cls(str(path), how, columns, layout)
 
     def beside(self, other: Self) -> Self | None:
         """Join a file that has other channels for the same rows, or return None."""
         shared = self.columns.keys() & other.columns.keys()
-        if shared & {*self.channels, *other.channels} or not all(
-            np.array_equal(self.columns[name], other.columns[name]) for name in shared
-        ):
+        alike = all(np.array_equal(self.columns[x].cells, other.columns[x].cells) for x in shared)
+        if shared & {*self.channels, *other.channels} or not alike:
             return None
         source = f"{self.source} beside {other.source}"
         return replace(self, source=source, columns=other.columns | self.columns)
@@ -99,102 +98,63 @@ class Table:
         return self.find(self.layout.id) if self.layout.id else usual
 
     @cached_property
-    def channels(self) -> list[str]:
-        """The columns that hold measurements."""
-        return [x for x in self._numeric if x not in (*self._timelike, *self.times, self.id)]
+    def features(self) -> list[str]:
+        """The columns of numbers, but for the id and an index that has no name."""
+        return [x for x in self._numeric if not (NO_NAME.fullmatch(x) and x in self._timelike)]
 
     @cached_property
-    def features(self) -> list[str]:
-        """The columns of numbers in a table with no time, but for an index that has no name."""
-        index = [x for x in self._timelike if times.NO_NAME.fullmatch(x)]
-        return [x for x in self._numeric if x not in (*index, self.id)]
+    def channels(self) -> list[str]:
+        """The columns that hold measurements."""
+        return [x for x in self._numeric if x not in (*self._timelike, *self.times)]
 
     @cached_property
     def times(self) -> list[str]:
         """The columns that together give the time: one, a date and a time, or a calendar's."""
         if self.layout.time:
             return [] if self.layout.time.lower() == "none" else [self.find(self.layout.time)]
-        return times.time_columns({name: self.columns[name] for name in self._timelike}, self._ids)
+        return time_columns({x: self.columns[x] for x in self._timelike}, self._ids)
 
     def frame(self, names: Sequence[str], labelled: Sequence[str] = ()) -> pd.DataFrame:
-        """Return the named columns in order of time, and the ids if there are any.
-
-        Those that are `labelled` may hold the names of categories in place of numbers.
-        """
-        found = list(map(self.find, names))
-        lengths = {x: len(self.columns[x]) for x in (*found, *self.times, self.id) if x}
+        """Return the named columns and any ids, oldest first. The `labelled` may be categories."""
+        used = [*map(self.find, names), *self.times, *filter(None, [self.id])] or [*self.columns]
+        lengths = {x: len(self.columns[x].cells) for x in used}
         if len(set(lengths.values())) > 1:
-            raise InputError(
-                f"{self.source}: the lengths differ, {lengths}. Name the columns to use."
-            )
+            problem = f"{self.source}: the lengths differ, {lengths}"
+            raise InputError(f"{problem}. Name the columns to use.")
+        index, times = pd.RangeIndex(lengths[used[0]]), [self.columns[x] for x in self.times]
         try:
-            values = {
-                name: self._values(column, name in labelled)
-                for name, column in zip(names, found, strict=True)
-            }
-            rows = max(lengths.values(), default=0) or max(map(len, self.columns.values()))
-            frame = pd.DataFrame(values, self._index if self.times else pd.RangeIndex(rows))
-        except InputError as error:
+            values = {x: self.columns[self.find(x)].values(x in labelled) for x in names}
+            index = index_of(times, self.layout.date_format, self._ids) if times else index
+        except (ValueError, re.error) as error:  # pandas' too, on a --date-format that is none
             raise InputError(f"{self.source}, {error}") from None
-        if self.id:
-            codes, ids = self.columns[self.id].factorize(use_na_sentinel=False)
-            frame.insert(0, ID, np.array([cells.unescaped(str(x)) or None for x in ids])[codes])
-        return times.oldest_first(frame, self._ids)
+        frame = pd.DataFrame(values, index)
+        if self._ids is not None:
+            codes, ids = self._ids.factorize(use_na_sentinel=False)
+            frame.insert(0, ID, np.array([unescaped(str(x)) or None for x in ids])[codes])
+        if index.is_monotonic_increasing:
+            return frame
+        records = by_record(index, self._ids)
+        backwards = np.lexsort((-np.arange(len(frame)), records.ngroup()))
+        return frame.iloc[backwards] if records.is_monotonic_decreasing.all() else frame
 
     @property
     def _ids(self) -> pd.Series | None:
-        return self.columns[self.id] if self.id else None
+        return self.columns[self.id].cells if self.id else None
 
     @cached_property
     def _numeric(self) -> list[str]:
-        return [name for name, column in self.columns.items() if _is_numeric(column)]
+        return [name for name, x in self.columns.items() if name != self.id and x.is_numeric]
 
     @cached_property
     def _timelike(self) -> list[str]:
-        """The columns of dates, and those of numbers that count time or rows."""
-        free = {name: x for name, x in self.columns.items() if name not in (*self.named, self.id)}
-        several = len({*self._numeric} - {self.id}) > 1  # a lone one is the measurement
-        numeric = self._numeric if several else []
-        first = next((name for name in self.columns if name != self.id), None)
-        return times.timelike(free, numeric, first, self._ids)
-
-    @cached_property
-    def _mark(self) -> str | None:
-        numeric = (self.columns[x] for x in self._numeric)
-        return self.layout.decimal or cells.decimal_mark(x for x in numeric if not times.dated(x))
-
-    def _values(self, name: str, labelled: bool) -> np.ndarray:
-        column = self.columns[name]
-        if labelled and column.dtype == TEXT and cells.are_labels(column):
-            return column.mask(column == "").to_numpy(object, na_value=None)
-        return self._numbers(name)
-
-    def _numbers(self, name: str) -> Array:
-        if self._mark is None and self.columns[name].dtype == TEXT:
-            cells.refuse_doubtful(self.columns[name], self.layout.separator)
-        return cells.numbers(self.columns[name], self._mark)
-
-    @cached_property
-    def _index(self) -> pd.Index:
-        columns = [self.columns[name] for name in self.times]
-        stamps = times.stamps(columns, self.layout.date_format, self._ids)
-        if stamps is None:
-            return times.counted(columns[0], self._numbers(self.times[0]))
-        return stamps
-
-
-def _is_numeric(column: pd.Series) -> bool:
-    if column.dtype != TEXT:
-        return column.dtype.kind != "M"
-    filled = [x for x in column.iloc[:: len(column) // 200 + 1] if x.lower() not in MISSING]
-    return 2 * sum(bool(VALUE.match(x)) for x in filled) > len(filled) > 0
+        free = {k: x for k, x in self.columns.items() if k not in (*self.named, self.id)}
+        several = len(self._numeric) > 1  # a lone column of numbers is the measurement
+        return timelike(free, [x for x in self._numeric if x in free and several], self._ids)
 
 
 def to_csv(frame: pd.DataFrame) -> str:
     """Write a header, and the index if it has a name. No text can act as a spreadsheet formula."""
     frame = frame.reset_index(drop=frame.index.name is None, allow_duplicates=True)
-    frame = frame.apply(
-        lambda x: x.map(lambda v: cells.escaped(str(v))) if x.dtype.kind == "O" else x
-    )
-    header = [cells.escaped(str(name)) for name in frame.columns]
+    frame = frame.apply(lambda x: x.map(lambda v: escaped(str(v))) if x.dtype.kind == "O" else x)
+    header = [escaped(str(name)) for name in frame.columns]
     return frame.to_csv(index=False, header=header, lineterminator="\n")
