@@ -19,6 +19,7 @@ from plants import drive, tank, tank_model
 
 import polytangle as pt
 from polytangle.cli import main
+from polytangle.reporting.page import Report
 
 EXACT = "--dynamics lags --lags 1 --input-lags 1 --order 2 --network terms --effort quick --jobs 1"
 LINEAR = "--dynamics lags --lags 2 --order 1 --jobs 1"
@@ -55,6 +56,13 @@ def test_smoothing_fills_a_hole_and_drops_a_sentinel(run):
     smoothed = table(run("smooth plant.ptm dirty.csv"))
     assert list(smoothed.index) == list(DATA.index.astype(str))
     assert_allclose(smoothed["level"], DATA["level"], atol=1e-4)
+
+
+def test_validation_tells_a_right_model_from_a_linear_one(run):
+    assert run("validate tank.ptm train.csv --strict --steps 5").out.startswith("Passed")
+    tank(400).to_csv("long.csv", index=False)
+    run(f"fit long.csv --input a b --model linear.ptm {LINEAR} --effort quick")
+    assert "lacks a nonlinearity" in run("validate linear.ptm long.csv --strict", status=1).out
 
 
 def test_a_table_with_no_time(run):
@@ -258,7 +266,7 @@ def test_a_file_replaces_its_own_kind(run):
 
 
 def test_python_loses_no_file_either(run):
-    model, page = tank_model(), pt.report(tank_model())
+    model, page = tank_model(), Report("", "<!doctype html><footer>Made with polytangle", {})
     for save, name in {model.save: "m.ptm", model.export: "m.py", page.save: "m.html"}.items():
         DATA.to_csv(name)
         with pytest.raises(pt.InputError, match="would be lost"):

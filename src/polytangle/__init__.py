@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from polytangle.analysis.each import fit_each as fit_each
     from polytangle.analysis.networks import to_network as to_network
     from polytangle.analysis.sensitivity import sobol as sobol
+    from polytangle.analysis.validation import validate as validate
     from polytangle.base import InputError as InputError
     from polytangle.base import PolytangleWarning as PolytangleWarning
     from polytangle.diagnosis.diagnose import diagnose as diagnose
@@ -37,6 +38,7 @@ _HOMES = {
     "load": "estimators.loading",
     "read": "io.tables",
     "backtest": "analysis.backtests",
+    "validate": "analysis.validation",
     "compress": "analysis.compress",
     "fit_each": "analysis.each",
     "lyapunov_exponents": "analysis.chaos",

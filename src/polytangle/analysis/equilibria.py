@@ -15,6 +15,7 @@ from polytangle.base import Array, InputError
 from polytangle.data.series import Series
 from polytangle.models.fitted import Fitted
 from polytangle.models.saved import Saved
+from polytangle.models.summary import listed
 from polytangle.program.program import Program
 
 # Distances between outputs are in deviations of the training data.
@@ -53,6 +54,11 @@ class Point:
     def stable(self) -> bool:
         """Whether every mode that the outputs can show dies out."""
         return spectral_radius(self.jacobians.A[np.ix_(self.observed, self.observed)]) < 1 - 1e-9
+
+
+def brief(values: Array) -> str:
+    text = listed([f"{x:.4g}" for x in values])
+    return text if len(values) == 1 else f"[{text}]"
 
 
 def solved(program: Program, state: Array, u: Array, free: np.ndarray) -> Point | None:
@@ -124,13 +130,18 @@ class Equilibria:
     @property
     def note(self) -> str:
         """What the caller should know of the chosen one, if anything."""
-        model = f"At u={self.u} the model" if len(self.u) else "The model"
+        model = f"At u={brief(self.u)} the model" if len(self.u) else "The model"
         if self.chosen is None:
             return f"{model} does not settle, and has no equilibrium near its data."
         if self.chosen is not self.reached:
-            how = f"runs into a clamp at y={self.reached.y}" if self.reached else "does not settle"
+            how = (
+                f"runs into a clamp at y={brief(self.reached.y)}"
+                if self.reached
+                else "does not settle"
+            )
             kind = "a stable" if self.chosen.stable else "an unstable"
-            return f"{model} {how}. It has {kind} equilibrium at y={self.chosen.y}, which is used."
+            y = brief(self.chosen.y)
+            return f"{model} {how}. It has {kind} equilibrium at y={y}, which is used."
         if found := self.fitted.excursion(self.chosen.y[None], self.u[None]):
             return f"{model} settles outside the range seen in training: {found[1]}."
         return f"{model} settles where a clamp acts." if self.clamped(self.chosen) else ""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from polytangle.analysis.confidence import Confidence
 from polytangle.analysis.control import Jacobians
-from polytangle.analysis.equilibria import Equilibria, Point, steady_states, usual_start
+from polytangle.analysis.equilibria import Equilibria, Point, brief, steady_states, usual_start
 from polytangle.analysis.realisation import minimal, transfer
 from polytangle.base import Array, InputError, distinct, extra, real_array, whole_number
 from polytangle.data.frames import Data
@@ -169,8 +169,8 @@ def linearize(saved: Saved, y: Data, u: Data, states: int | None) -> tuple[Linea
     point = equilibria.required("Give y as well.")
     others = tuple(_about(saved, other, states) for other in equilibria.others)
     note = equilibria.note
-    if rivals := ", ".join(str(other.y) for other in others if other.stable):
-        note += f" Besides y={point.y}, the model can rest at y={rivals}: see .others."
+    if rivals := ", ".join(brief(other.y) for other in others if other.stable):
+        note += f" Besides y={brief(point.y)}, the model can rest at y={rivals}: see .others."
     return _about(saved, point, states, others), note.strip()
 
 
@@ -179,7 +179,9 @@ def _about(
 ) -> Linearization:
     (A, B, C, D), model = point.jacobians, saved.fitted.model
     if not all(np.isfinite(part).all() for part in point.jacobians):
-        raise InputError(f"The model overflows at u={point.u}. Choose a point nearer its data.")
+        raise InputError(
+            f"The model overflows at u={brief(point.u)}. Choose a point nearer its data."
+        )
     L, R = minimal(A, B * model.u_scaling.deviation, (C.T / model.y_scaling.deviation).T, states)
     return Linearization(
         *(L @ A @ R, L @ B, C @ R, D),

@@ -22,8 +22,12 @@ CURVE_POINTS, MOST_POINTS = 25, 10_000
 def static_curve(saved: Saved, u: Data, level: float | None) -> tuple[pd.DataFrame, str]:
     """See `Forecaster.static_curve`."""
     _require_inputs(saved, "static_curve")
-    confidence = None if level is None else Confidence.of(saved.fitted, level)
-    rows, notes = _sweeps(saved) if u is None else _samples(saved, u), []
+    sweeps = (sweep(saved, k, np.linspace(0, 1, CURVE_POINTS)) for k in range(saved.inputs.count))
+    return curve(saved, np.vstack([*sweeps]) if u is None else _samples(saved, u), level)
+
+
+def curve(saved: Saved, rows: Array, level: float | None) -> tuple[pd.DataFrame, str]:
+    confidence, notes = None if level is None else Confidence.of(saved.fitted, level), []
     y, widths = np.full((2, len(rows), saved.outputs.count), np.nan)
     start = usual_start(saved)
     for k, row in enumerate(rows):
@@ -71,17 +75,14 @@ def _require_inputs(saved: Saved, what: str) -> None:
         raise InputError(f"{what} needs a model with inputs, and this has none. Use linearize.")
 
 
-def _sweeps(saved: Saved) -> Array:
-    """Take each input across its range in turn, with the others at their means."""
-    count, fitted = saved.inputs.count, saved.fitted
-    rows = np.tile(fitted.model.u_scaling.mean, (count, CURVE_POINTS, 1))
-    for k, (low, high) in enumerate(fitted.support.range[:, -count:].T):
-        rows[k, :, k] = np.linspace(low, high, CURVE_POINTS)
-    sweeps = list(rows)
-    for k, labels in saved.inputs.categories:
-        sweeps[k] = sweeps[k][:1].repeat(len(labels), axis=0)
-        sweeps[k][:, k] = codes_of(labels)
-    return np.vstack(sweeps)
+def sweep(saved: Saved, k: int, shares: Array) -> Array:
+    """Take one input to these shares of its range, with the others at their means."""
+    low, high = saved.fitted.support.range[:, saved.outputs.count + k]
+    labels = dict(saved.inputs.categories).get(k)
+    values = codes_of(labels) if labels else low * (1 - shares) + high * shares
+    rows = np.tile(saved.fitted.model.u_scaling.mean, (len(values), 1))
+    rows[:, k] = values
+    return rows
 
 
 def _samples(saved: Saved, u: Data) -> Array:

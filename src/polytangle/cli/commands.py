@@ -154,6 +154,25 @@ def simulate(
 
 @app.command()
 @grouped
+def validate(
+    model: Model,
+    files: Files,
+    steps: Annotated[int, Option(help="Also give the fit this many steps ahead.")] = 10,
+    report: Report = None,
+    strict: Annotated[bool, Option("--strict", help="Exit with status 1 if it fails.")] = False,
+    *,
+    roles: Roles,
+    layout: Layout,
+) -> None:
+    """Test a model on new measurements, and say what it lacks."""
+    from polytangle.cli import using
+
+    if not using.validate(model, files, steps, report, roles, layout) and strict:
+        raise typer.Exit(1)
+
+
+@app.command()
+@grouped
 def smooth(model: Model, files: Files, to: To = None, *, roles: Roles, layout: Layout) -> None:
     """Write the measured outputs without their noise, spikes and holes."""
     from polytangle.cli import using

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 import pandas as pd
 
+import polytangle as pt
 from polytangle.base import InputError
 from polytangle.cli.console import say, working
 from polytangle.cli.data import Data
@@ -101,6 +102,21 @@ def simulate(
             else:
                 say(text)
     write_records(runs, to, layout)
+
+
+def validate(
+    path: Path, files: list[Path], steps: int, page: Path | None, roles: Roles, layout: Layout
+) -> bool:
+    check_target(page, Kind.REPORT, path, *files)
+    model = _forecaster(path)
+    y, u = Data.read(files, roles, layout, model.summary_).whole()
+    with working():
+        found = pt.validate(model, y, u, steps=(1, steps))
+    show(found, page)
+    if page:
+        pt.report(model, y, u).save(page)
+        say(f"Saved {page}")
+    return found.passed
 
 
 def smooth(path: Path, files: list[Path], to: Path | None, roles: Roles, layout: Layout) -> None:
