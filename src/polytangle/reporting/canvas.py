@@ -12,8 +12,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
 BLUE, ORANGE, GREY, PALE, INK = "#1f63c6", "#d9730d", "#7b8494", "#b9c0cc", "#1c2330"
+RED = "#c93a32"
+PANELS, MANY = 3, 16  # the most outputs that get a panel each; more than MANY get images
+LEVEL = 0.9  # of intervals and bands
 NARROW, WIDE = 4.0, 8.6  # inches: a phone or half the page, and the whole page
 LABELS = 16  # the most sites that are named along an axis
 STYLE = {
@@ -23,6 +27,7 @@ STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.limits": (-3, 5),
+    "axes.formatter.useoffset": False,
     "xtick.color": "#566070",
     "ytick.color": "#566070",
     "lines.linewidth": 1.4,
@@ -76,6 +81,7 @@ class Section:
     facts: dict[str, str] = field(default_factory=dict)
     table: list[list[str]] = field(default_factory=list)  # a header, then rows; one cell is a title
     code: str = ""
+    shown: bool = True  # a figure that says little is only among the `figures`
 
 
 def blank(width: float = NARROW, height: float = 2.9) -> Plot:
@@ -91,6 +97,17 @@ def legend(figure: Plot, columns: int = 4) -> Plot:
     entries = figure.axes[0].get_legend_handles_labels()
     figure.legend(*entries, loc="outside upper right", ncols=columns)
     return figure
+
+
+def band(
+    axes: Axes,
+    x: ArrayLike,
+    lower: ArrayLike,
+    upper: ArrayLike,
+    colour: str = BLUE,
+    label: str = "",
+) -> None:
+    axes.fill_between(x, lower, upper, color=colour, alpha=0.25, linewidth=0, label=label)
 
 
 def shades(count: int) -> np.ndarray:

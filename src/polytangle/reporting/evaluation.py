@@ -1,20 +1,20 @@
 """The runs that a report judges a model by: those of its fit, or runs through new rows."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from polytangle.analysis import backtests, timing
+from polytangle.analysis import timing
+from polytangle.analysis.replay import Replay
+from polytangle.analysis.validation import Validation, validation_of
 from polytangle.base import Array, Indices, InputError
 from polytangle.data import records
 from polytangle.data.holes import held
-from polytangle.data.sampling import spread
 from polytangle.models.fitted import Fitted
 from polytangle.models.saved import Saved
-
-MIN_RUNS = 20  # short data is covered by overlapping runs
 
 
 @runtime_checkable
@@ -31,6 +31,7 @@ class Evaluation:
     runs: dict[str, Array]  # the model's, then each baseline's; the training mean is added
     rows: int  # how many the judgement rests on
     is_new: bool  # whether the fit never saw them
+    replay: Replay | None = None  # of the new rows, or else of the last that the fit saw
 
     def __post_init__(self) -> None:
         """Without the mean as a baseline, a model of pure noise seems to win."""
@@ -45,6 +46,10 @@ class Evaluation:
     @property
     def steps(self) -> int:
         return self.truth.shape[1]
+
+    @cached_property
+    def validation(self) -> Validation | None:
+        return validation_of(self.replay) if self.replay else None
 
     @cached_property
     def varying(self) -> Indices:
@@ -64,19 +69,31 @@ class Evaluation:
             errors = np.nan_to_num(np.abs(run - self.truth) / unit, nan=1e100).clip(0, 1e100)
             own = np.ma.masked_array(errors**2, missing)
             squares[name] = own.filled(own.mean(axis=0).filled(own.mean(axis=(0, 1)).filled(0)))
+        squares["mean"][:] = squares["mean"].mean(axis=1, keepdims=True)  # no step is special
         return squares
 
     @cached_property
     def so_far(self) -> dict[str, Array]:
         """Each predictor's RMS error over the first 1, 2, ... steps, in training deviations."""
-        means = {name: x[..., self.varying].mean(axis=(0, 2)) for name, x in self.squares.items()}
-        counts = np.arange(1, self.steps + 1)
-        return {name: np.sqrt(x.cumsum() / counts).clip(1e-16) for name, x in means.items()}
+        unit, errors = self.fitted.model.y_scaling.deviation, {}
+        for name, own in self._by_output.items():
+            errors[name] = np.sqrt(((own / unit)[:, self.varying] ** 2).mean(axis=1)).clip(1e-16)
+        return errors
 
-    def rmse(self, name: str, steps: int | None = None) -> Array:
-        """Each output's error over the first steps, in the data's units."""
+    def rmse(self, name: str, steps: int = 0) -> Array:
+        """Each output's error over the first steps, or all, in the data's units."""
+        return self._by_output[name][steps - 1]
+
+    @cached_property
+    def _by_output(self) -> dict[str, Array]:
+        """Where the summary has a figure, that stands: its one step is from many more starts."""
+        summary, counts = self.fitted.summary, np.arange(1, self.steps + 1)[:, None]
         unit = self.fitted.model.y_scaling.deviation
-        return np.sqrt(self.squares[name][:, :steps].mean(axis=(0, 1))) * unit
+        means = {name: x.mean(axis=0).cumsum(axis=0) / counts for name, x in self.squares.items()}
+        errors = {name: unit * np.sqrt(x) for name, x in means.items()}
+        for k, name in enumerate(() if self.is_new else summary.compared):
+            errors[name][0], errors[name][-1] = summary.one_step[k], summary.free_run[k]
+        return errors
 
 
 def evaluate(model: object, y: object, u: object) -> Evaluation:
@@ -85,7 +102,7 @@ def evaluate(model: object, y: object, u: object) -> Evaluation:
     if isinstance(model, Regressor):
         return _of_fit(model.fitted_, True) if y is None else _of_rows(model, y, u)
     if hasattr(model, "saved_"):
-        return _of_fit(model.saved_.fitted, False) if y is None else _of_series(model.saved_, y, u)
+        return _of_training(model.saved_) if y is None else _of_series(model.saved_, y, u)
     raise InputError(
         f"This {type(model).__name__} is no fitted model and no diagnosis, so there is "
         "nothing to report. Call fit or diagnose first."
@@ -103,33 +120,25 @@ def _of_fit(fitted: Fitted, independent: bool) -> Evaluation:
         both = both.reshape(len(both), -1, 1, both.shape[-1])
         both = both[:, np.unique(np.hstack([*both[:2, :, 0]]), axis=0, return_index=True)[1]]
     runs = dict(zip(fitted.summary.compared, both[1:], strict=True))
-    if np.array_equal(runs["model"], runs["linear"]):  # the baseline won, and is the model
-        del runs["linear"]
     return Evaluation(fitted, both[0], runs, fitted.summary.windows, is_new=False)
+
+
+def _of_training(saved: Saved) -> Evaluation:
+    evaluation = _of_fit(saved.fitted, False)
+    with suppress(InputError):  # those rows may be too few for a run
+        if saved.recent:
+            return replace(evaluation, replay=Replay(saved, {None: saved.recent}, is_new=False))
+    return evaluation
 
 
 def _of_series(saved: Saved, y: object, u: object) -> Evaluation:
     """Run through new rows, as far at a time as the fit's own runs went."""
-    fitted = saved.fitted
-    read, _ = timing.read_new(saved, y, u, None)
-    series, _ = records.join(record.series for record in read.values())
-    warmup = max(saved.settings.warmup or 0, fitted.model.warmup, 1)
-    longest = int(series.age.max(initial=-1)) + 1
-    if longest <= warmup:
-        raise InputError(
-            f"y has {longest} rows in a row, and a run needs more than {warmup}. Give more rows."
-        )
-    steps, usable = min(fitted.summary.horizon, longest - warmup), int((series.age >= warmup).sum())
-    room = series.run_starts(warmup, steps)
-    rows = spread(room, max(usable // steps + 1, MIN_RUNS))[:, None] + np.arange(steps)
-    truth, step = series.y[rows], rows - rows[:, :1] + 1
-    model = backtests.timed_runs(timing.joined(saved, read), rows.ravel(), step.ravel())
-    model = model.reshape(truth.shape)
-    runs = {
-        "model": model,
-        "last value": fitted.model.y_scaling.nearest(held(series.y)[rows - step], truth),
-    }
-    return Evaluation(fitted, truth, runs, usable, is_new=True)
+    fitted, replay = saved.fitted, Replay(saved, timing.read_new(saved, y, u, None)[0])
+    rows, model = replay.ahead(min(fitted.summary.horizon, replay.longest))
+    last = np.broadcast_to(held(replay.truth)[rows[:, :1] - 1], model.shape)
+    runs = {"model": model, "last value": fitted.model.y_scaling.nearest(last, replay.truth[rows])}
+    usable = int((replay.measured.age >= replay.warmup).sum())
+    return Evaluation(fitted, replay.truth[rows], runs, usable, True, replay)
 
 
 def _of_rows(regressor: Regressor, y: object, x: object) -> Evaluation:

@@ -1,6 +1,7 @@
 """One self-contained HTML page for a fitted model or a diagnosis."""
 
 from base64 import b64encode
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from html import escape
 from os import PathLike
@@ -10,9 +11,10 @@ from matplotlib.figure import Figure
 
 from polytangle.diagnosis.result import Diagnosis
 from polytangle.io.atomic import write_atomically
+from polytangle.models.settings import Settings
 from polytangle.models.summary import listed
-from polytangle.reporting import diagnosis, runs, structure
-from polytangle.reporting.canvas import Plot, Section, styled
+from polytangle.reporting import diagnosis, plant, records, runs, structure
+from polytangle.reporting.canvas import MANY, PANELS, Plot, Section, styled
 from polytangle.reporting.evaluation import Evaluation, evaluate
 from polytangle.reporting.verdict import Verdict, judge
 
@@ -65,7 +67,7 @@ def report(subject: object, y: object = None, u: object = None) -> Report:
     Args:
         subject: A fitted forecaster or regressor, or the result of `diagnose`.
         y: New outputs to judge the model on. By default it is judged on the rows that its fit held
-            out. A loaded model has none, and so needs new rows.
+            out, and drawn on its last rows. A loaded model has none, and so needs new rows.
         u: The inputs of those rows or, for a `PolynomialRegressor`, their features.
 
     Returns:
@@ -83,34 +85,41 @@ def report(subject: object, y: object = None, u: object = None) -> Report:
         if isinstance(subject, Diagnosis):
             kind, (verdict, parts) = "Diagnosis", _of_diagnosis(subject, evaluation)
         else:
-            kind, (verdict, parts) = "Model", _of_model(subject, evaluation)
+            kind, verdict, parts = "Model", judge(evaluation), [*_of_model(subject, evaluation)]
     summary, sections = evaluation.fitted.summary, [part for part in parts if part]
     title = f"{kind} of {listed(summary.outputs)}"
     title += f" from {listed(summary.inputs)}" if summary.inputs else ""
     html = TEMPLATES.get_template("page.html").render(
-        title=title, verdict=verdict, sections=sections, source=_source
+        title=title, verdict=verdict, sections=[s for s in sections if s.shown], source=_source
     )
     return Report(str(verdict), html, {s.name: s.figure for s in sections if s.figure})
 
 
-def _of_model(model: object, evaluation: Evaluation) -> tuple[Verdict, list[Section | None]]:
-    """First how well it does, then what it is."""
-    fitted, figures = evaluation.fitted, [runs.predictions, runs.residuals]
-    if evaluation.steps > 1:
-        figures = [runs.free_run, runs.error_by_horizon, runs.residuals, runs.phase_portrait]
-    return judge(evaluation), [
-        *(draw(evaluation) for draw in figures),
-        structure.network(model, fitted),
-        runs.error_table(evaluation),
-        structure.form(fitted, independent=hasattr(model, "fitted_")),
-        structure.equations(model, fitted),
-        *structure.entangled(model, fitted, int(evaluation.varying[0])),
-    ]
+def _of_model(model: object, evaluation: Evaluation) -> Iterator[Section | None]:
+    """First how well it does, then how it responds, then what it is."""
+    fitted, replay, found = evaluation.fitted, evaluation.replay, evaluation.validation
+    if replay:
+        fits = plant.fits(found) if found and evaluation.is_new else []
+        yield replace(records.free_run(replay, evaluation.varying), table=fits)
+    yield runs.error_table(evaluation)
+    yield (runs.error_by_horizon if evaluation.steps > 1 else runs.predictions)(evaluation)
+    if found and len(found.tests):
+        yield from plant.tests(found, evaluation.is_new)
+    yield runs.residuals(evaluation)
+    yield runs.phase_portrait(evaluation) if evaluation.steps > 1 else None
+    if replay and isinstance(replay.saved.settings, Settings) and len(evaluation.names) <= MANY:
+        outputs = [evaluation.names[k] for k in evaluation.varying[:PANELS]]
+        yield from plant.Responses(replay.saved, outputs).sections()
+    yield structure.form(fitted, independent=hasattr(model, "fitted_"))
+    yield structure.network(model, fitted)
+    yield structure.equations(model, fitted)
+    yield from structure.entangled(model, fitted, int(evaluation.varying[0]))
 
 
 def _of_diagnosis(found: Diagnosis, evaluation: Evaluation) -> tuple[Verdict, list[Section | None]]:
     """First the findings, then the model that they recommend."""
-    run = (runs.free_run if evaluation.steps > 1 else runs.predictions)(evaluation)
+    replay = evaluation.replay
+    run = records.free_run(replay, evaluation.varying) if replay else runs.predictions(evaluation)
     return Verdict(*diagnosis.HEADLINES[found.kind], found.verdict), [
         *diagnosis.sections(found),
         structure.network(found.model, evaluation.fitted),

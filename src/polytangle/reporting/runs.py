@@ -12,42 +12,27 @@ from polytangle.reporting import canvas
 from polytangle.reporting.canvas import BLUE, GREY, INK, ORANGE, PALE, Section, label, legend, plot
 from polytangle.reporting.evaluation import Evaluation
 
-PANELS, TABLE_OUTPUTS = 3, 4  # the most outputs that a figure, and the table, show
+TABLE_OUTPUTS = 6  # as in a summary
 POINTS = 1500  # the most in a figure
 COLOURS, DASHES = {"model": BLUE, "linear": ORANGE}, {"last value": "--", "mean": ":"}
-
-
-def free_run(evaluation: Evaluation) -> Section:
-    shown, errors = evaluation.varying[:PANELS], evaluation.squares["model"].mean(axis=(1, 2))
-    run, steps = np.argsort(errors)[len(errors) // 2], np.arange(1, evaluation.steps + 1)
-    truth, model = evaluation.truth[run], evaluation.runs["model"][run]
-    figure = canvas.blank(canvas.WIDE, 1.5 + 1.1 * len(shown))
-    figure.subplots(len(shown), sharex=True)
-    for axes, k in zip(figure.axes, shown, strict=True):
-        axes.plot(steps, truth[:, k], color=PALE, linewidth=3, label="measured")
-        axes.plot(steps, model[:, k], color=BLUE, linewidth=1.2, label="model")
-        axes.set_ylabel(label(evaluation.names[k], 22 if len(shown) == 1 else 14))
-    _count_steps(axes)
-    figure.align_ylabels()
-    caption = "The model is fed its own outputs, and sees no measured ones after the start."
-    if len(errors) > 1:
-        caption += f" Of {len(errors):,} runs, this one has the median error."
-    if len(evaluation.varying) > PANELS:
-        caption += f" It shows {PANELS} of {len(evaluation.names):,} outputs."
-    return Section("run", "Free run", caption, legend(figure))
 
 
 def error_by_horizon(evaluation: Evaluation) -> Section:
     (figure, axes), steps = plot(), np.arange(1, evaluation.steps + 1)
     for name, error in evaluation.so_far.items():
         colour, layer = COLOURS.get(name, GREY), 3 if name == "model" else 2
-        axes.plot(steps, error, DASHES.get(name, "-"), label=name, color=colour, zorder=layer)
+        style = DASHES.get(name, "-")
+        axes.plot(steps[1:], error[1:], style, label=name, color=colour, zorder=layer)
+        axes.plot(1, error[0], "o", color=colour, ms=4, zorder=layer, clip_on=False)
     errors = np.array([*evaluation.so_far.values()])
     is_steep = errors.max() > 20 * errors[:, evaluation.steps // 10].min()
     scale = {"yscale": "log"} if is_steep else {"ylim": 0}
     axes.set(ylabel="RMS error / standard deviation", **scale)
-    _count_steps(axes)
-    caption = "The error of a run so far, beside that of the baselines. Lower is better."
+    axes.set(xlabel="steps ahead", xmargin=0.01)
+    axes.xaxis.set_major_locator(canvas.whole_ticks())
+    caption = "The error of a run so far, beside that of the baselines. Dots are for one step."
+    if (count := len(evaluation.truth)) < 10:
+        caption += f" The lines rest on {'one run' if count == 1 else f'{count} runs'}."
     return Section("horizon", "Error by horizon", caption, legend(figure))
 
 
@@ -98,8 +83,9 @@ def phase_portrait(evaluation: Evaluation) -> Section:
             _dots(axes, xs, ys, colour, 2 + 2.5 * size).set_label(name)
     names = [f"{names[0]}[t-{lag}]", f"{names[1]}[t]"] if lag else names
     axes.set(xlabel=names[0], ylabel=names[1])
+    driven = bool(evaluation.fitted.summary.inputs)  # then the shape is that of the inputs
     caption = "A faithful model traces the same shape as the data, even once their timing drifts."
-    return Section("phase", "Phase portrait", caption, legend(figure))
+    return Section("phase", "Phase portrait", caption, legend(figure), shown=not driven)
 
 
 def error_table(evaluation: Evaluation) -> Section:
@@ -110,9 +96,9 @@ def error_table(evaluation: Evaluation) -> Section:
         rows = [[spans[n], *(f"{error[k]:.3g}" for error in errors[n])] for n in spans]
         table += [[name], *rows] if len(rows) > 1 else [[name, *rows[0][1:]]]
     caption = "In the data's units. " + (
-        "The model holds no linear baseline to run on new rows; backtest fits one."
+        "On new rows. The model holds no linear baseline to run on them; backtest fits one."
         if evaluation.is_new
-        else "These rows also chose the model's form, so new data may show larger errors."
+        else "On held-out rows, which also chose the model's form: new ones may show more."
     )
     if (outputs := len(evaluation.names)) > TABLE_OUTPUTS:
         caption += f" These are the first {TABLE_OUTPUTS} of {outputs:,} outputs."
@@ -129,8 +115,3 @@ def _points(evaluation: Evaluation) -> tuple[str, Array, Array]:
 
 def _dots(axes: Axes, x: Array, y: Array, colour: str, size: float, alpha: float = 1) -> Line2D:
     return axes.plot(x, y, ".", color=colour, ms=size, mew=0, alpha=alpha, rasterized=True)[0]
-
-
-def _count_steps(axes: Axes) -> None:
-    axes.set(xlabel="steps ahead", xmargin=0.01)
-    axes.xaxis.set_major_locator(canvas.whole_ticks())

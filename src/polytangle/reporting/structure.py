@@ -47,6 +47,8 @@ def form(fitted: Fitted, independent: bool) -> Section:
         if value and name not in hidden
     }
     facts |= {"weights": f"{summary.n_weights:,}", "fitted to": f"{summary.windows:,} rows"}
+    if summary.outliers:
+        facts["discounted"] = f"{summary.outliers:,} cells"
     if summary.compressed:
         before, ratio = summary.compressed
         facts["compressed"] = f"from {before:,} weights, at {ratio:.2f} times the error"
@@ -88,7 +90,7 @@ def network(model: object, fitted: Fitted) -> Section | None:
         caption += f" This is the first of {len(found)} networks."
     named = len(outputs) == 1 and isinstance(fitted.model.dynamics, Narx)
     figure = diagrams.draw(diagram, sites, outputs[0] if named else "output")
-    return Section("network", "Network", caption, figure)
+    return Section("network", "Network", caption, figure, shown=isinstance(first, OverSites))
 
 
 def entangled(model: object, fitted: Fitted, output: int) -> list[Section]:
@@ -107,8 +109,7 @@ def entangled(model: object, fitted: Fitted, output: int) -> list[Section]:
         if is_cheap or comb(count + degree(f), count) <= MAX_TERMS:
             result = entanglement(model, output=output)
             return [entropy_profile(result, fitted.summary.outputs[output]), spectra(result)]
-    caption = "It is not measured for this model. To measure it from the data, run diagnose."
-    return [Section("entropy", "Entanglement", caption)]
+    return []
 
 
 def entropy_profile(result: Entanglement, output: str) -> Section:
@@ -138,7 +139,8 @@ def spectra(result: Entanglement) -> Section:
 
 
 def equations(model: object, fitted: Fitted) -> Section | None:
-    if fitted.summary.n_weights <= MAX_WEIGHTS and hasattr(model, "equations"):
+    is_small = fitted.summary.n_weights <= MAX_WEIGHTS and (fitted.summary.choice.members or 1) == 1
+    if is_small and hasattr(model, "equations"):
         with suppress(InputError):
             lines = model.equations(digits=4, max_terms=60).splitlines()
             code = [line for line in lines if not line.startswith("# ")]

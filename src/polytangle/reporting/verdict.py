@@ -40,10 +40,27 @@ def judge(evaluation: Evaluation) -> Verdict:
     if not (steps := _lead(own, baselines)):
         linear = {"linear": baselines["linear"][:lead]}
         return Verdict("mixed", _loss(own[:lead], linear), _reasons(evaluation, own, linear, lead))
-    reasons = _reasons(evaluation, own, baselines, steps)
+    reasons, limits = _reasons(evaluation, own, baselines, steps), []
     if steps < len(own):
-        return Verdict("mixed", f"{claim}, but only in runs of up to {_steps(steps)}.", reasons)
-    return Verdict("good", f"{claim}.", reasons)
+        limits += [f"only in runs of up to {_steps(steps)}"]
+    if weak := _behind(evaluation, baselines, steps):
+        limits += [f"not on {weak}"]
+    if evaluation.is_new and evaluation.validation and not evaluation.validation.passed:
+        limits += ["it fails validation"]
+        reasons += f" {evaluation.validation.verdict}"
+    tone = "mixed" if limits else "good"
+    if not weak and _behind(evaluation, baselines, 1):  # which a model for free runs need not be
+        claim, limits = f"{claim} in free runs", ["not one step ahead", *limits]
+    return Verdict(tone, claim + (f", but {' and '.join(limits)}." if limits else "."), reasons)
+
+
+def _behind(evaluation: Evaluation, baselines: dict[str, Array], steps: int) -> str:
+    """Name the outputs on which a baseline does at least as well, over these steps."""
+    judged, unit = evaluation.varying, evaluation.fitted.model.y_scaling.deviation
+    best = np.min([evaluation.rmse(name, steps) for name in baselines], axis=0)
+    weak = judged[(np.maximum(evaluation.rmse("model", steps), EXACT * unit) >= best)[judged]]
+    several = f"{len(weak)} of {len(judged)} outputs"
+    return several if len(weak) > 1 else "".join(evaluation.names[k] for k in weak)
 
 
 def _loss(own: Array, baselines: dict[str, Array]) -> str:
@@ -66,19 +83,13 @@ def _reasons(evaluation: Evaluation, own: Array, baselines: dict[str, Array], st
         f"On {rows}, {runs}its RMS error is {percent(own[steps - 1])} of the data's standard "
         f"deviation. For {PHRASES[baseline]} it is {percent(baselines[baseline][steps - 1])}."
     ]
-    judged, names = evaluation.varying, evaluation.names
-    others = np.min([evaluation.rmse(name, steps)[judged] for name in baselines], axis=0)
-    weak = judged[evaluation.rmse("model", steps)[judged] >= CLEAR * others]
-    if 0 < len(weak) < len(judged):
-        several = f"{len(weak)} of {len(judged)} outputs"
-        sentences += [f"It has no clear lead on {several if len(weak) > 1 else names[weak[0]]}."]
     if evaluation.rows < FEW_ROWS:
         sentences += [f"With under {FEW_ROWS} rows, this is a rough guide."]
     elif len(evaluation.truth) == 1:
         sentences += ["That is from a single run."]
     if (compressed := evaluation.fitted.summary.compressed) and not evaluation.is_new:
         change = f"for {max(compressed[1] - 1, 0):.0%} more error"
-        sentences += [f"All runs on this page are from before the model was compressed, {change}."]
+        sentences += [f"These figures are from before the model was compressed, {change}."]
     return " ".join(sentences)
 
 
