@@ -157,10 +157,7 @@ BAD_CELLS = 0.04  # the share of cells that may lie outside a channel's range, a
 
 LAW_ROWS = 25  # the fewest that can tell terms from noise
 LAW_VARIABLES = {"auto": 6, "flow": 8}  # outputs and inputs; dense ODEs take on more
-LAW_WORK = {
-    "auto": 5e5,
-    "flow": 2e6,
-}  # counted microseconds of a search on USUAL_ROWS
+LAW_WORK = {"auto": 5e5, "flow": 2e6}  # counted microseconds of a search on USUAL_ROWS
 IN_SIGHT = 0.05  # of the changes; where a law is found, all terms together leave less than this
 OUT_OF_SIGHT = 0.2  # between the two, "auto" spends a quarter, since the weak form may be at fault
 LAW_STRETCH, SEARCHED, FITTED = 250, 3, 40  # rows, and the stretches for each stage
@@ -193,7 +190,10 @@ DENSE = 4  # an equation is dense with more terms than this, if they are over 2/
 PROBE_COST = 5.0  # by chance, about one true law in a hundred has residuals that follow its inputs
 NUMERICAL, NUMERICAL_CELLS = 1e-8, 30  # errors below the first count as only this many cells
 MAP_TOLERANCE = 1e-5  # in deviations: a map that leaves more error is no exact law
-SMOOTH_TOLERANCE = 1e-12  # the same, if the series is smooth
+ROUNDED_MAP = 1e-3  # one that leaves less is still the law, of data that were rounded
+NOISY_MAP = 0.3  # one that leaves more is not offered
+MAP_SLACK = 2.0  # the factor that further lags may gain by averaging a sensor's noise
+SMOOTH_TOLERANCE = 1e-12  # for all of these, if the series is smooth
 MAP_FLOOR = 1e-10  # no term of a map is chosen to explain less: it would fit rounding
 SMOOTH = 3  # the timescale, in rows, from which a map could be a mere extrapolation of a flow
 
