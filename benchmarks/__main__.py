@@ -15,6 +15,7 @@ from benchmarks import (
     series,
     speed,
     tensor,
+    volterra,
 )
 from benchmarks.runner import HERE, Runner
 
@@ -29,6 +30,7 @@ TABLES = {
     "plants": plants,
     "series": series,
     "tensor": tensor,
+    "volterra": volterra,
     "speed": speed,
 }
 

@@ -1,6 +1,6 @@
 """The kinds of model that compete. The cheap ones come first, since an exact fit ends a search."""
 
-from polytangle.identification import naive, narx, ode, product_prior, state_space
+from polytangle.identification import naive, narx, ode, product_prior, state_space, volterra
 from polytangle.identification.laws.identifier import LAWS
 from polytangle.identification.laws.maps import MAPS
 
@@ -9,6 +9,8 @@ IDENTIFIERS = (
     MAPS,
     LAWS,
     narx.LINEAR,
+    volterra.VOLTERRA,
+    volterra.DUAL_VOLTERRA,
     ode.ODE,
     narx.TERMS,
     product_prior.PRODUCT_PRIOR,
