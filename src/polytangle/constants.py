@@ -18,6 +18,7 @@ RUN_STEPS = 500  # the most for a series, and the least for a plant, where a slo
 PILOT_LAGS = 6  # of the linear model that tells whether a plant is unstable
 UNSTABLE = 1.02  # the size of its pole from which free runs say nothing
 VALIDATION_STEPS = 4000  # that judge a candidate; a long record affords up to five times as many
+RUN_CELLS = 2**21  # steps times outputs; the runs of very many outputs are cut to about this
 GROUPS = 16  # consecutive groups of held-out errors, whose scatter gives a standard error
 ROUNDING = 1e-13  # errors below this are all the same
 OUTPUT_RANGE = 1e-4  # an output with less than this share of the others' error counts as exact
@@ -217,3 +218,14 @@ COLOURED_NOISE = 0.05  # the same for whiteness, where the tests of inputs vouch
 SCORE_TAIL = 0.2  # of the Student-t by which noise models are compared, so that spikes cost little
 NOISE_PIECES = 16  # the most stretches in its sample; the filter must settle anew in each
 NOISE_ROWS = 60  # of such a stretch besides those that settle, to tell the two noises apart
+
+# Fields. `python -m benchmarks fields` shows their effect.
+
+LEAST_POINTS = 12  # columns, from which they may be taken for a field unasked
+FEW_POINTS = 32  # up to which the models of whole rows are cheap enough to compete in any case
+ORDERED = 0.8  # the most that their mean square error may then be, over that of shuffled ones
+FREE_EDGE = 0.7  # the log of the mean square that weights of an edge's own must gain
+FIELD_FILTER = 4e7  # outputs times a step's operations, up to which a field gets a noise model
+STENCIL_TERMS = 500  # the most of one layer, for one species; the work goes as their square
+STENCIL_WEIGHTS = 1000  # the most of all layers, for one species; each adds to every step of a run
+STENCIL_CELLS = 300_000  # the most rows times points that a fit holds the terms of

@@ -111,7 +111,7 @@ def backtest(
         [0.0]
     """
     settings, y, u = settings_of(model, "backtest"), collected(y), collected(u)
-    outputs, inputs = read_channels(settings.channels, y, u)
+    outputs, inputs = read_channels(settings, y, u)
     settings = replace(settings, channels=with_categories(settings.channels, inputs))
     linear = Settings("lags", order=1, warmup=settings.warmup, horizon=settings.horizon)
     linear.effort, linear.n_jobs = settings.effort, settings.n_jobs

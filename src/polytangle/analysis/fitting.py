@@ -39,7 +39,7 @@ def fit_data(
         from polytangle.selection.partitions import fit_partitions
 
         return fit_partitions(settings, y, u, progress, client)
-    outputs, inputs = read_channels(settings.channels, y, u)
+    outputs, inputs = read_channels(settings, y, u)
     read, span, gaps = read_timed(settings.dynamics, outputs, inputs, y, u, t)
     series, complete = records.join(record.series for record in read.values())
     *_, last = read.values()

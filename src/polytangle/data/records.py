@@ -102,8 +102,17 @@ class Channels:
     categories: Categories = ()
 
     @classmethod
-    def of(cls, letter: str, data: Data, declared: Mapping[str, object] | None = None) -> Self:
-        """Only given the setting `channels`, as `declared`, may the data hold categories."""
+    def of(
+        cls,
+        letter: str,
+        data: Data,
+        declared: Mapping[str, object] | None = None,
+        wide: bool = False,
+    ) -> Self:
+        """Only given the setting `channels`, as `declared`, may the data hold categories.
+
+        Only the points of a grid are so `wide` that they may outnumber the rows.
+        """
         if data is None:
             return cls(letter, 0, None, False)
         parts = split(data := frames.collected(data))
@@ -111,10 +120,11 @@ class Channels:
         tables = (read_table(x, letter, found) for x in parts.values())
         table = max(tables, key=lambda t: len(t.values))
         rows, count = table.values.shape
-        if count > rows > 0:
+        if count > rows > 0 and not wide:
             raise InputError(
                 f"{letter} has {rows} rows and {count} channels. Time must run down the rows: "
-                "transpose it, or pass separate records as a list of arrays."
+                "transpose it, or pass separate records as a list of arrays. For a field, "
+                "pass grid."
             )
         long = is_long(data) and len(parts) > 1
         return cls(letter, count, table.labels, table.flat, long, *form_of(data), found)

@@ -1,7 +1,7 @@
 """The setting `channels`, by which the caller says what a channel is."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 from polytangle.base import InputError, one_of
 from polytangle.data.categories import Labels, checked_labels
@@ -13,6 +13,10 @@ INPUT_KINDS = ("real", "category", "angle", "degrees", "radians")
 
 Kind: TypeAlias = str | Labels  # a word, or the categories of an input
 Declared: TypeAlias = Mapping[str, str | Sequence[str | float]] | tuple[tuple[str, Kind], ...]
+
+
+class Declaring(Protocol):
+    channels: Declared | None
 
 
 def checked_channels(given: Declared | None) -> tuple[tuple[str, Kind], ...] | None:
@@ -27,9 +31,10 @@ def checked_channels(given: Declared | None) -> tuple[tuple[str, Kind], ...] | N
     return tuple((str(name), _kind(str(name), kind)) for name, kind in dict(given).items())
 
 
-def read_channels(declared: Declared | None, y: Data, u: Data) -> tuple[Channels, Channels]:
-    """Describe the outputs and the inputs of a fit, given the checked setting."""
-    return Channels.of("y", y), Channels.of("u", u, dict(declared or ()))
+def read_channels(settings: Declaring, y: Data, u: Data) -> tuple[Channels, Channels]:
+    """Describe the outputs and the inputs of a fit, given the checked settings."""
+    wide = getattr(settings, "grid", None) is not None
+    return Channels.of("y", y, None, wide), Channels.of("u", u, dict(settings.channels or ()), wide)
 
 
 def with_categories(declared: Declared | None, inputs: Channels) -> Declared | None:

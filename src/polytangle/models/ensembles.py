@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from polytangle.models.dynamics import Delayed, Dynamics, Ensemble
+from polytangle.models.field import Field
 from polytangle.models.filtering import Filtered
 from polytangle.models.narx import Narx, Window
 from polytangle.networks.bounded import MedianEnsemble
@@ -13,7 +14,9 @@ from polytangle.networks.bounded import MedianEnsemble
 
 def joinable(model: Dynamics) -> bool:
     """Members that run apart need an input to keep them together. A law is to stay one equation."""
-    return isinstance(model, Narx) or (model.n_inputs > 0 and not isinstance(model, Filtered))
+    if isinstance(model, Narx):
+        return not isinstance(model.function, Field)
+    return model.n_inputs > 0 and not isinstance(model, Filtered)
 
 
 def median_of(models: Sequence[Dynamics]) -> Dynamics:

@@ -97,12 +97,16 @@ class Settings:
 
     def require_affordable(self, rows: int, outputs: int, inputs: int) -> None:
         """Refuse data for which even the smallest model of these checked settings is too large."""
+        if self.grid is not None:  # the model is that of one point
+            points = int(np.prod(self.grid))
+            outputs, inputs = outputs // points, sum(divmod(inputs, points))
         lags, input_lags = (1 if x is None else np.size(x) for x in (self.lags, self.input_lags))
         n, remedy = lags * outputs + input_lags * inputs, "Lower the order, lags, channels or rows."
         if outputs > MAX_OUTPUTS or n > MAX_VARIABLES:
             raise InputError(
                 f"This model has {outputs:,} outputs and {n:,} variables (channels times lags); "
                 f"the limits are {MAX_OUTPUTS:,} and {MAX_VARIABLES:,}. Use fewer channels or lags."
+                " If the columns are points of a field, pass grid."
             )
         lagged, order = self.dynamics in ("auto", "lags"), self.order or 2
         if self.tensor_network or self.network == "product" or not lagged:

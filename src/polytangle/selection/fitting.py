@@ -12,6 +12,7 @@ from polytangle.identification.problem import Problem
 from polytangle.identification.protocol import Estimate, TrainingSet
 from polytangle.identification.registry import IDENTIFIERS
 from polytangle.models.dynamics import Dynamics
+from polytangle.models.field import Field
 from polytangle.models.fitted import Fitted, Names
 from polytangle.models.narx import Narx
 from polytangle.models.settings import Settings
@@ -21,7 +22,7 @@ from polytangle.selection.decision import decide
 from polytangle.selection.outliers import Fit, fit_robustly
 from polytangle.selection.scheduler import search
 from polytangle.selection.task import Task, attractor_window
-from polytangle.selection.uncertainty import estimate_uncertainty
+from polytangle.selection.uncertainty import affords_filter, estimate_uncertainty
 from polytangle.selection.validation import Validation
 from polytangle.solvers.device import check_device
 from polytangle.solvers.workers import Progress, Workers, start_workers
@@ -58,7 +59,9 @@ def fit_series(
         with start_workers(settings.n_jobs, progress, client) as workers:
             estimate, models, baseline, window = select(validation, everything, workers)
             final = estimate.model, estimate.choice, estimate.rows
-            uncertainty = estimate_uncertainty(estimate.model, problem, robust)
+            uncertainty = None
+            if affords_filter(estimate.model, problem):
+                uncertainty = estimate_uncertainty(estimate.model, problem, robust)
             fitted = task.fitted(*final, validation, models, baseline, window, uncertainty)
         fitted = replace(fitted, marginals=marginals_of(estimate, problem))
         return Fit(fitted, task, problem, estimate.model)
@@ -82,7 +85,7 @@ def select(validation: Validation, everything: TrainingSet, workers: Workers) ->
 def marginals_of(estimate: Estimate, problem: Problem) -> Marginals | None:
     """The distribution of the variables of a plain NARX polynomial, for its entanglement."""
     model, series = estimate.model, problem.series
-    if not isinstance(model, Narx) or isinstance(model.function, MedianEnsemble):
+    if not isinstance(model, Narx) or isinstance(model.function, MedianEnsemble | Field):
         return None
     times = spread(series.times_after(model.warmup), 2**22 // model.function.n_variables)
     return Marginals.of(model.window.variables(series, times), min(estimate.choice.order, 64))

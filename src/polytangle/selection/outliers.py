@@ -47,6 +47,8 @@ def fit_robustly(fit: Callable[[Series], Fit], series: Series, warmup: int | Non
     cells = suspects(series, warmup)
     for fits in range(1, constants.MOST_FITS + 1):
         found = fit(blanked(series, cells))
+        if found.fitted.uncertainty is None:
+            return with_outliers(found.fitted, _listed(series, cells, cells[:0], series.y[:0]))
         review = _reviewed(found, series, cells)
         # A model that outliers have spoilt has such wide errors that it would restore them all.
         changed = review.rejected if len(review.rejected) else review.restored

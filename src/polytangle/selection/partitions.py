@@ -61,7 +61,7 @@ class Reader:
     def of(cls, settings: Settings, y: Data, u: Data) -> "Reader | None":
         if not len(y):
             return None
-        channels = read_channels(settings.channels, y, u)
+        channels = read_channels(settings, y, u)
         return cls(settings, *channels, [*records.read_records(*channels, y, u).values()][-1].clock)
 
     def read(self, number: int, y: Data, u: Data) -> dict[Key, records.Record]:

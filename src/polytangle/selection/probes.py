@@ -32,6 +32,7 @@ def probe_runs(problem: Problem, model: Dynamics) -> Array:
     else:
         u = np.ones((4, min(4 * problem.horizon + 100, 400), model.n_inputs))
         starts = np.linspace(rows.stop, rows.start, len(u)).astype(int)
+    u = u[:, : constants.RUN_CELLS // (len(u) * series.y.shape[1])]
     with np.errstate(all="ignore"):
         places, steps = u.shape[1] * np.arange(len(u)), u.shape[1]
         y, _ = trace(model).run(model.start(series, starts), u, places, steps)
@@ -44,7 +45,8 @@ def stays(problem: Problem, attractor: Support | None, model: Dynamics) -> bool:
         return True
     state = model.start(problem.seen_by(model), np.array([_longest_record(problem).stop]))
     program = trace(model)
-    steps = min(constants.LONG_RUN, int(2e9 * problem.settings.work / len(program.memory)))
+    cost = max(len(program.memory), program.operations)
+    steps = min(constants.LONG_RUN, int(2e9 * problem.settings.work / cost))
     u = np.ones((max(steps // 10, attractor.window), model.n_inputs))
     for _ in range(10):
         [y], state = program.run(state, u, np.zeros(1, int), len(u))

@@ -7,6 +7,7 @@ import numpy as np
 from polytangle.base import Array
 from polytangle.constants import (
     BOOTSTRAP_RUN,
+    FIELD_FILTER,
     FILTER_MEMORY,
     NOISE_WORK,
     STABILITY_STEPS,
@@ -20,6 +21,7 @@ from polytangle.models.noise import NoiseModel
 from polytangle.models.tracking import SETTLED, Track, disturbed, noise_for, settled_after
 from polytangle.models.uncertainty import Uncertainty
 from polytangle.program.program import Program
+from polytangle.program.trace import trace
 from polytangle.selection.noise import PredictionError, estimate_noise
 
 
@@ -41,9 +43,16 @@ def estimate_uncertainty(model: Dynamics, problem: Problem, robust: bool = True)
     return Uncertainty(noise, run_noise, memory, weight_errors=tuple(errors))
 
 
+def affords_filter(model: Dynamics, problem: Problem) -> bool:
+    """A field's step costs in proportion to its points, but a filter costs their square."""
+    program = trace(model)
+    return not problem.settings.grid or program.n_outputs * program.operations <= FIELD_FILTER
+
+
 def noise_work(problem: Problem) -> float:
     """Return the counted microseconds that each part of the work on noise may take."""
-    size = float(np.clip(problem.series.y.size / 1000, 1, 100))
+    cells = problem.series.y.size / np.prod(problem.settings.grid or 1)  # of one point, on a grid
+    size = float(np.clip(cells / 1000, 1, 100))
     return NOISE_WORK * min(problem.settings.work, 1) ** 0.25 * size**0.5
 
 

@@ -40,6 +40,7 @@ class Validation:
         """
         rows, work = len(problem.series), problem.settings.work
         if not problem.is_plant:
+            rows *= problem.series.y.shape[1] if problem.settings.grid else 1  # each point counts
             folds = int(np.clip(round(constants.FOLD_ROWS * min(work, 2) / rows), 1, FOLDS))
             return cls.of_fifths(problem, problem.warmup, folds)
         least = max(constants.BLOCK_TIMESCALES * problem.timescale, constants.LEAST_BLOCK)
@@ -219,6 +220,7 @@ def standard_error(differences: Array) -> float:
 def _step_budget(problem: Problem) -> int:
     steps = constants.VALIDATION_STEPS
     steps = int(np.clip(len(problem.series), steps, 5 * steps)) if problem.driven else steps
+    steps = min(steps, constants.RUN_CELLS // problem.series.y.shape[1])
     return int(steps * problem.settings.work**0.5)
 
 
