@@ -23,9 +23,9 @@ from polytangle.networks.bounded import MedianEnsemble
 from polytangle.networks.symmetric import Terms
 from polytangle.networks.tree import OverSites
 from polytangle.program.weights import parts_of, weights_of
+from polytangle.selection.admissibility import standing
 from polytangle.selection.compression import shrunk
 from polytangle.selection.outliers import screened
-from polytangle.selection.validation import Validation
 from polytangle.solvers.workers import Progress, start_workers
 
 MIN_ROWS = 40
@@ -39,8 +39,9 @@ def compress(
 ) -> Model:
     """Return the smallest model found whose error grows by at most `tolerance`.
 
-    The last fifth of the rows judges each smaller model, by free runs. On the rest it is refitted
-    to the runs of `model`, which does not change.
+    Each smaller model is refitted to the runs of `model`, which does not change, and is judged by
+    free runs on a further fifth of the rows. `summary_` gives the loss on the last fifth, which
+    played no part in the choice, and so can pass the tolerance.
 
     Args:
         model: A fitted `Forecaster` or `PolynomialRegressor`.
@@ -113,10 +114,9 @@ def _shrunk(
 ) -> tuple[Fitted, float]:
     """Return the smaller fit, and its error over the old one's."""
     fitted, scaled = saved.fitted, saved.fitted.model
-    problem = Problem.of(Settings(horizon=saved.settings.horizon), scaled.standardised(series))
-    validation = Validation.of_fifths(problem, scaled.warmup)
+    problem = Problem.of(standing(saved.settings), scaled.standardised(series))
     with start_workers(1, progress) as workers:
-        dynamics, ratio = shrunk(scaled.dynamics, validation, tolerance, workers.progress)
+        dynamics, ratio = shrunk(scaled.dynamics, problem, tolerance, workers.progress)
     if dynamics is scaled.dynamics:
         return fitted, 1.0
     was, so_far = fitted.summary.compressed or (fitted.summary.n_weights, 1.0)

@@ -14,13 +14,17 @@ from polytangle.base import InputError, one_of, whole_number
 from polytangle.data.series import Series
 from polytangle.export import algebra
 from polytangle.export.schedule import Schedule
+from polytangle.models.dynamics import Delayed
 from polytangle.models.fitted import Fitted
 from polytangle.models.narx import Narx
 from polytangle.models.ode import Ode
 from polytangle.models.saved import Saved
+from polytangle.models.state_space import Recurrent, StateSpace
 from polytangle.networks.formulas import FUNCTIONS, NUMBER, evaluate, parse
+from polytangle.networks.symmetric import Terms
 from polytangle.program.program import Program
 from polytangle.program.trace import trace, trace_function
+from polytangle.program.weights import parts_of
 
 FORMATS = ("text", "latex", "sympy")
 CANCELLATION = 1e6  # terms this much larger than their sum would lose it to rounding
@@ -38,8 +42,10 @@ def equations(
     """See `Forecaster.equations`."""
     one_of("format", format, FORMATS)
     digits = None if digits is None else whole_number("digits", digits, 1, 17)
-    plain = replace(saved, fitted=saved.fitted.of_variables())
+    fitted, late = _without_dead_time(saved)
+    plain = replace(saved, fitted=fitted)
     found, notes = _derive(plain, digits, expand, whole_number("max_terms", max_terms, 1))
+    found = {symbol: sympy.sympify(value).xreplace(late) for symbol, value in found.items()}
     found, notes = _transformed(saved.fitted, found), [*saved.fitted.summary.channels, *notes]
     found = {symbol: _rounded(sympy.sympify(value), digits) for symbol, value in found.items()}
     notes += saved.fitted.summary.choice.notes
@@ -53,6 +59,21 @@ def equations(
         return "\n".join([*_latex(found), *(f"% {note}" for note in notes)])
     lines = [f"{symbol} = {sympy.sstr(value, full_prec=False)}" for symbol, value in found.items()]
     return "\n".join([*lines, *(f"# {note}" for note in notes)])
+
+
+def _without_dead_time(saved: Saved) -> tuple[Fitted, dict[Symbol, Symbol]]:
+    """Take off the queues of a given dead time. Also return the older input for each input."""
+    fitted = saved.fitted.of_variables()
+    model, inputs = fitted.model, fitted.summary.inputs
+    if not (isinstance(model.dynamics, Delayed) and getattr(saved.settings, "dead_time", None)):
+        return fitted, {}
+    late = {
+        now: _symbol(name, -delay)
+        for name, delay in zip(inputs, model.dynamics.delays, strict=True)
+        for now in (_symbol(name, 0), Symbol(name))
+        if delay
+    }
+    return replace(fitted, model=replace(model, dynamics=model.dynamics.dynamics)), late
 
 
 def _transformed(fitted: Fitted, found: Equations) -> Equations:
@@ -94,15 +115,46 @@ def _derive(
         remedy = "Export it, fit a lower order, or raise max_terms."
         return {}, [f"Too large to read: {size}.", str(fitted.summary.choice), *notes, remedy]
     results, steps = algebra.named_steps(schedule, given, made)
-    return steps | dict(zip(made, results[-len(made) :], strict=True)), notes
+    found = dict(zip(made, results[-len(made) :], strict=True))
+    cores = [
+        part
+        for part in parts_of(fitted.model)
+        if isinstance(part, StateSpace | Narx | Recurrent | Ode)
+    ]
+    if expand and all(
+        isinstance(x, StateSpace) and isinstance(x.network, Terms | None) for x in cores
+    ):
+        return _gathered(steps, found), notes
+    return steps | found, notes
+
+
+def _gathered(steps: Equations, results: Equations) -> Equations:
+    """Name only the squashed projections and the clamps, and expand the polynomials of those."""
+    opaque = {
+        k: v
+        for k, v in steps.items()
+        if v.has(sympy.Min, sympy.Max) or not v.as_numer_denom()[0].is_polynomial()
+    }
+    named = {*opaque, *results, *sympy.Tuple(*opaque.values()).free_symbols}
+    found, inlined = {}, {}
+    for symbol, value in (steps | results).items():
+        if symbol in opaque and value.is_Pow:  # the root in F(a), of which only a / root is used
+            [a] = value.free_symbols
+            found[symbol], inlined[symbol] = a / value, a / symbol
+        elif symbol in opaque:
+            found[symbol] = value
+        else:
+            (found if symbol in named else inlined)[symbol] = sympy.expand(
+                sympy.sympify(value).xreplace(inlined)
+            )
+    return found
 
 
 def _law(saved: Saved, terms: SparseTerms) -> Equations:
     """Write out each of a few terms, however small it is."""
     (names, zero, _, results, _), summary = terms.variables, saved.fitted.summary
     if isinstance(narx := saved.fitted.model.dynamics, Narx):
-        lagged = (narx.window.lags, summary.outputs), (narx.window.input_lags, summary.inputs)
-        symbols = [_symbol(name, -lag) for lags, own in lagged for lag in lags for name in own]
+        symbols = [_symbol((summary.outputs + summary.inputs)[k], -lag) for lag, k in narx.places]
         made = [_symbol(name, 0) for name in results]
     else:
         symbols = [Symbol(name) for name in names]

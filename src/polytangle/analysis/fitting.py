@@ -1,6 +1,7 @@
 """From the caller's data to all that a forecaster keeps. SciPy is imported only once it fits."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -36,6 +37,9 @@ def fit_data(
     if isinstance(settings, Settings) and is_dask(y):
         if t is not None:
             raise InputError("t needs the rows in memory. Drop it, or pass y.compute().")
+        if settings.knowledge or settings.by_channel:
+            what = settings.knowledge or "Giving lags by channel"
+            raise InputError(f"{what} needs the rows in memory. Drop it, or pass y.compute().")
         from polytangle.selection.partitions import fit_partitions
 
         return fit_partitions(settings, y, u, progress, client)
@@ -73,10 +77,16 @@ def fit_model(
 ) -> Fitted:
     """As `selection.fitting.fit_series`, for the settings of either forecaster."""
     from polytangle.selection.fitting import fit_series
+    from polytangle.selection.knowledge import fit_informed
     from polytangle.selection.neural import fit_neural
 
     if isinstance(settings, Settings):
-        return fit_series(settings, series, names, progress, gaps, client, span)
+        if gaps is not None and settings.dead_time:
+            raise InputError("dead_time counts rows, and these are unevenly spaced. Resample them.")
+        fit = partial(
+            fit_series, names=names, progress=progress, gaps=gaps, client=client, span=span
+        )
+        return fit_informed(fit, settings, series, names)
     if gaps is not None or client:
         refuse("Fitting on a cluster" if client else "Fitting uneven times")
     return fit_neural(settings, series, names, progress)

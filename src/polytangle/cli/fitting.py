@@ -23,6 +23,13 @@ from polytangle.io.atomic import Kind
 from polytangle.io.layout import Layout
 from polytangle.models.summary import NO_LAW
 
+SETTINGS = {
+    "jobs": "n_jobs",
+    "seed": "random_state",
+    "channel": "channels",
+    "integrating": "integrator",
+}
+
 
 def fit(
     paths: list[Path],
@@ -171,30 +178,40 @@ def _report(subject: object, page: Path | None) -> None:
 def _forecaster(choices: Choices) -> Forecaster | NeuralForecaster:
     model = NeuralForecaster() if choices.cell else Forecaster()
     usual = vars(Choices())
+    if choices.integrating and choices.integrator is False:
+        raise InputError("--integrating does not go with --no-integrator. Drop one of them.")
     for option, value in vars(choices).items():
-        name = {"jobs": "n_jobs", "seed": "random_state", "channel": "channels"}.get(option, option)
-        if value == usual[option]:
+        name, flag = SETTINGS.get(option, option), f"--{option.replace('_', '-')}"
+        if value in (usual[option], []):
             continue
         if name not in model.get_params():
             rule = "does not go with" if choices.cell else "needs"
-            raise InputError(f"--{option.replace('_', '-')} {rule} --cell. Change one of them.")
-        if name in ("lags", "input_lags"):
-            value = _lags(value)
-        setattr(model, name, _channels(value) if name == "channels" else value)
+            raise InputError(f"{flag} {rule} --cell. Change one of them.")
+        if name == "channels":
+            value = _named(flag, value, "NAME=KIND, as in heading=angle")
+        elif name == "grid":
+            value = _numbers(name, value)
+        elif name in ("lags", "input_lags", "dead_time") and "=" not in "".join(value):
+            value = _numbers(name, value[-1])
+        elif name in ("lags", "input_lags", "dead_time"):
+            named = _named(flag, value, "a name with each, as in valve=3")
+            value = {channel: _numbers(name, text) for channel, text in named.items()}
+        setattr(model, name, value)
     model.checked()
     return model
 
 
-def _channels(texts: list[str]) -> dict[str, str]:
+def _named(flag: str, texts: list[str], form: str) -> dict[str, str]:
     if wrong := [text for text in texts if "=" not in text]:
-        raise InputError(f"Cannot read --channel {wrong[0]}. Give NAME=KIND, as in heading=angle.")
+        raise InputError(f"Cannot read {flag} {wrong[0]}. Give {form}.")
     return dict(text.rsplit("=", 1) for text in texts)
 
 
-def _lags(text: str) -> int | list[int]:
+def _numbers(name: str, text: str) -> int | list[int]:
     try:
         if "," in text:
             return [int(part) for part in text.split(",") if part.strip()]
         return int(text)
     except ValueError:
-        raise InputError(f"Cannot read the lags {text!r}. Give 3, or a list like 1,2,24.") from None
+        example = "3" if name == "dead_time" else "3, or a list like 1,2,24"
+        raise InputError(f"Cannot read the {name} {text!r}. Give {example}.") from None

@@ -30,13 +30,20 @@ class Choices:
     network: Annotated[str, "symmetric, mps, tree, ..."] = "auto"
     representation: Annotated[str, "original or dual sites."] = "auto"
     order: Annotated[int | None, "The degree; 1 is linear."] = None
-    lags: Annotated[str | None, "N for 1..N, or a list such as 1,2,24."] = None
-    input_lags: Annotated[str | None, "N for 0..N, or a list."] = None
+    lags: Annotated[list[str] | None, "N for 1..N, or a list such as 1,2,24; or NAME=LAGS."] = None
+    input_lags: Annotated[list[str] | None, "N for 0..N, or a list; or NAME=LAGS."] = None
     bond_dim: Annotated[int | None, "The largest bond."] = None
     channel: Annotated[
         list[str] | None, "NAME=KIND, where KIND is real, positive, log, angle or category."
     ] = None
     noise: Annotated[str, "robust, or gaussian to discount no cell."] = "robust"
+    grid: Annotated[str | None, "The columns are points of a field, such as 128 or 32,32."] = None
+    states: Annotated[int | None, "The number of hidden states. It gives one small model."] = None
+    integrator: Annotated[bool | None, "Whether the outputs sum their changes."] = None
+    integrating: Annotated[list[str] | None, "An output that does, if not all do."] = None
+    feedthrough: Annotated[bool | None, "Whether an input acts in its own row."] = None
+    dead_time: Annotated[list[str] | None, "The rows before an input acts; or NAME=ROWS."] = None
+    stable: Annotated[bool | None, "Whether every equilibrium in range is stable."] = None
     cell: Annotated[
         str | None, "Train a PyTorch layer instead: ttlstm, ttrnn, tensorized, conv or lstm."
     ] = None

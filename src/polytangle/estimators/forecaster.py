@@ -26,7 +26,7 @@ from polytangle.export.schedule import Schedule
 from polytangle.export.symbolic import to_casadi
 from polytangle.io.atomic import write_atomically
 from polytangle.models.declarations import Declared
-from polytangle.models.settings import Settings
+from polytangle.models.settings import Lags, Settings
 from polytangle.models.summary import DOUBTS
 from polytangle.networks.network import Network
 
@@ -48,8 +48,9 @@ class Forecaster(Estimator):
             and "powers"), "mps", "tree", "graded", "ring", "shared", "tied" or "mera".
         representation: The sites of a tensor network: "auto", "original" or "dual".
         order: The total degree; on ungraded dual sites, the degree in each variable. 1 is linear.
-        lags: Of the outputs. n means 1..n, and a sequence is literal.
-        input_lags: Of the inputs. n means 0..n.
+        lags: Of the outputs. n means 1..n, and a sequence is literal. A dictionary gives them by
+            the channels' names, and leaves the others to the search.
+        input_lags: The same for the inputs, where n means 0..n.
         bond_dim: The largest bond of a tensor network.
         warmup: The most past rows that the model may need before it runs freely.
         horizon: The number of steps ahead to choose the model for.
@@ -63,6 +64,14 @@ class Forecaster(Estimator):
         terms: The only terms of a law, such as ["x", "x*y"]. Each output chooses from a list, and
             takes all of its own from a dictionary by output. A prime marks a derivative: "x'".
         noise: "robust" discounts spikes, sentinels and a stuck sensor. "gaussian" keeps every cell.
+        grid: The columns are points of a field of this shape, such as (128,) or (32, 32). Further
+            species follow one another.
+        states: The number of hidden states. The result is then one model, and no median.
+        integrator: Whether the outputs sum their changes, with a pole at exactly 1, or the names
+            of those that do.
+        feedthrough: Whether an input acts on the outputs of its own row.
+        dead_time: The rows that pass before an input has any effect: one number, or by name.
+        stable: Whether every equilibrium in the training range has its poles in the unit circle.
 
     Example:
         >>> y = [0.3]
@@ -76,8 +85,8 @@ class Forecaster(Estimator):
     network: str = "auto"
     representation: str = "auto"
     order: int | None = None
-    lags: int | Sequence[int] | None = None
-    input_lags: int | Sequence[int] | None = None
+    lags: Lags | Mapping[str, Lags] = None
+    input_lags: Lags | Mapping[str, Lags] = None
     bond_dim: int | None = None
     warmup: int | None = None
     horizon: int | None = None
@@ -91,9 +100,9 @@ class Forecaster(Estimator):
     noise: str = "robust"
     grid: int | Sequence[int] | None = None
     states: int | None = None
-    integrator: bool | None = None
+    integrator: bool | Sequence[str] | None = None
     feedthrough: bool | None = None
-    dead_time: int | None = None
+    dead_time: int | Mapping[str, int] | None = None
     stable: bool | None = None
 
     def checked(self) -> Settings:

@@ -19,11 +19,11 @@ MAX_WEIGHTS = 700
 REACH = 8.0  # of the squash, in a model that is meant to be a plain polynomial
 
 
-def children(parent: Iterate, order: int | None, rng: np.random.Generator) -> list[Iterate]:
-    """The ways to enlarge a trained model, whose order may be fixed."""
-    form, found = parent.form, [with_another_state(parent, rng)]
+def children(parent: Iterate, settings: Settings, rng: np.random.Generator) -> list[Iterate]:
+    """The ways to enlarge a trained model, whose order and states may be fixed."""
+    form, found = parent.form, [] if settings.states else [with_another_state(parent, rng)]
     if form.projections:
-        order = order or form.order + max(form.order // 2, 2)
+        order = settings.order or form.order + max(form.order // 2, 2)
         joined = min(form.interactions + 1, form.projections)
         larger = (
             replace(form, order=order, strength=form.strength / 5),
@@ -52,7 +52,7 @@ def reformed(iterate: Iterate, form: Form, rng: np.random.Generator) -> Iterate:
     first, last = {"state": (0, n), "output": (n, None), "both": (0, None)}[form.where]
     projections = np.vstack([projections, 0.7 * form.gain / np.sqrt(n) * new])
     network, reach = Terms(terms, (weights[first:last],)), REACH if form.gain < 1 else 1.0
-    model = StateSpace((linear, projections), model.rate, network, first, reach)
+    model = replace(model, weights=(linear, projections), network=network, first=first, reach=reach)
     return replace(iterate, model=model, form=form)
 
 
@@ -78,7 +78,7 @@ def with_another_state(iterate: Iterate, rng: np.random.Generator) -> Iterate:
     elif isinstance(network, Terms):
         network = Terms(network.exponents, (np.insert(network.weights[0], n, 0, axis=0),))
     weights = np.insert(linear, n, row, axis=0), projections
-    model = StateSpace(weights, rate, network, first, model.reach)
+    model = replace(model, weights=weights, rate=rate, network=network, first=first)
     starts, moments = np.insert(iterate.starts, n, 0, axis=1), iterate.moments
     moments = moments and (np.append(moments[0], 0), block_diag(moments[1], 1))
     return replace(iterate, model=model, starts=starts, moments=moments)
@@ -93,7 +93,7 @@ def converted(iterate: Iterate, segments: Segments, settings: Settings) -> Itera
     if model.network is None:
         return None
     h, u, _ = _samples(iterate, segments, 0)
-    x = squash(np.hstack([h[:, 0], u, np.ones((len(u), 1))]) @ model.weights[1].T, model.reach)
+    x = squash(model.variables(h[:, 0], u) @ model.weights[1].T, model.reach)
     network = converted_function(settings, iterate.form.order, x, model.network(x))
     return replace(iterate, model=replace(model, network=network))
 

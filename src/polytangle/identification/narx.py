@@ -117,7 +117,9 @@ class NarxCandidate:
         yield estimate
         if problem.stationary and structure.network in ("terms", "powers"):
             times = examples.times[positions(len(examples), 500)]
-            x, y = model.window.variables(examples.series, times), examples.series.y.take(times, 0)
+            x, y = (
+                f(examples.series, times) for f in (model.window.variables, model.window.targets)
+            )
             error = np.sqrt(np.mean((function(x) - y) ** 2))
             for noise, share in JITTERS:
                 yield fitted(replace(examples, jitter=(noise, min(share * error / noise, 1))))
@@ -179,8 +181,10 @@ def _recursive(problem: Problem, structure: Structure, function: Network) -> Nar
     y = problem.series.y
     ends = np.stack([y.min(axis=0), y.max(axis=0)])
     bounded = ~problem.drifting & (structure.network != "linear" and not problem.driven)
+    window = structure.window(problem)
+    bounded &= np.logical_not(window.summed or False)
     bounds = ends + np.outer([-1, 1], np.where(bounded, np.ptp(ends, axis=0) / 4, FAR))
-    return Narx(structure.window(problem), function, bounds, problem.series.u.shape[1])
+    return Narx(window, function, bounds, problem.series.u.shape[1])
 
 
 def _wants_polynomial(problem: Problem) -> bool:
@@ -196,9 +200,8 @@ def _structures(network: str, problem: Problem) -> list[Structure]:
     s = problem.settings
     if network == "linear":
         return structures.linear(problem)
-    if s.dynamics not in ("auto", "lags") or (
-        s.fixes_polynomial and not _wants_polynomial(problem)
-    ):
+    linear = s.fixes_polynomial and not _wants_polynomial(problem)
+    if s.dynamics not in ("auto", "lags") or s.states or linear:
         return []
     if network == "tensor":
         outputs = problem.series.y.shape[1]  # a sweep's cost grows with their number

@@ -45,7 +45,7 @@ def without_a_state(model: Dynamics, runs: RunError) -> Dynamics:
     if not (isinstance(model, Estimated) and isinstance(old := model.stepper, StateSpace)):
         return model
     network = old.network
-    if old.n_state < 2 or not isinstance(network, Terms | Powers | None):
+    if old.n_state < 2 or old.summed or not isinstance(network, Terms | Powers | None):
         return model
     n, m, k = old.n_state, old.n_inputs, len(model.noise)
     point = np.append(weights_of(model), np.asarray(runs.states))
@@ -60,7 +60,7 @@ def without_a_state(model: Dynamics, runs: RunError) -> Dynamics:
         mixed = down[first : last - 1, old.first : last] @ network.weights[0]
         network = replace(network, weights=(mixed,))
     weights = down @ old.weights[0] @ lift.T, old.weights[1] @ lift.T
-    new = StateSpace(weights, rate, network, first, old.reach)
+    new = replace(old, weights=weights, rate=rate, network=network, first=first)
     return Estimated(new, model.warmup, np.zeros(n - 1), np.eye(n - 1), model.noise)
 
 

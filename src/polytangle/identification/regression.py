@@ -113,7 +113,7 @@ class Examples:
         """The outputs less `base(x)`, over `gain`."""
 
         def build(k: slice | Indices) -> Array:
-            return (self.series.y.take(self.times[k], axis=0) - base(self.x[k])) / gain
+            return (self.window.targets(self.series, self.times[k]) - base(self.x[k])) / gain
 
         return Lazy(len(self), build)
 
@@ -190,7 +190,9 @@ def _linear(data: Examples, device: str | None, persistent: bool = False) -> Pat
     window, outputs, inputs = data.window, data.series.y.shape[1], data.series.u.shape[1]
     prior = np.eye(outputs, window.n_variables(data.series)) * (1.0 if persistent else 0.0)
     parts = (window.lags, outputs), (window.input_lags, inputs)
-    ages = np.concatenate([np.arange(len(lags)).repeat(count) for lags, count in parts])
+    [ages] = window.used(
+        np.arange(len(lags), dtype=float).repeat(count)[None] for lags, count in parts
+    )
     penalty = np.append(1 + ages if inputs else np.ones(len(ages)), 1.0 if persistent else 1e-6)
     changes = data.residuals(Linear((prior, np.zeros(outputs))))
     path = RidgePath(_with_one, data.x, changes, np.diag(penalty), device, data.weights)

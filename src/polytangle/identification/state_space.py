@@ -1,6 +1,6 @@
 """Nonlinear state-space models: start from subspace identification, add a polynomial, and grow."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
@@ -22,9 +22,9 @@ from polytangle.identification.shooting import (
     standardised,
     train,
 )
-from polytangle.identification.subspace import dead_times, random_chain, subspace
+from polytangle.identification.subspace import dead_times, integrating, random_chain, subspace
 from polytangle.models.dynamics import Delayed
-from polytangle.models.state_space import Recurrent
+from polytangle.models.state_space import Recurrent, StateSpace
 from polytangle.models.summary import Choice
 from polytangle.solvers.workers import Workers
 
@@ -84,7 +84,7 @@ class StateSpaceCandidate:
     def neighbours(self, problem: Problem, budget: Budget) -> list[Self]:
         if self.converted:
             return []
-        children = growth.children(self.iterate, problem.settings.order, self._rng())
+        children = growth.children(self.iterate, problem.settings, self._rng())
         return [
             replace(self, iterate=child, seed=(*self.seed, k)) for k, child in enumerate(children)
         ]
@@ -152,15 +152,28 @@ def _with_polynomial(
     return growth.reformed(linear, form, rng)
 
 
+def _start(
+    problem: Problem, method: Callable[[Series, int], StateSpace], series: Series, n: int
+) -> StateSpace:
+    """Return a linear model of n states besides any integrators, unless the settings fix them."""
+    settings, summed = problem.settings, problem.settings.summed(problem.names[0])
+    n = settings.states or n + sum(summed)
+    model = integrating(method, series, n, summed) if summed else method(series, n)
+    return replace(model, direct=settings.feedthrough is not False)
+
+
 def _linear_models(
     training: TrainingSet, layout: Layout, workers: Workers, rng: np.random.Generator
 ) -> list[Iterate]:
     """Fit linear models of rising order, and some chains of first-order lags. The best is first."""
     segments, series = Segments.of(training, layout), _thinned(training, layout)
-    starts = [random_chain(series, n, rng) for n in (2, 3, 4)]
+    problem, settings = training.problem, training.problem.settings
+    starts = [_start(problem, partial(random_chain, rng=rng), series, n) for n in (2, 3, 4)]
     found: list[Iterate] = []
     for orders in ORDERS:
-        starts += [subspace(series, n) for n in orders]
+        starts += [
+            _start(problem, subspace, series, n) for n in ([0] if settings.states else orders)
+        ]
         iterates = [Iterate(start, Form(strength=0.01), layout.factor) for start in starts]
         trained = workers.map("linear state-space models", partial(_linear, segments), iterates)
         before = min((one.error for one in found if one.model.n_state < orders[0]), default=np.inf)
@@ -168,7 +181,12 @@ def _linear_models(
             sorted([*found, *filter(None, trained)], key=partial(_criterion, layout)),
             [],
         )
-        if not found or found[0].model.n_state < orders[-2] or found[0].error > 0.9 * before:
+        if (
+            not found
+            or settings.states
+            or found[0].model.n_state < orders[-2]
+            or found[0].error > 0.9 * before
+        ):
             break
     return found
 
@@ -196,7 +214,8 @@ def _propose(training: TrainingSet, workers: Workers) -> Iterator[StateSpaceCand
     rng, warmup = np.random.default_rng(seed), _warmup(problem)
     layout = _layout(problem, int(np.clip(len(problem.series) // 16, 1500, 4000)), (), last=False)
     linear = _linear_models(training, layout, workers, rng)
-    delays = dead_times(training.rows, warmup - min(warmup // 2, 10))
+    known = problem.settings.states or problem.settings.dead_time is not None
+    delays = () if known else dead_times(training.rows, warmup - min(warmup // 2, 10))
     if max(delays, default=0) >= 2:
         late = _linear_models(training, layout._replace(delays=delays), workers, rng)
         if late and not (linear and _criterion(layout, linear[0]) < _criterion(layout, late[0])):
@@ -217,9 +236,8 @@ def _propose(training: TrainingSet, workers: Workers) -> Iterator[StateSpaceCand
     for k in count():
         base = linear[rng.choice(len(linear), p=odds / odds.sum())]
         if problem.driven and rng.random() < chains:  # the best linear fit can mislead
-            base = Iterate(
-                random_chain(series, int(rng.integers(2, 5)), rng), base.form, layout.factor
-            )
+            chain = _start(problem, partial(random_chain, rng=rng), series, int(rng.integers(2, 5)))
+            base = Iterate(chain, base.form, layout.factor)
         projections, order, interactions, gain = SHAPES[k % len(SHAPES)]
         where = str(rng.choice(["state", "state", "both", "both", "output"]))
         strength, steepness = int(rng.choice([10, 30, 100])), int(rng.choice([2, 4]))
@@ -238,8 +256,8 @@ def _propose(training: TrainingSet, workers: Workers) -> Iterator[StateSpaceCand
 
 
 def _suits(problem: Problem) -> bool:
-    longest = int(problem.series.age.max()) + 1
-    if problem.settings.dynamics not in ("state", "rnn"):
+    longest, dynamics = int(problem.series.age.max()) + 1, problem.settings.dynamics
+    if dynamics not in ("state", "rnn") and not (dynamics == "auto" and problem.settings.states):
         return problem.open and problem.driven and problem.warmup > 3 and longest > 2 * MIN_ROWS
     if longest <= MIN_ROWS or not problem.warmup:
         raise InputError(

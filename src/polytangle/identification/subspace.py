@@ -1,7 +1,10 @@
 """Linear state-space models to start from, and the dead time of each input."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
-from scipy.linalg import lstsq
+from scipy.linalg import block_diag, lstsq
 
 from polytangle.base import Array
 from polytangle.data.series import Series
@@ -26,7 +29,7 @@ def subspace(series: Series, n: int) -> StateSpace:
     matrix = _solve(_with_one(h, series.u[times]), np.hstack([following - h, series.y[times]])).T
     eye = np.eye(n := len(axes))
     transition = eye + matrix[:n, :n]
-    matrix[:n, :n] = transition / max(np.abs(np.linalg.eigvals(transition)).max(), 1) - eye
+    matrix[:n, :n] = transition / np.abs(np.linalg.eigvals(transition)).max(initial=1) - eye
     return _linear(matrix, n)
 
 
@@ -44,21 +47,38 @@ def random_chain(series: Series, n: int, rng: np.random.Generator) -> StateSpace
     return _linear(matrix, n)
 
 
+def integrating(
+    start: Callable[[Series, int], StateSpace], series: Series, n: int, summed: tuple[bool, ...]
+) -> StateSpace:
+    """Find a `start` for the changes of the summed outputs, and add the states that sum them."""
+    changes = (
+        np.diff(series.y, axis=0, append=series.y[-1:]) * np.append(series.age[1:] > 0, 0)[:, None]
+    )
+    rate, levels = np.sqrt((changes**2).mean(axis=0)) + 1e-9, np.flatnonzero(summed)
+    series, k = replace(series, y=np.where(summed, changes / rate, series.y)), len(levels)
+    inner = start(series, n - k) if n > k else subspace(series, 0)
+    dh, y = np.split(np.pad(inner.weights[0], ((0, 0), (k, 0))), [inner.n_state])
+    model = _linear(np.vstack([y[levels], dh, y * np.logical_not(summed)[:, None]]), k + len(dh))
+    return replace(model, rate=np.append(rate[levels], inner.rate), summed=summed)
+
+
 def whitened(model: StateSpace, h: Array, dh: Array) -> tuple[StateSpace, Array, Array]:
     """Rewrite a linear model so that states `h` are white and increments `dh` uncorrelated.
 
     Each rate becomes its state's RMS increment. Also returns c and T of the new state (h - c) T.
     """
-    n, centre = model.n_state, h.mean(axis=0)
-    values, axes = np.linalg.eigh((h - centre).T @ (h - centre) / len(h))
-    forward = axes / np.sqrt(np.abs(values) + 1e-10 * values[-1] + 1e-20)
-    squares, turn = np.linalg.eigh((dh @ forward).T @ (dh @ forward) / len(dh))
-    forward, rate = forward @ turn, np.sqrt(np.abs(squares)).clip(1e-6, 1)
+    n, k = model.n_state, sum(model.summed)  # the integrators stay as they are
+    centre = np.append(np.zeros(k), h[:, k:].mean(axis=0))
+    values, axes = np.linalg.eigh((h - centre)[:, k:].T @ (h - centre)[:, k:] / len(h))
+    forward = axes / np.sqrt(np.abs(values) + 1e-10 * values[-1:] + 1e-20)
+    squares, turn = np.linalg.eigh((dh[:, k:] @ forward).T @ (dh[:, k:] @ forward) / len(dh))
+    forward = block_diag(np.eye(k), forward @ turn)
+    rate = np.sqrt(np.abs(np.append((dh[:, :k] ** 2).mean(axis=0), squares))).clip(1e-6, 1)
     matrix = model.weights[0].copy()
     matrix[:, -1] += matrix[:, :n] @ centre
     matrix[:, :n] = matrix[:, :n] @ np.linalg.inv(forward).T
     matrix[:n] = (forward / rate).T * model.rate @ matrix[:n]
-    return StateSpace((matrix, model.weights[1]), rate), centre, forward
+    return replace(model, weights=(matrix, model.weights[1]), rate=rate), centre, forward
 
 
 def dead_times(series: Series, most: int) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""The setting `channels`, by which the caller says what a channel is."""
+"""Settings that are given by name, such as `channels`, which says what a channel is."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol, TypeAlias
@@ -19,16 +19,33 @@ class Declaring(Protocol):
     channels: Declared | None
 
 
+def by_name(given: object) -> dict[str, object] | None:
+    """Read a mapping, or the pairs that stand for one in checked settings and in a model file."""
+    if (
+        isinstance(given, tuple)
+        and given
+        and all(isinstance(x, tuple) and len(x) == 2 for x in given)
+    ):
+        given = dict(given)
+    return {str(name): own for name, own in given.items()} if isinstance(given, Mapping) else None
+
+
+def require_names(setting: str, given: Iterable[str], names: Sequence[str], role: str) -> None:
+    if unknown := [name for name in given if name not in names]:
+        raise InputError(
+            f"{setting} names {unknown[0]!r}, but the {role} are {list(names)}. Correct the name."
+        )
+
+
 def checked_channels(given: Declared | None) -> tuple[tuple[str, Kind], ...] | None:
     """Return pairs of a name and a kind, which a model file can hold."""
     if given is None:
         return None
-    paired = isinstance(given, tuple) and all(isinstance(x, tuple) and len(x) == 2 for x in given)
-    if not (paired or isinstance(given, Mapping)):
+    if (kinds := {} if isinstance(given, tuple) and not given else by_name(given)) is None:
         raise InputError(
             f"channels={given!r:.60} is no mapping of names. Give one like {{'heading': 'angle'}}."
         )
-    return tuple((str(name), _kind(str(name), kind)) for name, kind in dict(given).items())
+    return tuple((name, _kind(name, kind)) for name, kind in kinds.items())
 
 
 def read_channels(settings: Declaring, y: Data, u: Data) -> tuple[Channels, Channels]:

@@ -8,7 +8,7 @@ import numpy as np
 from polytangle.models.dynamics import Delayed, Dynamics, Ensemble
 from polytangle.models.field import Field
 from polytangle.models.filtering import Filtered
-from polytangle.models.narx import Narx, Window
+from polytangle.models.narx import Narx
 from polytangle.networks.bounded import MedianEnsemble
 
 
@@ -32,13 +32,10 @@ def median_of(models: Sequence[Dynamics]) -> Dynamics:
 
 def _feeding_back(models: Sequence[Narx]) -> Narx:
     """NARX models all read the median, so that in chaos they keep to one trajectory."""
-    first, windows = models[0], [model.window for model in models]
-    lags = sorted({lag for window in windows for lag in window.lags})
-    window = Window(tuple(lags), tuple(sorted({lag for w in windows for lag in w.input_lags})))
-    channels = tuple(map(str, range(first.bounds.shape[1] + first.n_inputs)))
-    split = channels[: first.bounds.shape[1]], channels[first.bounds.shape[1] :]
-    place = {name: k for k, name in enumerate(window.names(*split))}
-    columns = tuple(np.array([place[name] for name in own.names(*split)]) for own in windows)
+    places, outputs = {place for model in models for place in model.places}, models[0].n_outputs
+    first = models[0].with_places(sorted(places, key=lambda place: (place[1] >= outputs, place)))
+    column = {place: k for k, place in enumerate(first.places)}
+    columns = tuple(np.array([column[place] for place in model.places]) for model in models)
     function = MedianEnsemble(tuple(model.function for model in models), columns)
     bounds = np.median([model.bounds for model in models], axis=0)
-    return replace(first, window=window, function=function, bounds=bounds)
+    return replace(first, function=function, bounds=bounds)

@@ -1,22 +1,28 @@
 """The arguments of a fit."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import comb
-from typing import cast
+from typing import TypeAlias, TypeGuard, TypeVar, cast
 
 import numpy as np
 
 from polytangle.base import InputError, one_of, require_memory, require_time, whole_number
-from polytangle.models.declarations import Declared, checked_channels
+from polytangle.models.declarations import Declared, by_name, checked_channels
+from polytangle.models.narx import Place, Window
 from polytangle.networks.network import NETWORKS
 from polytangle.solvers.device import block_factor
 
 EFFORTS = {"quick": 0.2, "normal": 1.0, "thorough": 4.0}
 SYMMETRIC = ("symmetric", "terms", "powers")
 MAX_ORDER, MAX_LAG, MAX_OUTPUTS, MAX_VARIABLES = 1024, 10_000, 1024, 4096
-MAX_FORMULAS = 64
+MAX_FORMULAS = MAX_STATES = 64
 SWEPT_ROWS = 2**18
+KNOWLEDGE = ("states", "integrator", "feedthrough", "dead_time", "stable")
+
+Lags: TypeAlias = int | Sequence[int] | None
+Value = TypeVar("Value")
 
 
 @dataclass(eq=False)
@@ -27,8 +33,8 @@ class Settings:
     network: str = "auto"
     representation: str = "auto"
     order: int | None = None
-    lags: int | Sequence[int] | None = None
-    input_lags: int | Sequence[int] | None = None
+    lags: Lags | Mapping[str, Lags] = None
+    input_lags: Lags | Mapping[str, Lags] = None
     bond_dim: int | None = None
     warmup: int | None = None
     horizon: int | None = None
@@ -42,9 +48,9 @@ class Settings:
     noise: str = "robust"
     grid: int | Sequence[int] | None = None
     states: int | None = None
-    integrator: bool | None = None
+    integrator: bool | Sequence[str] | None = None
     feedthrough: bool | None = None
-    dead_time: int | None = None
+    dead_time: int | Mapping[str, int] | None = None
     stable: bool | None = None
 
     def checked(self) -> "Settings":
@@ -67,13 +73,18 @@ class Settings:
         if self.dynamics == "rnn" and self.input_lags is not None:
             raise InputError("dynamics='rnn' sees only the present input. Drop input_lags.")
         where = f"with network={network!r}, representation"
-        return Settings(
+        dead_time = _each("dead_time", self.dead_time, partial(_count, least=0, most=MAX_LAG))
+        feedthrough = _flag("feedthrough", self.feedthrough)
+        soonest = max(dead_time if isinstance(dead_time, int) else 0, int(feedthrough is False))
+        checked = Settings(
             dynamics=_choice("dynamics", dynamics, ["auto", "lags", "state", "rnn", "flow"]),
             network=network,
             representation=_choice(where, self.representation, ["auto", *sites]),
             order=_count("order", self.order, 1, MAX_ORDER),
-            lags=_lags("lags", self.lags, 1),
-            input_lags=_lags("input_lags", self.input_lags, 0),
+            lags=_lags("lags", self.lags, partial(lags_from, first=1)),
+            input_lags=_lags(
+                "input_lags", self.input_lags, partial(input_lags_from, first=soonest)
+            ),
             bond_dim=_count("bond_dim", self.bond_dim, 1),
             warmup=_count("warmup", self.warmup, 0),
             horizon=_count("horizon", self.horizon, 1),
@@ -83,16 +94,43 @@ class Settings:
             device=None if self.device is None else str(self.device),
             channels=checked_channels(self.channels),
             features=None if self.features is None else _formulas("features", self.features),
-            terms=_terms(self.listed_terms),
+            terms=None if self.terms is None else _each("terms", self.terms, _formulas),
             noise=one_of("noise", self.noise, ["robust", "gaussian"]),
             grid=None if self.grid is None else _shape(self.grid),
+            states=_count("states", self.states, 1, MAX_STATES),
+            integrator=_integrator(self.integrator),
+            feedthrough=feedthrough,
+            dead_time=dead_time,
+            stable=_flag("stable", self.stable),
         )
+        if contradiction := next(checked._contradictions(), None):
+            raise InputError(f"{contradiction}. Drop one of the two.")
+        return checked
+
+    def _contradictions(self) -> Iterator[str]:
+        rnn, lagged = self.dynamics == "rnn", (self.lags, self.input_lags) != (None, None)
+        if self.states and not rnn and (lagged or self.dynamics == "lags"):
+            yield f"states={self.states} asks for a hidden state, and a model of lags has none"
+        if self.integrator and self.stable:
+            yield "An integrator has its pole on the unit circle, and stable=True rules that out"
+        if rnn and (self.integrator or self.feedthrough is False or by_name(self.lags)):
+            yield "dynamics='rnn' cannot have an integrator, feedthrough=False or lags by name"
+        if self.feedthrough and isinstance(self.dead_time, int) and self.dead_time:
+            yield f"feedthrough=True lets an input act at once, but dead_time={self.dead_time}"
+        if (
+            self.feedthrough
+            and not self.by_channel
+            and self.input_lags is not None
+            and 0 not in self.lags_of_inputs
+        ):
+            yield "feedthrough=True needs the present input, and input_lags leaves out lag 0"
 
     def require_predictors(self, driven: bool) -> None:
         """Refuse lags of inputs that there are not, and settings that leave no variable."""
         if self.input_lags and not driven:
             raise InputError("input_lags is set, but there are no inputs. Pass u, or drop it.")
-        if (self.warmup == 0 or self.lags == ()) and (not driven or self.input_lags == ()):
+        no_inputs = not driven or (_fixed(self.input_lags) and not self.lags_of_inputs)
+        if no_inputs and (self.warmup == 0 or (_fixed(self.lags) and not self.output_lags)):
             raise InputError("With no lags and no inputs there is nothing to predict from. Pass u.")
 
     def require_affordable(self, rows: int, outputs: int, inputs: int) -> None:
@@ -100,7 +138,9 @@ class Settings:
         if self.grid is not None:  # the model is that of one point
             points = int(np.prod(self.grid))
             outputs, inputs = outputs // points, sum(divmod(inputs, points))
-        lags, input_lags = (1 if x is None else np.size(x) for x in (self.lags, self.input_lags))
+        lags, input_lags = (
+            1 if x is None else len(_union(x)) for x in (self.lags, self.input_lags)
+        )
         n, remedy = lags * outputs + input_lags * inputs, "Lower the order, lags, channels or rows."
         if outputs > MAX_OUTPUTS or n > MAX_VARIABLES:
             raise InputError(
@@ -123,11 +163,52 @@ class Settings:
     @property
     def output_lags(self) -> tuple[int, ...]:
         """The lags that these checked settings fix, if any."""
-        return self.lags if isinstance(self.lags, tuple) else ()
+        return _union(self.lags)
 
     @property
     def lags_of_inputs(self) -> tuple[int, ...]:
-        return self.input_lags if isinstance(self.input_lags, tuple) else ()
+        return _union(self.input_lags)
+
+    @property
+    def least_warmup(self) -> int:
+        """The past rows that the smallest window of these checked settings needs."""
+        of_outputs = max(self.output_lags, default=0)
+        if self.integrator:  # a change takes two rows
+            of_outputs = 1 + max(of_outputs, not _fixed(self.lags))
+        return max(of_outputs, *self.lags_of_inputs, int(self.feedthrough is False))
+
+    def fixes_lags(self, driven: bool) -> bool:
+        """Whether no channel's lags are left to the search."""
+        return _fixed(self.lags) and (_fixed(self.input_lags) or not driven)
+
+    def summed(self, outputs: Sequence[str]) -> tuple[bool, ...]:
+        """Tell for each output whether it integrates, or return () if none does."""
+        named = self.integrator if isinstance(self.integrator, tuple) else outputs
+        return tuple(name in named for name in outputs) if self.integrator else ()
+
+    def window(self, searched: Window, names: tuple[Sequence[str], Sequence[str]]) -> Window:
+        """Put what these checked settings say of the lags in place of those of a search."""
+        lags, input_lags = searched.lags, searched.input_lags
+        if self.feedthrough is False:
+            input_lags = tuple(lag + 1 for lag in input_lags[:-1] or (0,))
+        summed, outputs = self.summed(names[0]), len(names[0])
+        if not self.by_channel:
+            lags = lags if self.lags is None else self.output_lags
+            input_lags = input_lags if self.input_lags is None else self.lags_of_inputs
+            return Window(lags, input_lags, summed=summed)
+        places = _places(self.lags, lags, names[0], 0)
+        places += _places(self.input_lags, input_lags, names[1], outputs)
+        return Window((), (), summed=summed).with_places(places, outputs, len(names[1]))
+
+    @property
+    def by_channel(self) -> bool:
+        return bool(by_name(self.lags) or by_name(self.input_lags))
+
+    @property
+    def knowledge(self) -> str:
+        """What the caller has said of the system, as it was written. Empty if nothing."""
+        given = {name: getattr(self, name) for name in KNOWLEDGE}
+        return ", ".join(f"{k}={by_name(x) or x}" for k, x in given.items() if x is not None)
 
     @property
     def prescribes_law(self) -> bool:
@@ -136,8 +217,7 @@ class Settings:
     @property
     def listed_terms(self) -> Sequence[str] | Mapping[str, Sequence[str]] | None:
         """Checked settings hold terms by output as pairs, which a model file can store."""
-        paired = isinstance(self.terms, tuple) and all(isinstance(x, tuple) for x in self.terms)
-        return dict(self.terms) if paired and self.terms else self.terms  # type: ignore[arg-type]
+        return cast(Mapping[str, Sequence[str]], by_name(self.terms)) or self.terms
 
     @property
     def stores_field(self) -> bool:
@@ -154,6 +234,11 @@ class Settings:
         """Whether the caller has asked for a certain kind of polynomial."""
         chosen = (self.network, self.representation) != ("auto", "auto")
         return chosen or self.order is not None or self.bond_dim is not None
+
+    @property
+    def single(self) -> bool:
+        """Whether the result is to be one model, and no median of several."""
+        return self.fixes_polynomial or self.of_rows or self.states is not None
 
     @property
     def tensor_network(self) -> str | None:
@@ -189,20 +274,77 @@ def _formulas(name: str, value: object) -> tuple[str, ...]:
     return tuple(texts)
 
 
-def _terms(terms: object) -> Sequence[str] | None:
-    if isinstance(terms, Mapping):
-        pairs = tuple((str(name), _formulas("terms", own)) for name, own in terms.items())
-        return cast(Sequence[str], pairs) or None  # see `listed_terms`
-    return None if terms is None else _formulas("terms", terms)
+def _flag(name: str, value: object) -> bool | None:
+    if value is not None and not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name}={value!r:.60} is not allowed. Give True, False or None.")
+    return None if value is None else bool(value)
+
+
+def _integrator(value: object) -> bool | tuple[str, ...] | None:
+    if isinstance(value, str | list | tuple):
+        return tuple(map(str, [value] if isinstance(value, str) else value)) or False
+    return _flag("integrator", value)
+
+
+def _each(name: str, value: object, check: Callable[[str, object], Value]) -> Value | None:
+    """Check one value, or one for each name. Those become pairs, which a model file can store."""
+    if (named := by_name(value)) is None:
+        return check(name, value)
+    pairs = tuple((key, check(f"{name}[{key!r}]", own)) for key, own in named.items())
+    return cast(Value, pairs) or None
 
 
 def _shape(grid: int | Sequence[int]) -> tuple[int, ...]:
-    sides = grid if isinstance(grid, Iterable) and np.ndim(grid) else [grid]
+    sides = grid if _is_listed(grid) else [grid]
     return tuple(whole_number("a side of grid", side, 1) for side in sides)
 
 
-def _lags(name: str, value: int | Sequence[int] | None, first: int) -> tuple[int, ...] | None:
-    if isinstance(value, Iterable) and np.ndim(value):
+def _lags(name: str, value: object, check: Callable[[str, object], Lags]) -> Lags:
+    """A number by name stays one until the data tell whether it is of an output or an input."""
+    return check(name, value) if by_name(value) is None else _each(name, value, _number_or_lags)
+
+
+def _number_or_lags(name: str, value: object) -> Lags:
+    return lags_from(name, value, 0) if _is_listed(value) else _count(name, value, 0, MAX_LAG)
+
+
+def _is_listed(value: object) -> TypeGuard[Iterable[object]]:
+    return isinstance(value, Iterable) and np.asarray(value, object).ndim > 0
+
+
+def lags_from(name: str, value: object, first: int) -> tuple[int, ...] | None:
+    """A number n means the lags from `first` to n, and a sequence is literal."""
+    if _is_listed(value):
         return tuple(sorted({whole_number(f"a lag in {name}", v, first, MAX_LAG) for v in value}))
     last = _count(name, value, 0, MAX_LAG)
     return None if last is None else tuple(range(first, last + 1))
+
+
+def input_lags_from(name: str, value: object, first: int) -> tuple[int, ...] | None:
+    """The same, for an input that cannot act before lag `first`."""
+    given = _number_or_lags(name, value)
+    if (
+        soonest := min(given, default=first) if isinstance(given, Sequence) else given
+    ) is not None and soonest < first:
+        raise InputError(
+            f"{name}={value!r:.60} asks for lag {soonest}, but by dead_time or feedthrough the "
+            f"input acts from lag {first} on. Give such lags, or drop {name}."
+        )
+    return lags_from(name, given, first)
+
+
+def _places(checked: object, searched: Lags, names: Sequence[str], first: int) -> list[Place]:
+    """The lags of some channels, which are numbered from `first`."""
+    given = by_name(checked) or dict.fromkeys(names, checked)
+    own = (searched if given.get(name) is None else given[name] for name in names)
+    return sorted((lag, k) for k, lags in enumerate(own, first) for lag in _union(lags))
+
+
+def _union(checked: object) -> tuple[int, ...]:
+    """Every lag that is listed, for all channels or for one."""
+    parts = (by_name(checked) or {"": checked}).values()
+    return tuple(sorted({lag for own in parts if isinstance(own, tuple) for lag in own}))
+
+
+def _fixed(checked: object) -> bool:
+    return None not in (by_name(checked) or {"": checked}).values()

@@ -21,7 +21,8 @@ class StateSpace:
 
     [dh, y] = M v + network(F(Z v)), and h' = h + rate * dh.
 
-    The network's outputs are added to [dh, y] from position `first` on.
+    The network's outputs are added to [dh, y] from position `first` on. Each output that is
+    `summed` has an integrator among the first states, which is added to it and is no part of v.
     """
 
     weights: tuple[Array, ...]  # M and Z
@@ -40,16 +41,26 @@ class StateSpace:
     def n_inputs(self) -> int:
         return self.weights[0].shape[1] - self.n_state - 1
 
+    def variables(self, state: Array, u: Array) -> Array:
+        """Return v."""
+        levels, one = sum(self.summed), np.ones((len(state), 1))
+        return np.concatenate([np.zeros((len(state), levels)), state[:, levels:], u, one], axis=1)
+
     def step(self, state: Array, u: Array) -> tuple[Array, Array]:
+        n, out = self.n_state, self._values(self.variables(state, u))
+        y = (out if self.direct else self._values(self.variables(state, np.zeros(u.shape))))[:, n:]
+        if self.summed:
+            y = y + state[:, : sum(self.summed)] @ np.eye(len(self.summed))[list(self.summed)]
+        return (state + self.rate * out[:, :n]).clip(-OVERFLOW, OVERFLOW), y
+
+    def _values(self, v: Array) -> Array:
         linear, projections = self.weights
-        v = np.concatenate([state, u, np.ones((len(state), 1))], axis=1)
         out = v @ linear.T
-        if self.network is not None:
-            extra = self.network(squash(v @ projections.T, self.reach))
-            a, b = self.first, self.first + extra.shape[1]
-            out = np.concatenate([out[:, :a], out[:, a:b] + extra, out[:, b:]], axis=1)
-        state = state + self.rate * out[:, : self.n_state]
-        return state.clip(-OVERFLOW, OVERFLOW), out[:, self.n_state :]
+        if self.network is None:
+            return out
+        extra = self.network(squash(v @ projections.T, self.reach))
+        a, b = self.first, self.first + extra.shape[1]
+        return np.concatenate([out[:, :a], out[:, a:b] + extra, out[:, b:]], axis=1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from polytangle.base import Array, Indices
+from polytangle.base import FAR, Array, Indices
 from polytangle.data.sampling import spread
 from polytangle.data.series import Series
+from polytangle.identification.problem import Problem
 from polytangle.identification.reduction import thinned, without_a_state
 from polytangle.identification.refinement import run_error, steady_steps
 from polytangle.models.dynamics import Delayed, Dynamics, Ensemble, each_member
@@ -16,6 +17,7 @@ from polytangle.models.narx import Narx
 from polytangle.networks.bounded import MedianEnsemble
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of, with_weights
+from polytangle.selection.admissibility import honours
 from polytangle.selection.validation import Validation
 from polytangle.solvers.gauss_newton import minimise
 from polytangle.solvers.run_error import RunError
@@ -28,30 +30,44 @@ Cut = Callable[[Dynamics, RunError], Dynamics]
 
 
 def shrunk(
-    model: Dynamics, validation: Validation, tolerance: float, progress: Progress
+    model: Dynamics, problem: Problem, tolerance: float, progress: Progress
 ) -> tuple[Dynamics, float]:
-    """Return the smallest model found, and its held-out error over that of `model`."""
-    errors = validation.errors([model])
-    size, score = np.sqrt((errors**2).mean()) + 1e-13, validation.scores(errors).mean()
-    distillation, best, ratio = Distillation.of(model, validation, size), model, 1.0
+    """Return the smallest model found, and its error over that of `model`.
 
-    @np.errstate(all="ignore")  # a smaller model may diverge; it then loses
-    def judged(smaller: Dynamics) -> float:
-        own = validation.errors([smaller])
-        ratios = [np.sqrt((own**2).mean()) / size, np.exp(validation.scores(own).mean() - score)]
-        if model.n_inputs:  # a different run may score well by chance, so the difference counts too
-            ratios.append(np.sqrt(1 + ((own - errors) ** 2).mean() / size**2))
-        return np.max(ratios)
-
+    Three fifths of the rows refit the smaller models, and the fourth chooses among them. The last
+    is used for nothing but that ratio, since the search stops at a model that was lucky.
+    """
+    both = Validation.of_fifths(problem, model.warmup, folds=2)
+    reporting, choosing = (Loss(replace(both, folds=(own,)), model) for own in both.folds)
+    rows = problem.series.select(~(both.folds[0].training.held | both.folds[1].training.held))
+    distillation, best = Distillation.of(model, rows, both.steps, choosing.size), model
     while True:
         progress(f"models of fewer than {len(weights_of(best)):,} weights", 0, 1)
-        for smaller in _smaller(best, distillation):
+        for smaller in _smaller(best, distillation, problem.settings.states is None):
             gain = len(weights_of(smaller)) < len(weights_of(best))
-            if gain and (own := judged(smaller)) <= 1 + tolerance:
-                best, ratio = smaller, float(own)
+            if gain and choosing(smaller) <= 1 + tolerance and honours(problem, smaller):
+                best = smaller
                 break
         else:
-            return best, ratio
+            return best, reporting(best)
+
+
+class Loss:
+    """The error of a model on some held-out runs, over that of the original."""
+
+    def __init__(self, validation: Validation, original: Dynamics) -> None:
+        self.validation, self.errors = validation, validation.errors([original])
+        self.size = np.sqrt((self.errors**2).mean()) + 1e-13
+        self.score = validation.scores(self.errors).mean()
+
+    @np.errstate(all="ignore")  # a smaller model may diverge; it then loses
+    def __call__(self, model: Dynamics) -> float:
+        own = self.validation.errors([model])
+        score = self.validation.scores(own).mean()
+        ratios = [np.sqrt((own**2).mean()) / self.size, np.exp(score - self.score)]
+        if model.n_inputs:  # a different run may score well by chance, so the difference counts too
+            ratios.append(np.sqrt(1 + ((own - self.errors) ** 2).mean() / self.size**2))
+        return float(np.nan_to_num(np.max(ratios), nan=FAR).clip(max=FAR))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +80,9 @@ class Distillation:
     error: float  # of the original, on held-out rows
 
     @classmethod
-    def of(cls, model: Dynamics, validation: Validation, error: float) -> "Distillation":
-        series = validation.folds[0].training.rows
+    def of(cls, model: Dynamics, series: Series, steps: int, error: float) -> "Distillation":
         longest = series.age.max() + 1 - model.warmup
-        steps = min(steady_steps(model) * (4 if model.n_inputs else 1), validation.steps, longest)
+        steps = min(steady_steps(model) * (4 if model.n_inputs else 1), steps, longest)
         fitting = series.run_starts(model.warmup, steps)
         starts = spread(fitting, min(ROWS, 4 * len(fitting)) // steps)
         runs, _ = trace(model).run(model.start(series, starts), series.u, starts, steps)
@@ -85,12 +100,12 @@ class Distillation:
         return with_weights(model, found.parameters)
 
 
-def _smaller(model: Dynamics, distillation: Distillation) -> Iterator[Dynamics]:
+def _smaller(model: Dynamics, distillation: Distillation, any_states: bool) -> Iterator[Dynamics]:
     """Offer smaller models, the boldest first: one member, smaller members, or a few of them."""
     bold, *mild = (
         partial(thinned, share=share, stiffness=3 * distillation.error) for share in SHARES
     )
-    cuts: list[Cut] = [bold, without_a_state, *mild]
+    cuts: list[Cut] = [bold, without_a_state, *mild] if any_states else [bold, *mild]
     few = [(own, _uncut) for own in _fewer(model, distillation.series, distillation)]
     for own, cut in [*few[:SINGLES], *((model, cut) for cut in cuts), *few[SINGLES:]]:
         yield own
