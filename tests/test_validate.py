@@ -95,7 +95,7 @@ def test_inputs_beyond_the_training_range_are_listed():
     u[[40, 70]] = 1.5, -2
     found = pt.validate(fitted(), y, u)
     assert_allclose(found.outside[["time", "bound"]], [[40, seen.max()], [70, seen.min()]])
-    assert "u leaves its training range in 2 rows, first at 40. It reaches -2" in str(found)
+    assert "u leaves its training range in 2 of the rows, first at 40. It reaches -2" in str(found)
 
 
 def test_each_of_several_outputs_is_tested_without_inputs():

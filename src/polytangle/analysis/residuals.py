@@ -22,7 +22,7 @@ from polytangle.models.noise import NoiseModel
 from polytangle.models.tracking import disturbed, settled_after
 
 LAGS = 25  # the most that a test spans; it takes one for every ten innovations
-MOST_ROWS = 20_000  # that a test takes
+MOST_ROWS, MOST_OUTPUTS = 20_000, 16  # that are tested
 LEVELS, FACTORS = 8, 2  # principal components of other channels: tested alone, and in products
 FEEDBACK = 1e-3  # the p-value below which an input is taken to answer to the output
 CLIP = 2.0  # innovations are clipped at this multiple of their 90% quantile: 3.3 deviations
@@ -43,7 +43,8 @@ class Innovations:
         model = fitted.model
         parts = [prepared(model, series, rows) for rows in series.records()]
         y, u = np.vstack([part.y for part in parts]), np.vstack([part.u for part in parts])
-        if isinstance(fitted, NeuralFitted):  # it has no filter
+        is_wide = y.shape[1] > MOST_OUTPUTS and not fitted.uncertainty
+        if is_wide or isinstance(fitted, NeuralFitted):  # there is no filter
             late, predicted = series.age >= model.warmup, y.copy()
             ahead = backtests.runs(fitted, series, *backtests.tiled(series, late, 1))
             predicted[late], variances, weights = model.y_scaling(ahead), 1.0, np.ones(y.shape)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from polytangle.analysis import timing
 from polytangle.analysis.replay import Replay
-from polytangle.analysis.residuals import Residuals
+from polytangle.analysis.residuals import MOST_OUTPUTS, Residuals
 from polytangle.base import Array, Indices, InputError, PolytangleWarning, whole_number
 from polytangle.constants import COLOURED_NOISE, UNEXPLAINED
 from polytangle.data.frames import Data
@@ -18,9 +18,10 @@ from polytangle.models.saved import Estimator, settings_of
 from polytangle.models.summary import percent
 
 LEVEL = 0.05  # the chance that any test fails a model that is just within the tolerances
-FEWEST, MOST_OUTPUTS = 30, 16  # the innovations that an output's tests need; the outputs tested
+FEWEST = 30  # innovations that an output's tests need
 EXACT = 1e-6, 1e-3  # errors of one step, or of free runs, in deviations, that need no explaining
 CLOSE = 98  # per cent: with so little noise, a fault can be significant and yet not matter
+MARGIN = 0.05  # deviations by which an input may pass its range unremarked, as like ones will
 STEPS = (1, 10)
 SHOWN = 6  # outputs, failed tests and inputs in the text
 FAULTS = {  # for each kind of test: what its failure means, and what to try
@@ -94,7 +95,7 @@ class Validation:
             first = cells["time"].iloc[0]
             first = f"{first:.10g}" if isinstance(first, float) else first
             notes += [
-                f"{name} leaves its training range in {len(cells):,} rows, first at "
+                f"{name} leaves its training range in {len(cells):,} of the rows, first at "
                 f"{first}. It reaches {worst.value:.4g}, past {worst.bound:.4g}."
             ]
         count = len(self.outliers)
@@ -213,7 +214,7 @@ def _cells(replay: Replay) -> tuple[pd.DataFrame, pd.DataFrame]:
     fitted, (y, u) = replay.saved.fitted, (replay.measured.y, replay.measured.u)
     predicted = fitted.model.y_scaling.undo(replay.innovations.predicted.y[replay.laid_out.places])
     bounded = u.clip(*fitted.support.range[:, y.shape[1] :])
-    outside = np.abs(u - bounded) > 1e-9 * fitted.model.u_scaling.deviation
+    outside = np.abs(u - bounded) > MARGIN * fitted.model.u_scaling.deviation
     return (
         replay.cells(u, outside, bounded, fitted.summary.inputs).rename(
             columns={"expected": "bound"}
