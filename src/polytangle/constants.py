@@ -78,6 +78,9 @@ PRIOR_ORDER = 24  # of the product prior in each variable; 16 left some smooth f
 PRIOR_WIDTH = 1.5  # of its box, over the data's range; at 1 the errors were a fifth larger
 EVIDENCE_ROWS = 500  # the most that tune it, since the cost is cubic in them
 MOST_CENTRES = 1000  # of its posterior mean
+LOG_RANGE = 2.0  # that a skewed output's logarithm spans; trying 1 and 3.5 too gained under 1%
+LOG_EVIDENCE = 3.0  # the log likelihood by which that logarithm must beat the output itself
+DISTILLED_ROWS = 150  # that tune the polynomial which stands for its exponential
 POSTERIOR_ROWS = 500  # on which error bars are conditioned; a model file holds their features
 SMOOTH_ORDER = 6  # of the prior behind the error bars of the other kinds of model
 
