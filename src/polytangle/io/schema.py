@@ -22,7 +22,7 @@ from polytangle.models.outliers import Outliers
 from polytangle.models.posterior import Posterior
 from polytangle.models.saved import Saved, SavedRegressor
 from polytangle.models.settings import Settings
-from polytangle.models.starting import Estimated
+from polytangle.models.starting import Estimated, Measured
 from polytangle.models.state_space import Recurrent, StateSpace
 from polytangle.models.summary import Choice, Summary
 from polytangle.models.support import Support
@@ -107,8 +107,9 @@ KINDS = {
     "narx": _kind(Narx, "window function bounds n_inputs"),
     "window": _kind(Window, "lags input_lags columns summed"),
     "state_space": _kind(StateSpace, "weights rate network first reach summed direct"),
-    "rnn": _kind(Recurrent, "weights network"),
+    "rnn": _kind(Recurrent, "weights network reach"),
     "ode": _kind(Ode, "field origin bounds n_outputs tableau substeps timed implicit interpolated"),
+    "measured_start": _kind(Measured, "warmup", step="stepper"),
     "estimated_start": _kind(Estimated, "warmup mean root noise", step="stepper"),
     "filtered_start": _kind(
         Filtered, "warmup origin noise process_noise fewest_rows", step="stepper"

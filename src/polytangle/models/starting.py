@@ -7,6 +7,7 @@ import numpy as np
 
 from polytangle.base import Array, Indices
 from polytangle.data.series import Series
+from polytangle.models.narx import Window
 from polytangle.program.program import Program
 from polytangle.program.trace import Traceable, trace, with_constant_weights
 
@@ -31,6 +32,14 @@ class Started:
 
     def step(self, state: Array, u: Array) -> tuple[Array, Array]:
         return self.stepper.step(state, u)
+
+
+@dataclass(frozen=True, eq=False)
+class Measured(Started):
+    """A step whose state is the last `warmup` outputs, newest first."""
+
+    def start(self, series: Series, times: Indices) -> Array:
+        return Window(tuple(range(1, self.warmup + 1)), ()).variables(series, times)
 
 
 @dataclass(frozen=True, eq=False)

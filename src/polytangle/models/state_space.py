@@ -67,11 +67,12 @@ class StateSpace:
 class Recurrent:
     """Eq 6 as printed: h(t) = F(W u(t) + network(h(t-1), ..., h(t-L))), and y = C [h(t), u, 1].
 
-    The state is the history, newest first.
+    The state is the history, newest first. Without C, the outputs are h(t) itself.
     """
 
     weights: tuple[Array, ...]  # W and C
     network: Network
+    reach: float = 1.0  # of F, which only sets the unit of h
 
     @property
     def n_state(self) -> int:
@@ -82,7 +83,7 @@ class Recurrent:
         return self.weights[0].shape[1]
 
     def step(self, state: Array, u: Array) -> tuple[Array, Array]:
-        drive, readout = self.weights
-        h = squash(u @ drive.T + self.network(state))
-        y = np.concatenate([h, u, np.ones((len(h), 1))], axis=1) @ readout.T
+        drive, *readout = self.weights
+        h = squash(u @ drive.T + self.network(state), self.reach)
+        y = np.concatenate([h, u, np.ones((len(h), 1))], axis=1) @ readout[0].T if readout else h
         return np.concatenate([h, state], axis=1)[:, : self.n_state], y
