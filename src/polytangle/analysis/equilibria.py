@@ -97,6 +97,12 @@ class Equilibria:
     fitted: Fitted
     start: Array  # the state from which the model runs
     u: Array
+    integrates: bool = False  # whether a steady ramp may stand in for one
+
+    @classmethod
+    def of(cls, saved: Saved, u: Array) -> Self:
+        integrates = bool(getattr(saved.settings, "integrator", False))
+        return cls(saved.fitted, usual_start(saved), u, integrates)
 
     @cached_property
     def chosen(self) -> Point | None:
@@ -142,6 +148,8 @@ class Equilibria:
             kind = "a stable" if self.chosen.stable else "an unstable"
             y = brief(self.chosen.y)
             return f"{model} {how}. It has {kind} equilibrium at y={y}, which is used."
+        if self.integrates and not self.chosen.steady:
+            return f"{model} integrates. Its steady ramp at y={brief(self.chosen.y)} is used."
         if found := self.fitted.excursion(self.chosen.y[None], self.u[None]):
             return f"{model} settles outside the range seen in training: {found[1]}."
         return f"{model} settles where a clamp acts." if self.clamped(self.chosen) else ""
@@ -174,9 +182,22 @@ class Equilibria:
             before, (y, state) = state, program.run_from(state, u)
             if np.allclose(state, before, rtol=1e-9, atol=1e-9):
                 break
-        if not self._distance(y.min(axis=0), y.max(axis=0)) < AT_REST:
-            return state, None
-        return state, solved(program, state, self.u, Point.of(program, state, self.u).observed)
+        point = None
+        if self._distance(y.min(axis=0), y.max(axis=0)) < AT_REST:
+            point = solved(program, state, self.u, Point.of(program, state, self.u).observed)
+        return state, point or (self._ramp(state) if self.integrates else None)
+
+    def _ramp(self, state: Array) -> Point | None:
+        """If only its integrators keep the model from resting, put them back where they began."""
+        program = self.fitted.program
+        A = Point.of(program, state, self.u).jacobians.A
+        if not np.isfinite(A).all():
+            return None
+        _, values, axes = np.linalg.svd(A - np.eye(len(A)))
+        free = axes[values < 1e-9]
+        point = Point.of(program, state - (state - self.start) @ free.T @ free, self.u)
+        move = point.following - point.state
+        return point if len(free) and np.allclose(move @ free.T @ free, move, 0, AT_REST) else None
 
     def _distance(self, y: Array, other: Array) -> float:
         return float(np.abs((y - other) / self.fitted.model.y_scaling.deviation).max())

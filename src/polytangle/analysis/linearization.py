@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from polytangle.analysis.confidence import Confidence
 from polytangle.analysis.control import Jacobians
-from polytangle.analysis.equilibria import Equilibria, Point, brief, steady_states, usual_start
+from polytangle.analysis.equilibria import Equilibria, Point, brief, steady_states
 from polytangle.analysis.realisation import minimal, transfer
 from polytangle.base import Array, InputError, distinct, extra, real_array, whole_number
 from polytangle.data.frames import Data
@@ -165,7 +165,7 @@ def linearize(saved: Saved, y: Data, u: Data, states: int | None) -> tuple[Linea
     if y is not None:
         [state] = steady_states(fitted, read_sample(saved.outputs, y)[None], u)
         return _about(saved, Point.of(fitted.program, state, u), states), ""
-    equilibria = Equilibria(fitted, usual_start(saved), u)
+    equilibria = Equilibria.of(saved, u)
     point = equilibria.required("Give y as well.")
     others = tuple(_about(saved, other, states) for other in equilibria.others)
     note = equilibria.note

@@ -57,7 +57,7 @@ def step_response(
     )
     require_memory(4 * steps * width, f"A response of {steps:,} steps", "Ask for fewer.")
     u = np.tile(read_sample(saved.inputs, u_to), (steps, 1))
-    equilibria = Equilibria(fitted, usual_start(saved), read_sample(saved.inputs, u_from))
+    equilibria = Equilibria.of(saved, read_sample(saved.inputs, u_from))
     point = equilibria.required("Choose another u_from, or use forecast.")
     past = Series.of(point.y[None], point.u[None])
     y, note = running.noted_run(saved, Start(point.state, past), u, 0)

@@ -48,8 +48,17 @@ def with_new_rows(saved: Saved, y: Data, u: Data, t: Data) -> tuple[Saved, list[
     if found := saved.fitted.excursion(series.y, series.u):
         notes.append(f"The new rows pass the model's range: {found[1]}. Only a new fit widens it.")
     with one_blas_thread():
-        fitted = updated_through(saved.fitted, timing.joined(saved, read))
+        fitted = updated_through(saved.fitted, rows := timing.joined(saved, read))
+        if fitted is not saved.fitted and not _honoured(saved, fitted, rows):
+            fitted = saved.fitted
+            notes.append("The weights stay, since new ones would go against stable or integrator.")
     return timing.ended(saved, fitted, last), notes
+
+
+def _honoured(saved: Saved, fitted: Fitted, rows: timing.Rows) -> bool:
+    from polytangle.selection.admissibility import still_honours
+
+    return still_honours(saved.settings, fitted, rows.series)
 
 
 def _screened(saved: Saved, read: dict[Key, Record]) -> tuple[dict[Key, Record], int]:

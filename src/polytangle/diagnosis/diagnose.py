@@ -76,6 +76,8 @@ def diagnose(
     limits = Settings(
         lags=lags, input_lags=input_lags, order=order, n_jobs=n_jobs, random_state=random_state
     ).checked()
+    if limits.by_channel:
+        raise InputError("diagnose takes the same lags for every channel. Give a number or a list.")
     most_lags, most_input_lags = _listed(limits.lags), _listed(limits.input_lags)
     whole, names = _read(y, u, limits)
     Settings().require_affordable(len(whole), *map(len, names))
@@ -151,7 +153,7 @@ def _site_order(series: Series, window: Window) -> Indices:
     return ordering.site_order(window.variables(series, times), series.y[times])
 
 
-def _listed(lags: LagSetting) -> tuple[int, ...] | None:
+def _listed(lags: object) -> tuple[int, ...] | None:
     """Checked settings list their lags."""
     return tuple(lags) if isinstance(lags, Sequence) else None
 

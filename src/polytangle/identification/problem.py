@@ -138,16 +138,12 @@ class Problem:
     def warmup(self) -> int:
         """The most past rows that a model may need."""
         s, age = self.settings, self.series.age
-        fixed = max((0, *s.output_lags, *s.lags_of_inputs))
+        fixed = s.least_warmup
         s.require_predictors(self.driven)
         if s.warmup is not None and fixed > s.warmup:
             raise InputError(f"Lag {fixed} exceeds warmup={s.warmup}. Raise warmup.")
         most = min(LONGEST_WINDOW, max(int(np.median(age)) // 2, 1))
-        if (
-            s.dynamics != "rnn"
-            and s.lags is not None
-            and (s.input_lags is not None or not self.driven)
-        ):
+        if s.dynamics != "rnn" and s.fixes_lags(self.driven):
             most = 1
         most = max([most, *(season + 1 for season in self.seasons)])
         longest = max(fixed, most if s.warmup is None else min(most, s.warmup))

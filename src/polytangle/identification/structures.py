@@ -41,9 +41,7 @@ class Structure:
         settings, stride = problem.settings, self.stride
         lags = tuple(sorted({*range(1, 1 + self.n_lags * stride, stride), *self.seasonal}))
         input_lags = tuple(range(0, (self.n_input_lags + 1) * stride, stride))
-        lags = lags if settings.lags is None else settings.output_lags
-        input_lags = input_lags if settings.input_lags is None else settings.lags_of_inputs
-        return Window(lags, input_lags if problem.driven else ())
+        return settings.window(Window(lags, input_lags if problem.driven else ()), problem.names)
 
     def identity(self, problem: Problem) -> tuple[Window, "Structure"]:
         """Structures that are alike in this give the same model."""

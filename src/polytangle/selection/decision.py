@@ -13,6 +13,7 @@ from polytangle.identification.protocol import Estimate, TrainingSet
 from polytangle.models.dynamics import Dynamics
 from polytangle.models.ensembles import joinable, median_of
 from polytangle.models.support import Support
+from polytangle.selection.admissibility import honours
 from polytangle.selection.probes import Consensus, probe_runs, stays
 from polytangle.selection.trials import Trial, leaders
 from polytangle.selection.validation import Validation, standard_error
@@ -69,8 +70,7 @@ def decide(
             doubt = _doubt(best[0], distance, validation) if comparable else 0.0
             finalists.append(Finalist((trial,), trial.models, trial.scores, trial.charge, doubt))
     finalists.sort(key=lambda one: one.rank)
-    settings = validation.problem.settings
-    if not (settings.fixes_polynomial or settings.of_rows):  # those are to stay one polynomial
+    if not validation.problem.settings.single:
         members = [one for one in finalists if joinable(one.models[0])]
         apart = [one for one in members if one.members[0] in near]
         groups = [apart[:count] for count in constants.ENSEMBLES if count <= len(apart)]
@@ -78,11 +78,16 @@ def decide(
         groups = groups[:1] + [own for own in groups[1:] if sum(one.size for one in own) <= most]
         groups += [members[:3]] if members[2:] and members[:3] != apart[:3] else []
         finalists += workers.map("ensembles", partial(_ensemble, validation), groups)
+    known = partial(honours, validation.problem)  # a median may lack what its members have
+    finalists = [one for one in finalists if not one.members[1:] or known(one.models[0])]
     lasts = partial(stays, validation.problem, attractor)
     winner = _lasting(finalists, lasts)
     alone = partial(stays, validation.problem, None) if winner.members[1:] else lasts
     refit = partial(_refitted, validation, everything, consensus, alone)
-    return winner, _combined(workers.map("the winner, on all rows", refit, winner.members))
+    estimate = _combined(workers.map("the winner, on all rows", refit, winner.members))
+    if winner.members[1:] and not known(estimate.model):
+        estimate = _combined([member.estimates[0] for member in winner.members])
+    return winner, estimate
 
 
 def choose(finalists: Sequence[Finalist]) -> Finalist:
@@ -154,6 +159,8 @@ def _refitted(
     limit = max(consensus.limit, 2 * distance(before))
     worst = max(trial.score + constants.REFIT_SLACK, constants.AS_GOOD_AS_THE_DATA)
     for estimate in before.candidate.refits(everything, trial.budget):
+        if not honours(validation.problem, estimate.model):
+            continue
         errors = validation.errors([estimate.model] * len(validation.folds))
         if validation.scores(errors).mean() < worst and distance(estimate) <= limit:
             if lasts(estimate.model):

@@ -18,7 +18,9 @@ from polytangle.models.narx import Narx
 from polytangle.models.settings import Settings
 from polytangle.models.support import Support
 from polytangle.networks.bounded import MedianEnsemble
+from polytangle.selection.admissibility import refusal
 from polytangle.selection.decision import decide
+from polytangle.selection.knowledge import of_variables
 from polytangle.selection.outliers import Fit, fit_robustly
 from polytangle.selection.scheduler import search
 from polytangle.selection.task import Task, attractor_window
@@ -54,7 +56,7 @@ def fit_series(
 
     def fit(series: Series) -> Fit:
         task = Task.of(series, names, settings)
-        problem = task.problem(settings, gaps, span)
+        problem = task.problem(of_variables(settings, task.transforms), gaps, span)
         validation, everything = Validation.of(problem), task.everything(problem)
         with start_workers(settings.n_jobs, progress, client) as workers:
             estimate, models, baseline, window = select(validation, everything, workers)
@@ -74,7 +76,7 @@ def select(validation: Validation, everything: TrainingSet, workers: Workers) ->
     problem, found = validation.problem, search(IDENTIFIERS, validation, workers)
     trials = [trial for own in found.values() for trial in own if trial.admissible]
     if not trials:
-        raise InputError("Every model of these settings diverged here. Leave more to the search.")
+        raise InputError(refusal(problem.settings))
     window = attractor_window(validation, min(trials, key=lambda trial: trial.rank).models)
     attractor = Support.of(problem.series, window) if window else None
     winner, estimate = decide(trials, validation, everything, attractor, workers)

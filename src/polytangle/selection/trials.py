@@ -1,7 +1,7 @@
 """Fit one candidate on every fold, and tune it on the held-out runs."""
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from math import prod
 
@@ -11,6 +11,7 @@ from polytangle.base import Array
 from polytangle.constants import BEYOND_DOUBT, MOST_SLACK, REACH
 from polytangle.identification.protocol import Budget, Candidate, Estimate, Point
 from polytangle.models.dynamics import Dynamics
+from polytangle.selection.admissibility import admitted
 from polytangle.selection.validation import Validation, standard_error
 
 Entry = tuple[Candidate, ...]  # one for each fold, which knows nothing of that fold's held-out rows
@@ -95,7 +96,17 @@ def try_out(validation: Validation, budget: Budget, entry: Entry) -> Trial | Non
     shape = grids[0].shape
     found = _descend(rank, grids[0].start, shape)
     smallest = (*found[:-1], 0)[: len(shape)]  # chance may have stopped the walk on its way there
-    return trial(_descend(rank, min(found, smallest, key=rank), shape))
+    found = _descend(rank, min(found, smallest, key=rank), shape)
+
+    def checked(point: Point) -> Trial:
+        own = trial(point)
+        return replace(own, estimates=tuple(admitted(validation.problem, e) for e in own.estimates))
+
+    best = checked(found)
+    if shape and validation.problem.settings.stable and trial(found).admissible > best.admissible:
+        damped = (checked((k, *found[1:])) for k in range(found[0] + 1, shape[0], 2))  # by a ridge
+        return next((own for own in damped if own.admissible), best)
+    return best
 
 
 def _descend(cost: Callable[[Point], float], point: Point, shape: Point) -> Point:
