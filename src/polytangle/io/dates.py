@@ -30,10 +30,10 @@ def read_dates(cells: pd.Series, spelling: str | None) -> pd.Index:
         return pd.to_timedelta(cells.str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True).array)
     days, clocks = _split(cells)
     codes, clocks = clocks.factorize()
-    clocks = clocks.str.replace(r":$|(?:UTC|GMT)([-+])", r"\1", regex=True)
+    clocks = clocks.str.replace(r":$|(?:UTC|GMT)([-+])", r"\1", regex=True).str.replace(",", ".")
     dated = ("1970-01-01 " + clocks).str.replace("01 24:00", "02 00:00")
     moments = pd.to_datetime(dated, format="mixed", utc=True, errors="coerce").tz_localize(None)
-    refuse(cells, (moments.isna() | clocks.str.match(r"\d+:\d+[.,]"))[codes], NO_DATE)
+    refuse(cells, (moments.isna() | clocks.str.match(r"\d+:\d+\."))[codes], NO_DATE)
     clock, zoned = moments[codes] - pd.Timestamp("1970"), clocks.str.contains("[-+ZUG]")[codes]
     refuse(cells, zoned != zoned[0], "must have a UTC offset, or no stamp may.")
     if (days == "").all():

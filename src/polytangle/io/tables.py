@@ -125,7 +125,7 @@ class Table:
         try:
             values = {x: self.columns[self.find(x)].values(x in labelled) for x in names}
             index = index_of(times, self.layout.date_format, self._ids) if times else index
-        except (ValueError, re.error) as error:  # pandas' too, on a --date-format that is none
+        except (ValueError, OverflowError, re.error) as error:  # as of a bad --date-format
             raise InputError(f"{self.source}, {error}") from None
         frame = pd.DataFrame(values, index)
         if self._ids is not None:
