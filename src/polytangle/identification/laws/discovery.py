@@ -104,9 +104,10 @@ def _fits(weak: WeakForm, library: Library, request: Request, units: Units) -> l
     if unsure() and plain.active.sum(axis=1).max() > FEW_TERMS:
         # Where the samples are too coarse for the weak form, it spends terms on its own errors.
         fits = ranked([*fits, _fitted(weak, weak.law(library, most=2))])
-    if not request.tries_functions or not work:
+    if not (request.tries_functions and (unsure() or (work and not fits[0].likelihood.clean))):
         return fits
-    laws = sorted(with_functions(weak, plain, _curved(fits[0])), key=lambda law: law.score)
+    screened = with_functions(weak, plain, _curved(fits[0]), unsure())
+    laws = sorted(screened, key=lambda law: law.score)
     for law in laws[:FAMILIES]:
         close = law.score < min(plain.score, laws[0].score) + FAMILY_MARGIN
         if unsure() or (work and close and law.active.sum() <= fits[0].active.sum() + 1):

@@ -1,4 +1,4 @@
-"""Screen sines, exponentials, logarithms and ratios of the variables, in the weak form."""
+"""Screen sines, exponentials, ratios and other functions of the variables, in the weak form."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,22 +17,22 @@ Option = tuple[Feature, ...]  # features that are offered together
 Arguments = dict[str, Array]  # the values of each variable, in the data's units, by name
 
 
-def with_functions(weak: WeakForm, plain: WeakLaw, variables: Indices) -> Iterator[WeakLaw]:
-    """Yield the best law with each family of functions of these variables, if it uses them."""
-    library = plain.library
-    plain = weak.law(library, *SCREEN) if len(variables) else plain
-    arguments = _arguments(weak, library, variables)
-    for family in (_waves, _saturations, _hills, _exponentials, _logarithms):
-        screened = [
-            _best(weak, plain, options) for options in family(arguments) if options and weak.work
-        ]
+def with_functions(
+    weak: WeakForm, plain: WeakLaw, variables: Indices, rare: bool
+) -> Iterator[WeakLaw]:
+    """Yield the best law with each common family of functions of these variables, or `rare` too."""
+    library, arguments = plain.library, _arguments(weak, plain.library, variables)
+    plain = weak.law(library, *SCREEN) if arguments else plain
+    common = _waves, _saturations, _hills, _exponentials, _logarithms
+    for family in (*common, _powers, _sizes, _sigmoids) if rare else common:
+        screened = [_best(weak, plain, own) for own in family(arguments) if own and weak.work]
         scores = np.array([plain.scores - FUNCTION_COST, *(law.scores for law in screened)])
-        extended = library
-        for winner in np.setdiff1d(scores.argmin(axis=0), 0):  # each equation picks an argument
-            added = screened[winner - 1].library.features[len(library.features) :]
-            extended = reduce(Library.with_feature, added, extended)
-        if extended is not library:
-            yield weak.law(extended)
+        # Each equation picks an argument. Coupled angles need two.
+        picks = scores.argsort(axis=0, kind="stable")[: 2 if rare and family is _waves else 1]
+        winners = np.unique(picks[np.take_along_axis(scores, picks, 0) < scores[0]])
+        added = [f for k in winners for f in screened[k - 1].library.features]
+        if added:
+            yield weak.law(reduce(Library.with_feature, added, library))
 
 
 def with_turns(weak: WeakForm, library: Library) -> Library:
@@ -93,6 +93,7 @@ def _hills(arguments: Arguments) -> Iterator[list[Option]]:
 def _exponentials(arguments: Arguments) -> Iterator[list[Option]]:
     for name, x in arguments.items():
         rates = np.array([-6, -1.5, 1.5, 6]) / (np.ptp(x) + 1e-100)
+        rates = np.append([-1, 1] if 1.5 < np.ptp(x) < 15 else [], rates)  # x may be a logarithm
         yield _grid(f"exp({{c}}*{name})", rates[np.abs(rates) * np.abs(x).max() < 25])
 
 
@@ -100,6 +101,25 @@ def _logarithms(arguments: Arguments) -> Iterator[list[Option]]:
     for name, x in arguments.items():
         if x.min() > 0:
             yield [(Feature(f"log({name})", None, FUNCTION_COST),)]
+
+
+def _powers(arguments: Arguments) -> Iterator[list[Option]]:
+    for name, x in arguments.items():
+        if x.min() > 0:
+            yield _grid(f"{name}**{{c}}", np.array([-3, -1, 0.5]))
+
+
+def _sizes(arguments: Arguments) -> Iterator[list[Option]]:
+    """As in quadratic drag."""
+    for name, x in arguments.items():
+        if x.min() < -x.std() and x.max() > x.std():
+            yield [(Feature(f"abs({name})", None, FUNCTION_COST),)]
+
+
+def _sigmoids(arguments: Arguments) -> Iterator[list[Option]]:
+    for name, x in arguments.items():
+        if x.min() < -x.std() and x.max() > x.std():
+            yield _grid(f"tanh({{c}}*{name})", np.array([2, 6, 20]) / np.abs(x).max())
 
 
 def _grid(formula: str, constants: Array) -> list[Option]:
