@@ -19,13 +19,14 @@ from polytangle.networks.network import Network
 MAX_LENGTH, MAX_POWER = 200, 16
 Functions = Mapping[str, Callable[[Array], Array]]
 NUMBER = "number"  # the key of the function that makes a constant. A formula cannot call it.
+TINY = 1e-200  # roots and fractional powers take no less, so that a tank may run empty
 FUNCTIONS: Functions = {  # in the operations that a program has
     "sin": np.sin,
     "cos": lambda x: np.sin(x + np.pi / 2),
     "tan": lambda x: np.sin(x) / np.sin(x + np.pi / 2),
     "exp": np.exp,
     "log": np.log,
-    "sqrt": np.sqrt,
+    "sqrt": lambda x: np.sqrt(np.maximum(x, TINY)),
     "tanh": lambda x: 1 - 2 / (np.exp(2 * x) + 1),
     "abs": lambda x: np.maximum(x, 0 - x),
 }
@@ -84,6 +85,7 @@ def _power(
             return base**count
         case ast.UnaryOp(ast.USub(), positive):
             return 1 / _power(base, positive, of, functions)
+    base = np.maximum(base, TINY) if functions is FUNCTIONS else base
     return functions["exp"](of(exponent) * functions["log"](base))
 
 

@@ -170,14 +170,15 @@ def _std_errors(fit: Fit) -> Array:
 def _rivals(best: Fit, others: list[Fit], request: Request) -> tuple[str, ...]:
     """Describe other terms that fit about as well, one equation to a line."""
     data, problem = best.shooting.data, LinearProblem.about(best)
-    names = request.names(data.depth)
+    names, columns = request.names(data.depth), best.library.columns(data.variables)
     rivals = [
         (fit.lead(best), fit, fit.active) for fit in others if len(fit.active) == len(best.active)
     ]
     for k in best.library.open:
         for gain, active in problem.alternatives(best.active, k) if problem else ():
             # Among so many terms, some further one always helps a little, by chance.
-            if (best.active > active).any() or gain > -CLOSE / 3:
+            other = (best.active > active).any() or gain > -CLOSE / 3
+            if other and not _same_span(columns[:, best.active[k]], columns[:, active[k]]):
                 rivals.append((gain, best, active))
     own = _equations(best.library, best.constants, best.active, names)
     lines = [
@@ -188,6 +189,12 @@ def _rivals(best: Fit, others: list[Fit], request: Request) -> tuple[str, ...]:
     ]
     lines = list(dict.fromkeys(lines))[:MOST_RIVALS]
     return ("Other terms that fit about as well:", *lines) if lines else ()
+
+
+def _same_span(one: Array, other: Array) -> bool:
+    """Whether two sets of terms differ only in spelling, as `x*(1/x)` and `1` do."""
+    left = other - one @ least_squares(one, other)
+    return one.shape == other.shape and bool((left**2).sum() <= 1e-20 * (other**2).sum())
 
 
 def _equations(

@@ -14,6 +14,8 @@ from polytangle.networks.network import Network
 from polytangle.networks.symmetric import Terms
 from polytangle.spaces.bases import exponents
 
+MOST_PRODUCTS = 120  # monomials of the variables and the features
+
 
 class Units(NamedTuple):
     """In the data's units, which formulas are written in, a variable is `zero + unit * x`."""
@@ -56,6 +58,13 @@ class Library:
         padded = np.pad(self.exponents, ((0, 0), (0, 1)))
         wider = replace(self, exponents=padded, features=(*self.features, feature))
         return wider.with_terms(np.hstack([low, np.tile(exponent, (len(low), 1))]))
+
+    def with_products(self, degree: int) -> Self:
+        """Also offer the terms in which features multiply each other, if they are not too many."""
+        n, width = len(self.units.unit), self.exponents.shape[1]
+        degree = max(d for d in range(degree + 1) if not d or comb(width + d, d) <= MOST_PRODUCTS)
+        powers = exponents(width, degree)
+        return self.with_terms(powers[powers[:, n:].sum(axis=1) > 1])
 
     def with_terms(self, powers: Indices) -> Self:
         """Offer further terms to each equation that is offered the constant."""

@@ -1,4 +1,4 @@
-"""Sparse NARX maps, such as Hénon's, that hold to the digits of the data."""
+"""Sparse NARX maps, such as Hénon's, that hold to the digits of the data or nearly."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,12 +9,16 @@ import numpy as np
 
 from polytangle.base import FAR, Array, Indices, no_bounds
 from polytangle.constants import (
+    DENSE,
     FARTHEST_ZERO,
     LAW_TERMS,
     LAW_VARIABLES,
     MAP_FLOOR,
+    MAP_SLACK,
     MAP_TOLERANCE,
+    NOISY_MAP,
     PER_DEGREE,
+    ROUNDED_MAP,
     SMOOTH,
     SMOOTH_TOLERANCE,
 )
@@ -42,6 +46,7 @@ MOST_LAGS, MOST_ORDER, MOST_OFFERED, ROWS = 4, 5, 230, 600
 class SparseMap(ClosedForm):
     window: Window
     terms: tuple[Indices, ...]  # the exponents for each output
+    conclusive: bool
     key = "map"
 
     def refits(self, training: TrainingSet, budget: Budget) -> Iterator[Estimate]:
@@ -54,7 +59,7 @@ class SparseMap(ClosedForm):
         function = Shifted(polynomial, *_origins(problem, window))
         model = Narx(window, function, no_bounds(len(counts)), problem.series.u.shape[1])
         choice = Choice("lags", "sparse", polynomial.order, None, window.lags, window.input_lags)
-        yield Estimate(model, choice, len(weights), len(x), self, True, conclusive=True)
+        yield Estimate(model, choice, len(weights), len(x), self, True, conclusive=self.conclusive)
 
 
 def _fitted(columns: Array, target: Array) -> Array:
@@ -79,29 +84,32 @@ def _examples(training: TrainingSet, window: Window, most: int) -> tuple[Array, 
     return window.variables(series, times) - x_origin, series.y[times] - y_origin
 
 
-def _terms(x: Array, y: Array, tolerance: float) -> tuple[Indices, ...] | None:
-    """Find a few terms that give each output, if there are such."""
+def _terms(x: Array, y: Array, tolerance: float) -> tuple[tuple[Indices, ...], float]:
+    """Find a few terms for each output. Also return the worst RMS error: infinite if too large."""
     n, room = x.shape[1], min(MOST_OFFERED, len(x) // 2)
     orders = [order for order in range(1, MOST_ORDER + 1) if comb(n + order, n) <= room]
     if not orders:
-        return None
-    powers, found = exponents(n, orders[-1]), []
+        return (), np.inf
+    powers, found, worst = exponents(n, orders[-1]), [], 0.0
     columns, costs = monomials(powers).features(x), PER_DEGREE * powers.sum(axis=1)
     costs = costs + np.log(len(x) * len(powers))
     for target in y.T:
         floor = MAP_FLOOR**2 * max(target @ target, len(x))
         search = SubsetSearch.of(columns, target, costs, len(x), floor)
         if search.least_error > tolerance**2 * len(x):
-            return None
+            return (), np.inf
         chosen = search.ranked(4, LAW_TERMS)[0] or (0,)
         errors = columns[:, chosen] @ least_squares(columns[:, chosen], target) - target
-        if len(chosen) == LAW_TERMS or not np.sqrt((errors**2).mean()) < tolerance:
-            return None
+        worst = max(worst, float(np.sqrt((errors**2).mean())))
+        if len(chosen) == LAW_TERMS or not worst < tolerance:
+            return (), np.inf
         found.append(powers[list(chosen)])
-    return tuple(found)
+    return tuple(found), worst
 
 
-def _trimmed(window: Window, terms: tuple[Indices, ...], outputs: int) -> SparseMap:
+def _trimmed(
+    window: Window, terms: tuple[Indices, ...], outputs: int, conclusive: bool
+) -> SparseMap:
     """Leave out the lags that no term has."""
     y, u = np.split(np.vstack(terms).any(axis=0), [outputs * len(window.lags)])
     y = y.reshape(-1, outputs).sum(axis=1) > 0
@@ -110,18 +118,28 @@ def _trimmed(window: Window, terms: tuple[Indices, ...], outputs: int) -> Sparse
     y[0] |= not (y.any() or u.any())  # a constant still needs a variable
     kept = np.append(y.repeat(outputs), u.repeat(inputs))
     lags = (tuple(compress(own, used)) for own, used in ((window.lags, y), (window.input_lags, u)))
-    return SparseMap(Window(*lags), tuple(own[:, kept] for own in terms))
+    return SparseMap(Window(*lags), tuple(own[:, kept] for own in terms), conclusive)
 
 
 def _propose(training: TrainingSet, workers: Workers) -> Iterator[SparseMap]:
-    problem = training.problem
-    tolerance = MAP_TOLERANCE if problem.timescale < SMOOTH else SMOOTH_TOLERANCE
+    """Take the fewest lags that do about as well as any. More would only average the noise."""
+    problem, found = training.problem, []
+    smooth = problem.timescale >= SMOOTH
+    exact, tolerance = (SMOOTH_TOLERANCE,) * 2 if smooth else (MAP_TOLERANCE, NOISY_MAP)
     for lag in range(1, min(MOST_LAGS, problem.warmup) + 1):
         window = Window(tuple(range(1, lag + 1)), tuple(range(lag + 1)) if problem.driven else ())
-        if terms := _terms(*_examples(training, window, ROWS), tolerance):
-            if problem.driven or np.vstack(terms).sum(axis=1).max() > 1:  # else it is a linear flow
-                yield _trimmed(window, terms, problem.series.y.shape[1])
-            return
+        found.append((window, *_terms(*_examples(training, window, ROWS), tolerance)))
+        if found[-1][-1] < exact:
+            break
+    least = min((error for *_, error in found), default=np.inf)
+    if least < np.inf:
+        window, terms, error = next(one for one in found if one[-1] <= MAP_SLACK * least)
+        nonlinear = np.vstack(terms).sum(axis=1).max() > 1  # else a flow or a linear model has it
+        short = max(map(len, terms)) <= DENSE + 1
+        if (error < exact and problem.driven) or (nonlinear and (error < exact or short)):
+            # Noise in the equation leaves nothing for further lags to gain. A sensor's does.
+            alone = window != found[-1][0] and error < 1.02 * least
+            yield _trimmed(window, terms, problem.series.y.shape[1], alone or error < ROUNDED_MAP)
 
 
 def _suits(problem: Problem) -> bool:

@@ -75,7 +75,7 @@ class Request:
         units = Units(np.insert(units.zero, k, 0 * rates), np.insert(units.unit, k, rates))
         features = (Feature(ast.unparse(self._parsed(text, depth))) for text in self.features)
         library = Library.polynomial(self.degree(depth), depth * k, k, units)
-        library = reduce(Library.with_feature, features, library)
+        library = reduce(Library.with_feature, features, library).with_products(self.degree(depth))
         places: dict[int, list[int]] = {}
         for name, texts in self._listed.items():
             equation = (depth - 1) * k + self.outputs.index(name)
