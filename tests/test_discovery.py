@@ -11,10 +11,12 @@ import sympy
 from numpy.testing import assert_allclose
 from scipy.integrate import odeint
 from scipy.linalg import expm
+from scipy.signal import lfilter
 from test_export import assert_exports_match
 
 import polytangle as pt
 from polytangle.identification.laws.discovery import discover
+from polytangle.identification.laws.evidence import Law
 from polytangle.identification.laws.library import Units
 from polytangle.identification.laws.request import Request
 from polytangle.identification.laws.trajectories import Trajectories
@@ -45,6 +47,16 @@ def solved(field, start, t, names="xy", noise=0.0, seed=0):
 
 def fit(y, u=None, dynamics="flow", **settings):
     return pt.Forecaster(dynamics, n_jobs=1, **settings).fit(y, u)
+
+
+def laws_of(y, u=None, gap=1.0, insist=True, **request):
+    """Search one record, with none of the selection."""
+    y, u = np.asarray(y), np.empty((len(y), 0)) if u is None else u
+    data = Trajectories.of(y, u, np.full(len(y), gap), np.arange(len(y)) == 0, np.ones(y.shape))
+    request = Request(tuple("xy"[: y.shape[1]]), ("u",) * u.shape[1], **request)
+    n = y.shape[1] + u.shape[1]
+    fits = discover(data, request, Units(np.zeros(n), np.ones(n)), 1e6, insist)
+    return fits and Law.of(fits, request)
 
 
 def assert_terms(model, wanted, rtol):
@@ -172,6 +184,54 @@ def test_the_search_finds_a_sine_and_a_saturation_by_itself():
     assert_allclose(float(side.subs("x", 20)), 0.4 - 40 / 20.5, 1e-6)
 
 
+def test_it_finds_a_root_and_quadratic_drag_too():
+    t = np.linspace(0, 6, 61)
+    model = fit(pd.DataFrame({"h": (2 - t / 4) ** 2}, t), terms=["sqrt(h)"])
+    assert_allclose(model.forecast(40)["h"].iloc[[9, -1]], [1 / 16, 0], atol=1e-3)  # it runs empty
+    root = laws_of(solved(lambda _, x: [0.3 - x**0.6], [4], t, "x"), gap=0.1).fit
+    assert_allclose(root.weights[root.free], [0.6, 0.3, -1], 1e-6)
+    drag = laws_of(solved(lambda _, x, v: (v, -x - 0.3 * v * abs(v)), [3, 0], 3 * t), gap=0.3).fit
+    assert drag.library.formulas == ("abs(x1)",)
+    assert_allclose(drag.weights[drag.free], [1, -1, -0.3], 1e-3)
+
+
+def test_features_multiply_each_other():
+    y = solved(lambda _, x: [np.sin(x) * (2 * np.cos(x) - 1)], [3], np.linspace(0, 6, 61), "x")
+    law = laws_of(y, gap=0.1, features=["sin(x)", "cos(x)"]).fit
+    assert law.library.exponents[law.active[0]].tolist() == [[0, 1, 0], [0, 1, 1]]
+    assert_allclose(law.weights[law.free], [-1, 2], 1e-6)
+
+
+@pytest.mark.parametrize("rows", [40, 400])
+def test_the_defaults_prefer_a_linear_law_to_an_exact_lag_map(rows):
+    t = np.linspace(0, 30, rows)
+    model = fit(pd.DataFrame({"x": 20 - 50 * np.exp(-t / 10)}, t), None, "auto")
+    assert_terms(model, {("x", "1"): 2, ("x", "x"): -0.1}, 1e-8)
+    assert model.warmup_ == 1
+
+
+def test_no_law_is_fitted_where_none_is_in_sight():
+    u = np.random.default_rng(0).uniform(-1, 1, (100, 1)).repeat(5, axis=0)
+    assert not laws_of(lfilter([0] * 8 + [0.3], [1, -0.8], u, axis=0), u, insist=False)
+
+
+@pytest.mark.parametrize(("numerator", "whole"), [([0, 0.2], True), ([0.05, 0.15], False)])
+def test_a_law_is_conclusive_only_if_its_residuals_do_not_follow_the_input(numerator, whole):
+    rng = np.random.default_rng(0)
+    u = rng.uniform(-1, 1, (100, 1)).repeat(5, axis=0)
+    y = lfilter(numerator, [1, -0.8], u, axis=0) + 0.1 * rng.normal(size=u.shape)
+    law = laws_of(y, u, terms=["x", "u"], second_order=False)
+    assert law.unpolished.explains and law.conclusive == whole
+
+
+def test_held_out_rows_do_not_choose_the_terms_of_their_fold():
+    t = np.linspace(0, 8, 81)
+    y = solved(lambda _, x: [x - 1e-3 * x**2], [0.1], t, "x")
+    law = laws_of(y + 0.02 * np.random.default_rng(0).normal(size=y.shape), gap=0.1, order=2)
+    assert law.conclusive and law.fit.active.sum() == 2
+    assert law.without(t > 3).fit.active.sum() == 1
+
+
 def test_positions_alone_give_a_second_order_law():
     truth = solved(lambda _, x, y: (y, -0.3 * y - x - x**3), [2, 0], np.linspace(0, 20, 200))[["x"]]
     model = fit(truth.iloc[:150], None, "auto")
@@ -229,7 +289,9 @@ def test_bad_formulas_are_refused(settings, message):
 def test_standard_errors_match_the_scatter_of_repeated_fits():
     t, terms, misses = np.linspace(0, 14, 60), {"x": ["x", "x*y"], "y": ["y", "x*y"]}, []
     for seed in range(8):
-        table = fit(solved(prey, [1, 1], t, noise=0.03, seed=seed), terms=terms).terms_
+        table = fit(
+            solved(prey, [1, 1], t, noise=0.03, seed=seed), terms=terms, effort="quick"
+        ).terms_
         misses += [
             (row.coefficient - PREY[row.output, row.term]) / row.std_error
             for row in table.itertuples()
@@ -267,6 +329,15 @@ def test_discrete_maps_come_out_as_their_terms(tmp_path):
     function, _, _ = henon.plain_polynomial()
     z = (x - x.mean()) / x.std()
     assert_allclose(function(np.column_stack([z[1:-1], z[:-2]]))[:, 0], z[2:], atol=1e-12)
+
+
+@pytest.mark.parametrize(("shock", "digits"), [(0, 4), (0.002, 16)])
+def test_a_rounded_or_disturbed_map_keeps_its_terms(shock, digits):
+    x = [0.3]
+    for own in np.random.default_rng(0).normal(0, shock, 100):
+        x.append(3.7 * x[-1] * (1 - x[-1]) + own)
+    model = fit(np.round(x, digits), None, "auto", effort="quick")
+    assert_terms(model, {("y", "y[t-1]"): 3.7, ("y", "y[t-1]**2"): -3.7}, 2e-3)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -108,8 +108,8 @@ class SubsetSearch:
         if min(map(self.scores.__getitem__, fewer)) < self.scores[subset]:
             return
         inside = q.T @ self.columns
-        shares, outside = alone @ inside, self.columns - q @ inside
-        dots, left = residual @ outside + lost[:, None] * shares, (outside**2).sum(axis=0)
+        shares, beyond = alone @ inside, self.columns - q @ inside
+        dots, left = residual @ beyond + lost[:, None] * shares, (beyond**2).sum(axis=0)
         scores = self._added(squares, dots, left + shares**2) + spent[:, None]
         scores[:, subset] = np.inf
         for one, place in _lowest(fewer, scores, 8).items():
@@ -151,6 +151,18 @@ def least_squares(columns: Array, target: Array) -> Array:
     """Solve with columns of any sizes."""
     lengths = np.linalg.norm(columns, axis=0) + 1e-300
     return (np.linalg.lstsq(columns / lengths, target, rcond=1e-11)[0].T / lengths).T
+
+
+def outside(given: Array, columns: Array) -> Array:
+    """Return the part of the columns that the given ones do not span."""
+    return columns - given @ least_squares(given, columns)
+
+
+def std_errors(columns: Array) -> Array:
+    """Those of the least-squares weights, for noise of size 1."""
+    lengths = np.linalg.norm(columns, axis=0) + 1e-300
+    _, values, axes = np.linalg.svd(columns / lengths, full_matrices=False)
+    return np.linalg.norm(axes.T / values, axis=1) / lengths
 
 
 def _unit(columns: Array) -> Array:

@@ -25,7 +25,7 @@ from polytangle.models.ode import Ode
 from polytangle.models.summary import MISFIT, NO_LAW
 from polytangle.networks.formulas import product_text, spelled
 from polytangle.networks.sparse import Sparse
-from polytangle.solvers.sparse import SubsetSearch, least_squares
+from polytangle.solvers.sparse import SubsetSearch, outside, std_errors
 
 ROUNDING = 1e-13  # of an output's size: the floor of the last fit
 CLOSE = 6.0  # terms that trail by less than this in the criterion are at least 1/20 as likely
@@ -144,8 +144,7 @@ def _follow_inputs(fit: Fit) -> bool:
     costs = np.full(probes.shape[1], 2 * np.log(probes.shape[1] * len(runs.T)) + PROBE_COST)
     for k, residuals in enumerate((shooting.errors(fit.states) * weights).T):
         given = jacobian[:, k, : len(fit.weights)][:, fit.free]
-        joint = np.column_stack([probes * weights[:, k, None], residuals])
-        left = joint - given @ least_squares(given, joint)
+        left = outside(given, np.column_stack([probes * weights[:, k, None], residuals]))
         count = int(np.count_nonzero(weights[:, k]))
         if SubsetSearch.of(left[:, :-1], left[:, -1], costs, count, 0).ranked(4, 3)[0]:
             return True
@@ -157,13 +156,10 @@ def _std_errors(fit: Fit) -> Array:
     errors, likelihood = np.zeros(len(fit.weights)), fit.likelihood
     if (problem := LinearProblem.about(fit)) is None:
         return np.full(fit.active.shape, np.inf)
-    columns = problem.columns[:, fit.free]
-    lengths = np.linalg.norm(columns, axis=0) + 1e-300
-    _, values, axes = np.linalg.svd(columns / lengths, full_matrices=False)
     spare = max(1 - fit.parameters / likelihood.cells, 0.01) * likelihood.independent
     if likelihood.levels.max() < NUMERICAL:  # such errors are an integrator's, and do not cancel
         spare = min(spare, NUMERICAL_CELLS / likelihood.cells)
-    errors[fit.free] = np.linalg.norm(axes.T / values, axis=1) / lengths / np.sqrt(spare)
+    errors[fit.free] = std_errors(problem.columns[:, fit.free]) / np.sqrt(spare)
     return errors[len(fit.constants) :].reshape(fit.active.shape)
 
 
@@ -193,7 +189,7 @@ def _rivals(best: Fit, others: list[Fit], request: Request) -> tuple[str, ...]:
 
 def _same_span(one: Array, other: Array) -> bool:
     """Whether two sets of terms differ only in spelling, as `x*(1/x)` and `1` do."""
-    left = other - one @ least_squares(one, other)
+    left = outside(one, other)
     return one.shape == other.shape and bool((left**2).sum() <= 1e-20 * (other**2).sum())
 
 

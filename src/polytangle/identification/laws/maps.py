@@ -35,7 +35,7 @@ from polytangle.models.narx import Narx, Window
 from polytangle.models.summary import Choice
 from polytangle.networks.sparse import Shifted, Sparse
 from polytangle.solvers.selection import monomials
-from polytangle.solvers.sparse import SubsetSearch, least_squares
+from polytangle.solvers.sparse import SubsetSearch, least_squares, outside, std_errors
 from polytangle.solvers.workers import Workers
 from polytangle.spaces.bases import exponents
 
@@ -53,9 +53,9 @@ class SparseMap(ClosedForm):
         problem, window = training.problem, self.window
         x, y = _examples(training, window, budget.rows)
         fits = [_fitted(monomials(p).features(x), y[:, k]) for k, p in enumerate(self.terms)]
-        weights, std_errors = np.hstack(fits)
+        weights, errors = np.hstack(fits)
         box, counts = no_bounds(x.shape[1], FAR**0.5), tuple(map(len, self.terms))
-        polynomial = Sparse(np.vstack(self.terms), counts, box, (weights,), std_errors=std_errors)
+        polynomial = Sparse(np.vstack(self.terms), counts, box, (weights,), std_errors=errors)
         function = Shifted(polynomial, *_origins(problem, window))
         model = Narx(window, function, no_bounds(len(counts)), problem.series.u.shape[1])
         choice = Choice("lags", "sparse", polynomial.order, None, window.lags, window.input_lags)
@@ -64,10 +64,8 @@ class SparseMap(ClosedForm):
 
 def _fitted(columns: Array, target: Array) -> Array:
     """Return the coefficients, and their standard errors."""
-    weights, lengths = least_squares(columns, target), np.linalg.norm(columns, axis=0) + 1e-300
-    variance = ((columns @ weights - target) ** 2).sum() / max(len(target) - len(weights), 1)
-    spreads = np.linalg.norm(np.linalg.pinv(columns / lengths), axis=1) / lengths
-    return np.stack([weights, np.sqrt(variance) * spreads])
+    variance = (outside(columns, target) ** 2).sum() / max(len(target) - len(columns.T), 1)
+    return np.stack([least_squares(columns, target), np.sqrt(variance) * std_errors(columns)])
 
 
 def _origins(problem: Problem, window: Window) -> tuple[Array, Array]:
@@ -99,8 +97,7 @@ def _terms(x: Array, y: Array, tolerance: float) -> tuple[tuple[Indices, ...], f
         if search.least_error > tolerance**2 * len(x):
             return (), np.inf
         chosen = search.ranked(4, LAW_TERMS)[0] or (0,)
-        errors = columns[:, chosen] @ least_squares(columns[:, chosen], target) - target
-        worst = max(worst, float(np.sqrt((errors**2).mean())))
+        worst = max(worst, float(np.sqrt((outside(columns[:, chosen], target) ** 2).mean())))
         if len(chosen) == LAW_TERMS or not worst < tolerance:
             return (), np.inf
         found.append(powers[list(chosen)])

@@ -21,7 +21,7 @@ from polytangle.constants import (
     TERM_TRIES,
 )
 from polytangle.identification.laws.shooting import Fit, Shooting
-from polytangle.solvers.sparse import SubsetSearch, least_squares
+from polytangle.solvers.sparse import SubsetSearch, least_squares, outside
 
 
 class Proposal(NamedTuple):
@@ -59,9 +59,7 @@ class LinearProblem:
         others[k] = False
         own = self.columns[:, len(fit.constants) + k * terms :][:, :terms]
         given = self.columns[:, np.append(fit.free[: len(fit.constants)], others)]
-        joint = np.column_stack([own, self.target])
-        left = joint - given @ least_squares(given, joint)
-        likelihood = fit.likelihood
+        left, likelihood = outside(given, np.column_stack([own, self.target])), fit.likelihood
         fit.shooting.work.microseconds -= 1500
         # The weights give every cell an expected square of 1. The floor makes up what is missing.
         floor = likelihood.cells * max(1 - likelihood.shares.mean(), 1e-6)

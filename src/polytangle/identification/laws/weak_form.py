@@ -15,7 +15,7 @@ from polytangle.base import Array, Mask
 from polytangle.constants import LAW_TERMS, WEAK_FLOOR
 from polytangle.identification.laws.library import Library
 from polytangle.identification.laws.trajectories import Trajectories, Work
-from polytangle.solvers.sparse import SubsetSearch, least_squares
+from polytangle.solvers.sparse import SubsetSearch, least_squares, outside
 
 
 class WeakLaw(NamedTuple):
@@ -73,17 +73,16 @@ class WeakForm:
 
     def misfit(self, library: Library, active: Mask) -> float:
         """The sum of the logarithms of the equations' squared errors, with these terms."""
-        columns, total = self._columns(library), 0.0
-        for k in library.open:
-            own, target = columns[:, active[k]], self._targets[:, k]
-            total += np.log(((own @ least_squares(own, target) - target) ** 2).sum() + 1e-300)
-        return total
+        columns = self._columns(library)
+        errors = (outside(columns[:, active[k]], self._targets[:, k]) for k in library.open)
+        return sum(np.log(own @ own + 1e-300) for own in errors)
 
     def unexplained(self, library: Library) -> float:
         """The largest share of an output's changes that neither noise nor all terms account for."""
         columns, targets = self._columns(library), self._targets[:, -self.data.n_outputs :]
-        errors = ((columns @ least_squares(columns, targets) - targets) ** 2).mean(axis=0)
-        excess = np.maximum(errors - 2 * self.data.noise**2, 0)
+        errors = (outside(columns, targets) ** 2).mean(axis=0)
+        # The noise of estimated derivatives is not known, so some of their errors count regardless.
+        excess = np.maximum(errors - 2 * self.data.noise**2, (self.data.depth > 1) * errors / 30)
         return float(np.sqrt(excess / ((targets**2).mean(axis=0) + 1e-100)).max())
 
     @cached_property
