@@ -75,7 +75,7 @@ class WeakForm:
         """The sum of the logarithms of the equations' squared errors, with these terms."""
         columns = self._columns(library)
         errors = (outside(columns[:, active[k]], self._targets[:, k]) for k in library.open)
-        return sum(np.log(own @ own + 1e-300) for own in errors)
+        return float(np.log([own @ own + 1e-300 for own in errors]).sum())
 
     def unexplained(self, library: Library) -> float:
         """The largest share of an output's changes that neither noise nor all terms account for."""
