@@ -240,3 +240,11 @@ def test_cores_go_in_and_out():
     for shape in "mps", "tree":
         dense = pt.to_network(cores, shape).to_quimb().contract(output_inds=["k0", "k1", "k2"])
         assert_allclose(dense.data, tensor, atol=1e-12)
+
+
+def test_a_skewed_output_is_fitted_through_its_logarithm_and_stays_a_polynomial():
+    x = np.random.default_rng(3).uniform(0, 1, (560, 6))
+    y = -((1 + x @ np.geomspace(0.5, 0.1, 6)) ** -4)
+    model = pt.PolynomialRegressor("product", effort="quick", n_jobs=1).fit(x[:60], y[:60])
+    assert np.std(model.predict(x[60:]) - y[60:]) < 0.03 * y.std()  # y itself gives 0.1
+    assert_allclose(pt.sobol(model).mean, y.mean(), rtol=0.05)

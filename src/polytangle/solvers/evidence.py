@@ -5,6 +5,7 @@ degree j > 0 in one variable is exp(a + b (j - 1) + c (j - 1)(j - 2) / 10 + e [j
 constant's, and each variable has its own a, b, c and e.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,6 +33,7 @@ class ProductPrior:
     parameters: Array  # (variables, 4): a, b, c and e
     order: int
     noise: float  # a variance
+    loss: float = np.inf  # minus the log of its evidence, once it is tuned
 
     @classmethod
     def initial(cls, n_variables: int, order: int, noise: float = 1e-2) -> "ProductPrior":
@@ -75,7 +77,8 @@ def maximise_evidence(
     point = np.append(start.parameters / STEP, np.log(start.noise))
     bounds = [(-40.0, 12.0)] * start.parameters.size + [LOG_NOISE]
     options = {"maxiter": steps, "ftol": 1e-5, "maxcor": 30}
-    return prior_at(minimize(objective, point, jac=True, bounds=bounds, options=options).x)
+    found = minimize(objective, point, jac=True, bounds=bounds, options=options)
+    return replace(prior_at(found.x), loss=found.fun)
 
 
 def negative_log_evidence(
@@ -120,3 +123,22 @@ def posterior_mean(
     kernel = ProductKernel(variances, centres[pivots])
     path = RidgePath(kernel.features, x, y, norm, weights=weights)
     return replace(kernel, weights=(path.solve(np.sqrt(floor)),), noise=prior.noise)
+
+
+def through_logarithm(
+    start: ProductPrior, x: Array, y: Array, weights: Array, floor: float
+) -> tuple[ProductPrior, Callable[[Array], Array]]:
+    """Fit log |y - floor|, in which a product is a sum. Return its prior, and the function for y.
+
+    The noise stays additive in y, and the prior's loss is that of y itself.
+    """
+    logs = np.log(np.abs(y - floor))
+    weights = weights * np.exp(logs - logs.mean())
+    mean = np.average(logs, weights=weights**2)
+    prior = maximise_evidence(start, x, logs - mean, weights)
+    kernel = posterior_mean(prior, x, (logs - mean)[:, None], weights, len(x))
+
+    def function(x: Array) -> Array:
+        return floor + np.sign(y[0] - floor) * np.exp(np.minimum(mean + kernel(x), logs.max() + 2))
+
+    return replace(prior, loss=prior.loss + logs.sum()), function
