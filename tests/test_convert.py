@@ -78,7 +78,11 @@ def test_what_cannot_be_converted_is_refused():
     for call, message in [
         (lambda: to_dense(long), "numbers in memory"),
         (lambda: to_polynomial(long), "Keep it as a network"),
-        (lambda: to_network(wide), "7,392,009,768 terms"),
+        (lambda: to_network(wide), "Expanding 8 original sites"),
+        (
+            lambda: to_network(Powers(np.ones((61, 1)), 8, False, (np.ones((1, 1)),))),
+            "7,392,009,768 terms",
+        ),
         (lambda: to_polynomial(NETWORKS["terms"]), "from 0 to 1"),
         (lambda: to_dense(NETWORKS["terms"]), "no sites"),
         (lambda: to_network(long, "ring"), "mps, tree"),

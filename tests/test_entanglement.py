@@ -18,7 +18,7 @@ from polytangle.entropy.marginals import Marginals
 from polytangle.entropy.measure import density_matrix, entanglement
 from polytangle.networks import draw
 from polytangle.networks.bounded import AffineMap, Bounded, Linear
-from polytangle.networks.convert import to_network
+from polytangle.networks.convert import to_network, to_polynomial
 from polytangle.networks.sites import Sites
 from polytangle.networks.symmetric import Powers, Terms
 from polytangle.spaces.bases import exponents
@@ -286,3 +286,26 @@ NORMALISED = Powers(np.ones((3, 1)), 2, True, (np.ones((1, 1)),))
 def test_bad_input_is_refused(f, options, message):
     with pytest.raises(InputError, match=message):
         entanglement(f, **options)
+
+
+@pytest.mark.parametrize("make", [draw.mps, draw.tree])
+@pytest.mark.parametrize(
+    "choice",
+    [("mode", "hermite"), ("mode", "monomial"), ("particle", "fock"), ("particle", "fock_centred")],
+)
+def test_original_sites_are_measured_from_their_cores_as_from_their_terms(
+    make, choice, monkeypatch
+):
+    network = make(Sites("original", 5, 4), 2, 2, np.random.default_rng(0))
+    expected = entanglement(to_polynomial(network, 1), *choice)
+    monkeypatch.setattr("polytangle.networks.convert.FEW_TERMS", 0)
+    monkeypatch.setattr("polytangle.networks.convert.MAX_TERMS", 0)
+    found = entanglement(network, *choice, output=1)
+    assert found.ranks == expected.ranks
+    assert_allclose([*found.entropies, found.log_norm], [*expected.entropies, expected.log_norm])
+
+
+def test_a_product_of_forms_has_binomial_ranks_however_many_its_terms():
+    network = draw.mps(Sites("original", 40, 5), 1, 1, np.random.default_rng(0))  # 1.2 million
+    assert max(entanglement(network).ranks) == 2**5
+    assert entanglement(network, "particle").ranks == [5, 10, 10, 5]

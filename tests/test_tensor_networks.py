@@ -8,7 +8,6 @@ import pytest
 from numpy.polynomial.legendre import legvander
 from numpy.testing import assert_allclose
 
-from polytangle.base import InputError
 from polytangle.networks import draw
 from polytangle.networks.mera import Mera
 from polytangle.networks.sites import Sites
@@ -158,6 +157,11 @@ def test_identity_disentanglers_give_the_tree(n_sites):
     assert_allclose(Mera.from_tree(tree)(x), tree(x), atol=1e-12)
 
 
-def test_a_large_mera_is_not_expanded():
-    with pytest.raises(InputError, match="16 sites of dimension 3"):
-        example("mera", "dual", 16)[0].to_tree()
+@pytest.mark.parametrize("n_sites", [14, 19])
+def test_a_mera_with_too_many_coefficients_to_list_becomes_an_mps(n_sites):
+    rng = np.random.default_rng(0)
+    mera, x = (
+        draw.mera(Sites("dual", n_sites, 2), 1 + (n_sites == 14), 2, rng),
+        rng.uniform(-1, 1, (9, n_sites)),
+    )
+    assert_allclose(mera.to_tree()(x), mera(x), atol=1e-10)

@@ -15,6 +15,7 @@ from polytangle.entropy import modes, particles
 from polytangle.entropy.states import Model, State, state_of
 from polytangle.networks.canonical import ROUNDING, schmidt_values
 from polytangle.networks.chains import Cores, as_tree, normalised
+from polytangle.networks.convert import choose_output, narrow_cores
 from polytangle.networks.network import Network
 from polytangle.spaces.polynomial import Polynomial
 
@@ -158,8 +159,8 @@ def density_matrix(
     if partition == "mode":
         matrix = modes.amplitudes(_unit(state)[0], _positions(subset, _modes(state)))
     else:
-        polynomial, copies = _particles(state)
-        matrix = particles.amplitudes(polynomial, len(_positions(subset, copies)))
+        terms = _terms(state)
+        matrix = particles.amplitudes(terms, len(_positions(subset, _copies(terms.order))))
     require_memory(len(matrix) ** 2, "This density matrix", "Choose fewer sites.")
     matrix = matrix / norm(matrix.ravel())
     return matrix @ matrix.T
@@ -184,11 +185,17 @@ def _of_modes(state: State, subset: Subset | None, cutoff: float) -> Entanglemen
 
 
 def _of_particles(state: State, subset: Subset | None, cutoff: float) -> Entanglement:
-    f, sites = _particles(state)
+    if cores := narrow_cores(state.f, choose_output(state.f, state.output)):
+        order, spectra = len(cores), particles.spectra_of_cores(cores, state.center)
+        _require_state(state, spectra[0][0] > 0)
+    else:
+        order, spectra = (f := _terms(state)).order, None
+    sites = _copies(order)
     names = None if subset is None else tuple(sites[k] for k in _positions(subset, sites))
-    sizes = [min(p, f.order - p) for p in ([len(names)] if names else range(1, f.order))]
-    cuts = islice(particles.catalecticants(f), max(sizes, default=0) + 1)
-    spectra = [svdvals(matrix) for _, matrix in cuts]
+    sizes = [min(p, order - p) for p in ([len(names)] if names else range(1, order))]
+    if spectra is None:
+        cuts = islice(particles.catalecticants(f), max(sizes, default=0) + 1)
+        spectra = [svdvals(matrix) for _, matrix in cuts]
     log_norm, cutoff = float(np.log(spectra[0][0])), max(cutoff, ROUNDING)
     return _result(state, [spectra[p] for p in sizes], sites, log_norm, cutoff, names)
 
@@ -220,10 +227,14 @@ def _unit(state: State) -> tuple[Cores, float, float]:
     return unit, log_norm + float(np.log(left)), ROUNDING / left
 
 
-def _particles(state: State) -> tuple[Polynomial, tuple[str, ...]]:
+def _terms(state: State) -> Polynomial:
     f = state.polynomial()
     _require_state(state, len(f.coefficients) > 0)
-    return f, tuple(f"s{k + 1}" for k in range(f.order))
+    return f
+
+
+def _copies(order: int) -> tuple[str, ...]:
+    return tuple(f"s{k + 1}" for k in range(order))
 
 
 def _require_state(state: State, exists: bool) -> None:

@@ -16,13 +16,13 @@ from polytangle.networks.chains import Cores, add, as_tree, normalised
 
 def centred(unit: Cores) -> tuple[Cores, float]:
     """Set m to 0 in a state of norm 1. Returns it normalised again, and the share of norm left."""
-    cores, log_norm = normalised(_plus(unit, -_constants_left(unit)[-1].item()))
+    cores, log_norm = normalised(plus(unit, -constants_left(unit)[-1].item()))
     return cores, float(np.exp(log_norm))
 
 
 def interaction(varying: Cores) -> Array:
     """|N|^2 at each cut of a centred state of norm 1, which is 1 - |u|^2 - |v|^2."""
-    u = _constants_left(normalised(varying, 0)[0])[1:-1]
+    u = constants_left(normalised(varying, 0)[0])[1:-1]
     v = _constants_right(normalised(varying)[0])[1:-1]
     return np.array([max(1 - a @ a - b @ b, 0.0) for a, b in zip(u, v, strict=True)])
 
@@ -33,10 +33,10 @@ def is_product(varying: Cores, shares: Array, cutoff: float) -> bool:
     if shares.max(initial=0) > max(cutoff**2, ROUNDING):
         cut = int(shares.argmax())
         cores = normalised(varying, cut)[0]
-        left, right = _constants_left(cores)[cut], _constants_right(cores)[cut + 1]
+        left, right = constants_left(cores)[cut], _constants_right(cores)[cut + 1]
         u, v = left @ cores[cut][:, 0], cores[cut] @ right
         mean = np.einsum("ls,lsr,r", v, cores[cut], u) / shares[cut]
-    spectra = schmidt_values(as_tree(_plus(varying, mean)))
+    spectra = schmidt_values(as_tree(plus(varying, mean)))
     return all((values[1:] * np.hypot(1, mean) <= 2 * cutoff).all() for values in spectra)
 
 
@@ -84,16 +84,16 @@ def _spanning(rows: Array) -> Array:
     return np.vstack([rows[:1], (values[:, None] * right)[values > ROUNDING]])
 
 
-def _plus(cores: Cores, constant: float) -> Cores:
+def plus(cores: Cores, constant: float) -> Cores:
     *ones, last = (np.eye(core.shape[1], 1)[None] for core in cores)
     return add(cores, [*ones, constant * last])
 
 
-def _constants_left(cores: Cores) -> list[Array]:
+def constants_left(cores: Cores) -> list[Array]:
     """Entry k is the first k sites, each contracted with its constant function."""
     return list(accumulate((core[:, 0] for core in cores), np.matmul, initial=np.ones(1)))
 
 
 def _constants_right(cores: Cores) -> list[Array]:
     """Entry k is the sites from k on, each contracted with its constant function."""
-    return _constants_left([core.T for core in reversed(cores)])[::-1]
+    return constants_left([core.T for core in reversed(cores)])[::-1]

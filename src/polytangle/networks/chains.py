@@ -47,7 +47,7 @@ def from_entries(index: Indices, values: Array, changes: Array) -> Cores:
         require_memory(int(np.prod(shape)), f"An MPS of {len(values):,} terms", TOO_ENTANGLED)
         block = np.zeros(shape)
         block[:, index[:, 0], ending] = rest
-        basis, rest = _factor(change @ block.reshape(*shape[:2], -1))
+        basis, rest = factor(change @ block.reshape(*shape[:2], -1))
         cores.append(basis)
         index, rest = index[first, 1:], rest.reshape(-1, *shape[2:])
     return [*cores[:-1], cores[-1] @ rest[:, 0]]
@@ -69,7 +69,7 @@ def from_diagonals(diagonals: list[Array], values: Array) -> Cores:
     cores, rest = [], np.ones((1, len(values)))
     for diagonal, sketch in zip(diagonals[:-1], sketches[:0:-1], strict=True):
         block = (rest[:, None] * diagonal).reshape(-1, len(values))
-        basis, _ = _factor(block @ sketch)
+        basis, _ = factor(block @ sketch)
         cores.append(basis.reshape(len(rest), len(diagonal), -1))
         rest = basis.T @ block
     return [*cores, (rest[:, None] * diagonals[-1]) @ values]
@@ -145,6 +145,19 @@ def reorder(cores: Cores, order: Sequence[int]) -> Cores:
     return cores
 
 
+def apply_gate(cores: Cores, site: int, gate: Array) -> Cores:
+    """Apply (new, new, old, old) to the site before `site`, and to it. Before 0 comes the last."""
+    if site:
+        pair = np.einsum("lam,mbr,cdab->lcdr", *cores[site - 1 : site + 1], gate, optimize=True)
+        left, right = factor(pair.reshape(*pair.shape[:2], -1))
+        return [*cores[: site - 1], left, right.reshape(-1, *pair.shape[2:]), *cores[site + 1 :]]
+    ending, start = factor(gate.swapaxes(1, 2).reshape(len(gate), gate.shape[2], -1))
+    first = np.einsum("mdb,lbr->ldmr", start.reshape(-1, *gate.shape[1::2]), cores[0])
+    last = np.einsum("cam,lar->mlcr", ending, cores[-1])
+    middle = _carry(len(start), cores[1:-1])
+    return _trim([first.reshape(*first.shape[:2], -1), *middle, last.reshape(-1, *last.shape[2:])])
+
+
 def flatten(tree: Tree) -> Cores:
     """Turn any tree into an MPS. A bond of the MPS carries every bond of the tree that it cuts."""
     n_sites = len(tree.sites)
@@ -170,13 +183,13 @@ def regroup(cores: Cores, children: tuple[tuple[int, ...], ...]) -> tuple[Array,
         block = parts[own[0]]
         for child in own[1:]:
             block = np.tensordot(block, parts[child], 1)
-        basis, rest = _factor(np.moveaxis(block, 0, -2).reshape(*legs, -1))
+        basis, rest = factor(np.moveaxis(block, 0, -2).reshape(*legs, -1))
         parts.append(rest.reshape(len(rest), len(block), -1).swapaxes(0, 1))
         weights.append(basis)
     return (*weights[:-1], weights[-1] @ parts[-1][0])
 
 
-def _factor(block: Array) -> tuple[Array, Array]:
+def factor(block: Array) -> tuple[Array, Array]:
     """Split off an orthonormal basis of the leading legs that keeps every column to rounding."""
     matrix = block.reshape(-1, block.shape[-1])
     sizes = np.abs(matrix).max(axis=0)

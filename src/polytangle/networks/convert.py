@@ -7,7 +7,7 @@ from typing import TypeGuard, TypeVar
 import numpy as np
 
 from polytangle.base import Array, Indices, InputError, one_of
-from polytangle.networks import chains
+from polytangle.networks import chains, copies
 from polytangle.networks.bounded import AffineMap, Bounded, Linear, Stack
 from polytangle.networks.canonical import truncate
 from polytangle.networks.kernel import ProductKernel
@@ -17,11 +17,13 @@ from polytangle.networks.sites import Sites
 from polytangle.networks.symmetric import Powers, Terms
 from polytangle.networks.tree import OverSites, Tree, balanced, chain
 from polytangle.spaces.bases import basis_change, exponents, multiplication
-from polytangle.spaces.interpolation import interpolate
+from polytangle.spaces.dimensions import symmetric_dimension
+from polytangle.spaces.interpolation import MAX_TERMS, interpolate
 from polytangle.spaces.polynomial import Polynomial
 
 SHAPES = {"mps": chain, "tree": balanced}
 NOISE = 1e-13  # a computed coefficient below this share of the norm is rounding error
+FEW_TERMS = 1000  # are interpolated, whatever the network
 ALL = slice(None)
 Function = TypeVar("Function", bound=Polynomial | Network)
 
@@ -113,10 +115,24 @@ def expand(f: Polynomial | Network, operators: Array, outputs: slice = ALL) -> c
         *cores, last = _composed(f, operators, outputs)
         return chains.add(expand(f.linear, operators, outputs), [*cores, last * f.gain[outputs]])
     if not is_dual(f):
-        return _sampled(f, operators, outputs)
-    tree, changes = f.to_tree(), basis_change("legendre", operators)
-    tree = replace(tree, weights=(*tree.weights[:-1], tree.weights[-1][..., outputs]))
-    return [change @ core for change, core in zip(changes, chains.flatten(tree), strict=True)]
+        own = narrow_cores(f, outputs)
+        return copies.to_modes(own, operators) if own else _sampled(f, operators, outputs)
+    changes, cores = basis_change("legendre", operators), _flattened(f, outputs)
+    return [change @ core for change, core in zip(changes, cores, strict=True)]
+
+
+def narrow_cores(f: object, outputs: slice) -> chains.Cores | None:
+    """The MPS of a network over original sites, if that is less work to expand than its terms."""
+    if not isinstance(f, OverSites) or f.sites.representation == "dual":
+        return None
+    terms = symmetric_dimension(f.n_variables, f.sites.order)
+    cores = _flattened(f, outputs) if terms > FEW_TERMS else None
+    return cores if cores and (terms > MAX_TERMS or copies.width(cores) ** 2 < 10 * terms) else None
+
+
+def _flattened(f: OverSites, outputs: slice) -> chains.Cores:
+    *cores, last = (tree := f.to_tree()).weights
+    return chains.flatten(tree.with_cores([*cores, last[..., outputs]]))
 
 
 def degree(f: Polynomial | Network) -> int:

@@ -6,12 +6,10 @@ from math import prod
 
 import numpy as np
 
-from polytangle.base import Array, InputError, row_blocks
-from polytangle.networks.canonical import ROUNDING, svd
+from polytangle.base import Array, row_blocks
+from polytangle.networks.chains import apply_gate, factor
 from polytangle.networks.sites import Sites
 from polytangle.networks.tree import OverSites, Tree, open_chain
-
-MAX_DENSE = 2**22  # the largest coefficient tensor that `to_tree` forms
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,32 +73,21 @@ class Mera(OverSites):
         return state.reshape(rows, -1) @ top.reshape(-1, top.shape[-1])
 
     def to_tree(self) -> Tree:
-        """The same polynomial as an MPS, by way of the coefficient tensor."""
-        dim, n_sites, n_outputs = self.sites.dim, len(self.sites), self.weights[-1].shape[-1]
-        if dim**n_sites * n_outputs > MAX_DENSE:
-            raise InputError(
-                f"A MERA of {n_sites} sites of dimension {dim} has more than {MAX_DENSE:,} "
-                "coefficients, too many to turn into an MPS. Fit an 'mps' or a 'tree' instead."
-            )
-        cores, rest = [], self._dense().reshape(1, -1)
-        for _ in range(n_sites - 1):
-            basis, values, right = svd(rest.reshape(len(rest) * dim, -1))
-            rank = int(np.count_nonzero(values > ROUNDING * values[0])) or 1
-            cores.append(basis[:, :rank].reshape(-1, dim, rank))
-            rest = values[:rank, None] * right[:rank]
-        return open_chain(self.sites, np.ones(1), [*cores, rest.reshape(len(rest), dim, -1)])
-
-    def _dense(self) -> Array:
-        """Expand from the top down. Each product takes legs from the front to the back."""
-        tensor, n_outputs = self.weights[-1], self.weights[-1].shape[-1]
-        for gates, isometries in reversed(list(self._layers())):
-            for w in isometries:
-                tensor = tensor.reshape(w.shape[2], -1).T @ w.reshape(-1, w.shape[2]).T
-            tensor = tensor.reshape(n_outputs, -1, gates[0].shape[2]).T  # the last site first
-            for u in gates:
-                tensor = tensor.reshape(prod(u.shape[2:]), -1).T @ _matrix(u).T
-            tensor = tensor.reshape(n_outputs, len(gates[0]), -1).T  # and last again
-        return tensor
+        """The same polynomial as an MPS, built from the top down with no dense tensor."""
+        top = self.weights[-1]
+        cores = [np.eye(len(top))[None], top] if top.ndim == 3 else [top[None]]
+        for depth, (gates, isometries) in reversed(list(enumerate(self._layers()))):
+            above, cores = cores, []
+            for core, w in zip(above, isometries, strict=True):
+                left, right = factor(
+                    (w.reshape(-1, w.shape[2]) @ core).reshape(len(core), len(w), -1)
+                )
+                cores += [left, right.reshape(len(right), w.shape[1], -1)]
+            for k in reversed(range(len(gates))):
+                cores = apply_gate(cores, 2 * k, gates[k])
+            if -(-len(self.sites) // 2**depth) % 2:  # the last site only closed an odd ring
+                cores = [*cores[:-2], cores[-2] @ cores[-1][:, 0]]
+        return open_chain(self.sites, np.ones(1), cores)
 
     def _layers(self) -> Iterator[tuple[tuple[Array, ...], tuple[Array, ...]]]:
         length, rest = len(self.sites), self.weights
