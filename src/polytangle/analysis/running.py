@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from polytangle.analysis import timing
+from polytangle.analysis.grids import for_history
 from polytangle.base import Array, InputError, require_memory, whole_number
 from polytangle.data.frames import Data, Pandas, is_foreign, stamps_of
 from polytangle.data.groups import Key, about, naming, paired, split
@@ -76,6 +77,7 @@ def forecasts(
         raise InputError(DISCRETE.format(span=saved.span, what="t"))
     if steps is not None or t is None:
         steps = whole_number("steps", steps, 1, 2**62)
+    saved = for_history(saved, history)
     runs, notes, times = {}, [], split(t)
     records = paired(history, u_history, t_history, u)
     for key, (y, u_past, t_past, drive) in records.items():
@@ -148,6 +150,7 @@ def _timed_run(saved: Saved, past: Record, u: Array, steps: Array) -> tuple[Run,
 def simulate(saved: Saved, u: Data, y0: Data, t: Data = None) -> tuple[Data, str]:
     if u is None and t is None:
         raise InputError("simulate needs inputs. For a model without any, use forecast.")
+    saved = for_history(saved, y0)
     given, (y, _, stamps, flat) = _single(u), saved.outputs.read(_single(y0), "y0")
     index, pace = stamps_of(given), timing.pace_of(saved)
     times = pace.stamps(index, _single(t), "t")

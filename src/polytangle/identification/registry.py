@@ -1,6 +1,7 @@
 """The kinds of model that compete. The cheap ones come first, since an exact fit ends a search."""
 
 from polytangle.identification import (
+    fields,
     naive,
     narx,
     ode,
@@ -11,8 +12,10 @@ from polytangle.identification import (
 )
 from polytangle.identification.laws.identifier import LAWS
 from polytangle.identification.laws.maps import MAPS
+from polytangle.identification.protocol import Identifier
 
-IDENTIFIERS = (
+# These relate each column to all the others, at a cost of the square of their number or more.
+DENSE = (
     naive.NAIVE,
     MAPS,
     LAWS,
@@ -27,3 +30,10 @@ IDENTIFIERS = (
     recurrent.RECURRENT,
     state_space.STATE_SPACE,
 )
+
+
+def _off_grids(kind: Identifier) -> Identifier:
+    return kind._replace(suits=lambda problem: not fields.has_grid(problem) and kind.suits(problem))
+
+
+IDENTIFIERS = (fields.LINEAR_FIELD, fields.FIELDS, *map(_off_grids, DENSE))

@@ -11,6 +11,7 @@ from polytangle.data.series import Scaling, Series
 from polytangle.data.transforms import Angle, Category, Encoded, Encoding, Log, Positive, Real
 from polytangle.entropy.marginals import Marginals
 from polytangle.models.dynamics import Delayed, Ensemble, Scaled
+from polytangle.models.field import Field, Layer, Stencil
 from polytangle.models.filtering import Filtered
 from polytangle.models.fitted import Fitted
 from polytangle.models.intervals import Calibration
@@ -128,6 +129,9 @@ KINDS = {
     "affine_map": _kind(AffineMap, "centre matrix limit"),
     "median": _kind(MedianEnsemble, "functions columns"),
     "stack": _kind(Stack, "functions"),
+    "field": _kind(Field, "stencil n_lags y_scaling u_scaling layers"),
+    "stencil": _kind(Stencil, "shape edges radius span"),
+    "layer": _kind(Layer, "polynomials forcing"),
     "product": _kind(ProductKernel, "variances centres weights noise"),
     "sites": _kind(Sites, "representation n_variables order"),
     "tree": _kind(Tree, "sites children weights"),

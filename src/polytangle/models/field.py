@@ -30,6 +30,10 @@ class Stencil:
     def points(self) -> int:
         return prod(self.shape)
 
+    @property
+    def has_room(self) -> bool:
+        return 2 * self.radius + self.span < min(self.shape)
+
     @cached_property
     def offsets(self) -> Indices:
         box = np.array(list(product(range(-self.radius, self.radius + 1), repeat=len(self.shape))))

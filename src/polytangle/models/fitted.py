@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from polytangle.base import Array, Indices, InputError
-from polytangle.data.holes import complete_rows, held, intact_rows
+from polytangle.data.holes import complete_rows, held, intact_rows, interpolated
 from polytangle.data.records import ending, ending_with_holes
 from polytangle.data.series import Series
 from polytangle.entropy.marginals import Marginals
 from polytangle.models.dynamics import Scaled
+from polytangle.models.field import Field
 from polytangle.models.intervals import Calibration
 from polytangle.models.narx import Narx
 from polytangle.models.outliers import Outliers
@@ -25,6 +26,7 @@ from polytangle.program.clamps import Clamps
 from polytangle.program.program import Program
 from polytangle.program.trace import trace
 
+FILLED_ROWS = 8  # before the warm-up, in which the error of filling holes dies away
 Names = tuple[tuple[str, ...], tuple[str, ...]]  # of the outputs, and of the inputs
 
 
@@ -64,6 +66,11 @@ class Fitted:
         """The past rows that a run needs. Some dynamics use more, up to their warm-up."""
         return getattr(self.model.dynamics, "fewest_rows", None) or self.model.warmup
 
+    @property
+    def field(self) -> Field | None:
+        function = getattr(self.model.dynamics, "function", None)
+        return function if isinstance(function, Field) else None
+
     def counts(self) -> tuple[int, int]:
         """Count the outputs and the inputs, in a way that checks the shape of every array."""
         return self.program.n_outputs, self.program.n_inputs
@@ -73,6 +80,11 @@ class Fitted:
         return self.program.run(states, u, starts, steps)[0]
 
     def require_uncertainty(self, what: str) -> Uncertainty:
+        if self.uncertainty is None and self.field:
+            raise InputError(
+                f"{what} needs a filter, which would be too slow for a field of "
+                f"{len(self.summary.outputs):,} columns. Use forecast, or fewer points."
+            )
         if self.uncertainty is None:
             raise InputError(
                 f"{what} needs a noise model, and this model was saved before polytangle fitted "
@@ -82,9 +94,20 @@ class Fitted:
 
     def ending(self, series: Series) -> Series:
         """Return the last rows, as many as a start uses. With a noise model they may have holes."""
+        if self.uncertainty is None and self.field:  # few rows of a large field are complete
+            past = ending_with_holes(series, self.model.warmup + FILLED_ROWS)
+            return ending(self._filled(past), self.model.warmup)
         if self.uncertainty is None:
             return ending(series, self.model.warmup)
         return ending_with_holes(series, self.uncertainty.memory)
+
+    def _filled(self, past: Series) -> Series:
+        """Fill each hole by a prediction of one step or, in the first rows, from another row."""
+        holes, past = np.isnan(past.y), replace(past, y=np.array(interpolated(past.y, past.age)))
+        for row in np.flatnonzero(holes.any(axis=1) & (past.age >= self.model.warmup))[:, None]:
+            [y] = self.runs(self.model.start(past, row), past.u, row, 1)
+            past.y[row] = np.where(holes[row], y, past.y[row])
+        return past
 
     def start(self, past: Series) -> Start:
         """Find the state after the rows that `ending` kept."""
