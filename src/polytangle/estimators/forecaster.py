@@ -1,7 +1,7 @@
 """The estimator for time series whose model is a polynomial."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Self
 
@@ -9,6 +9,7 @@ import pandas as pd
 
 from polytangle.analysis import (
     control,
+    grids,
     linearization,
     online,
     responses,
@@ -26,7 +27,7 @@ from polytangle.export.schedule import Schedule
 from polytangle.export.symbolic import to_casadi
 from polytangle.io.atomic import write_atomically
 from polytangle.models.declarations import Declared
-from polytangle.models.settings import Lags, Settings
+from polytangle.models.settings import Lags, Settings, checked_shape
 from polytangle.models.summary import DOUBTS
 from polytangle.networks.network import Network
 
@@ -133,6 +134,25 @@ class Forecaster(Estimator):
             warn(note)
         self.saved_ = saved
         return self
+
+    def resized(self, grid: int | Sequence[int]) -> Self:
+        """Move the model of a field to a grid of another size, at the same spacing.
+
+        Args:
+            grid: The new sides.
+
+        Returns:
+            A new forecaster with the same weights. Its runs need a `history`.
+
+        Example:
+            >>> y = np.sin(np.pi / 4 * np.arange(8) - 0.3 * np.arange(40)[:, None])
+            >>> longer = pt.Forecaster(grid=8, order=1, lags=1, effort="quick").fit(y).resized(16)
+            >>> longer.forecast(3, history=np.tile(y, 2)).shape
+            (3, 16)
+        """
+        model = replace(self, grid=grid)
+        model.saved_ = grids.resized(self._saved, checked_shape(grid))
+        return model
 
     def stepper(self, history: Data = None, u_history: Data = None) -> control.Stepper:
         """Run the model one sample at a time, as a control loop does.

@@ -96,7 +96,7 @@ class Settings:
             features=None if self.features is None else _formulas("features", self.features),
             terms=None if self.terms is None else _each("terms", self.terms, _formulas),
             noise=one_of("noise", self.noise, ["robust", "gaussian"]),
-            grid=None if self.grid is None else _shape(self.grid),
+            grid=None if self.grid is None else checked_shape(self.grid),
             states=_count("states", self.states, 1, MAX_STATES),
             integrator=_integrator(self.integrator),
             feedthrough=feedthrough,
@@ -294,7 +294,7 @@ def _each(name: str, value: object, check: Callable[[str, object], Value]) -> Va
     return cast(Value, pairs) or None
 
 
-def _shape(grid: int | Sequence[int]) -> tuple[int, ...]:
+def checked_shape(grid: int | Sequence[int]) -> tuple[int, ...]:
     sides = grid if _is_listed(grid) else [grid]
     return tuple(whole_number("a side of grid", side, 1) for side in sides)
 

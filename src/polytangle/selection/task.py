@@ -27,6 +27,7 @@ from polytangle.program.weights import weights_of
 from polytangle.selection.calibration import calibrated
 from polytangle.selection.channels import Transforms
 from polytangle.selection.doubtful_inputs import bridged
+from polytangle.selection.grids import with_grid
 from polytangle.selection.validation import Validation
 
 STRETCHES, STRETCH = 16, 8192  # the sample of a long series
@@ -54,6 +55,7 @@ class Task:
         if isinstance(settings, Settings):
             sampled = _sampled(Filled.of(series).series, settings)
         recognise = settings.dynamics != "flow" and settings.warmup != 0
+        recognise = recognise and getattr(settings, "grid", None) is None
         transforms = Transforms.of(series.select(sampled), names, settings.channels, recognise)
         series, names = transforms.encoded(series), transforms.variables
         (filled, targets), noise = Filled.of(series), record_weights(series)
@@ -64,14 +66,13 @@ class Task:
         return cls(filled, names, sampled, *scalings, transforms, weights, targets)
 
     def problem(self, settings: Settings, gaps: Array | None = None, span: float = 1.0) -> Problem:
-        settings.require_affordable(len(self.series), *map(len, self.names))
         sample = self.series.select(self.sampled)
         scaling = Scaling(
             np.append(self.y_scaling.mean, self.u_scaling.mean),
             np.append(self.y_scaling.deviation, self.u_scaling.deviation),
         )
         origin = scaling.origin
-        return Problem(
+        problem = Problem(
             settings,
             Series(self.y_scaling(sample.y), self.u_scaling(sample.u), sample.age),
             self.weights[np.flatnonzero(self.sampled)],
@@ -81,6 +82,9 @@ class Task:
             span,
             None if gaps is None else gaps[self.sampled],
         )
+        problem = with_grid(problem)
+        problem.settings.require_affordable(len(self.series), *map(len, self.names))
+        return problem
 
     def everything(self, problem: Problem) -> TrainingSet:
         """Every row, for the last fit."""
