@@ -202,6 +202,14 @@ def test_features_multiply_each_other():
     assert_allclose(law.weights[law.free], [-1, 2], 1e-6)
 
 
+@pytest.mark.parametrize("rows", [40, 400])
+def test_the_defaults_prefer_a_linear_law_to_an_exact_lag_map(rows):
+    t = np.linspace(0, 30, rows)
+    model = fit(pd.DataFrame({"x": 20 - 50 * np.exp(-t / 10)}, t), None, "auto")
+    assert_terms(model, {("x", "1"): 2, ("x", "x"): -0.1}, 1e-8)
+    assert model.warmup_ == 1
+
+
 def test_no_law_is_fitted_where_none_is_in_sight():
     u = np.random.default_rng(0).uniform(-1, 1, (100, 1)).repeat(5, axis=0)
     assert not laws_of(lfilter([0] * 8 + [0.3], [1, -0.8], u, axis=0), u, insist=False)

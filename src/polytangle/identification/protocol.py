@@ -117,3 +117,4 @@ class Identifier(NamedTuple):
     propose: Callable[[TrainingSet, Workers], Iterable[Candidate]]
     promise: float = 0.0  # the score that larger budgets may gain, beyond the noise of the scores
     baseline: bool = False  # whether it is fitted in any case, for the summary
+    decisive: bool = False  # whether it may be conclusive, and so is tried even after an exact fit

@@ -86,7 +86,8 @@ class Pool:
         if leader is None or (self.identifier.baseline and not budget.rung):
             return 1.0
         if not self.trials:
-            return float(not self.tried and leader.score > constants.AS_GOOD_AS_THE_DATA)
+            needed = leader.score > constants.AS_GOOD_AS_THE_DATA or self.identifier.decisive
+            return float(needed and not self.tried)
         best = min(self.trials, key=lambda trial: trial.rank)
         if leader.score == EXACT or best.score > constants.AS_GOOD_AS_THE_DATA > leader.score:
             return 0.0

@@ -152,4 +152,4 @@ def _suits(problem: Problem) -> bool:
     return small and not settings.stores_field
 
 
-LAWS = Identifier("equations", _suits, _propose)
+LAWS = Identifier("equations", _suits, _propose, decisive=True)
