@@ -158,7 +158,7 @@ class NarxCandidate:
         tuned = replace(
             self,
             ridge=ridge,
-            size=size if larger else 0,
+            size=size if larger or (structure.network == "terms" and not path.capped) else 0,
             most=larger[2] if larger[2:] else 0,
             n_weights=n_weights,
         )
