@@ -199,9 +199,12 @@ class Shooting:
         return Fit(self, weights, active, states, likelihood)
 
     def accurate(self, weights: Array, levels: Array) -> Self:
-        """Take the cheapest integrator, from this one on, whose error the noise would hide."""
-        errors = {}
-        for k in range(self.integrator, len(INTEGRATORS)):
+        """Take the cheapest integrator, from this one on, whose error the noise would hide.
+
+        A rough law may have been stiff where this one is not, so the implicit one is not final.
+        """
+        errors, places = {}, range(self.integrator, len(INTEGRATORS))
+        for k in (self.integrator, self.integrator - 1) if self.method.implicit else places:
             shooting = self if k == self.integrator else replace(self, integrator=k)
             errors[shooting] = shooting._step_error(weights, levels)
             # Errors add up along a segment.

@@ -20,7 +20,7 @@ from polytangle.constants import (
     TERM_CHANGES,
     TERM_TRIES,
 )
-from polytangle.identification.laws.shooting import Fit, Shooting
+from polytangle.identification.laws.shooting import INTEGRATORS, Fit, Shooting
 from polytangle.solvers.sparse import SubsetSearch, least_squares, outside
 
 
@@ -132,9 +132,9 @@ def refit(fit: Fit, shooting: Shooting) -> Fit:
 
 def settled(fit: Fit) -> Fit:
     """Go on with a better integrator for as long as the residuals are small enough to need one."""
-    while (
-        finer := fit.shooting.accurate(fit.weights, fit.likelihood.resolution)
-    ) is not fit.shooting:
+    for _ in INTEGRATORS:
+        if (finer := fit.shooting.accurate(fit.weights, fit.likelihood.resolution)) is fit.shooting:
+            break
         fit = refit(fit, finer)
     return fit
 
