@@ -70,16 +70,11 @@ def decide(
             doubt = _doubt(best[0], distance, validation) if comparable else 0.0
             finalists.append(Finalist((trial,), trial.models, trial.scores, trial.charge, doubt))
     finalists.sort(key=lambda one: one.rank)
-    if not validation.problem.settings.single:
-        members = [one for one in finalists if joinable(one.models[0])]
-        apart = [one for one in members if one.members[0] in near]
-        groups = [apart[:count] for count in constants.ENSEMBLES if count <= len(apart)]
-        most = constants.ENSEMBLE_WEIGHTS
-        groups = groups[:1] + [own for own in groups[1:] if sum(one.size for one in own) <= most]
-        groups += [members[:3]] if members[2:] and members[:3] != apart[:3] else []
-        finalists += workers.map("ensembles", partial(_ensemble, validation), groups)
     known = partial(honours, validation.problem)  # a median may lack what its members have
-    finalists = [one for one in finalists if not one.members[1:] or known(one.models[0])]
+    if not validation.problem.settings.single:
+        groups = _best_members(finalists, near)
+        medians = workers.map("ensembles", partial(_ensemble, validation), groups)
+        finalists += [one for one in medians if known(one.models[0])]
     lasts = partial(stays, validation.problem, attractor)
     winner = _lasting(finalists, lasts)
     alone = partial(stays, validation.problem, None) if winner.members[1:] else lasts
@@ -111,8 +106,16 @@ def _frontier(ranked: list[Trial]) -> list[Trial]:
     return [trial for trial in smaller if trial.rank <= ranked[0].rank + constants.MOST_SLACK]
 
 
+def _best_members(finalists: list[Finalist], apart: list[Trial]) -> list[tuple[Finalist, ...]]:
+    """The members of the medians to try: the best of separate lineages, and the best of all."""
+    able = [one for one in finalists if joinable(one.models[0])]
+    pools = [one for one in able if one.members[0] in apart], able
+    groups = dict.fromkeys(tuple(pool[: constants.MEMBERS]) for pool in pools)
+    return [group for group in groups if len(group) == constants.MEMBERS]
+
+
 @np.errstate(all="ignore")
-def _ensemble(validation: Validation, singles: list[Finalist]) -> Finalist:
+def _ensemble(validation: Validation, singles: Sequence[Finalist]) -> Finalist:
     models = [median_of(fold) for fold in zip(*(one.models for one in singles), strict=True)]
     members, doubts = tuple(one.members[0] for one in singles), [one.doubt for one in singles]
     # Any one member may fail on new inputs, and on thin evidence the best leads by chance.

@@ -27,8 +27,10 @@ def search(
     """
     problem, left = validation.problem, 0.0
     pools = [Pool(one, validation, workers) for one in identifiers if one.suits(problem)]
+    winners: list[Trial | None] = []  # of each round
     for budget, work in _rounds(problem):
         left += work * len(validation.folds) ** 0.25
+        left *= constants.STALLED if problem.is_plant and _stalled(*winners[-2:]) else 1
         waiting = sorted(
             pools, key=lambda p: (not p.identifier.baseline, p.share(_leader(pools), budget))
         )
@@ -40,6 +42,7 @@ def search(
                 continue
             if shares[0]:
                 left = max(left - pool.advance(budget, left * shares[0] / sum(shares)), 0)
+        winners.append(_leader(pools))
     return {pool.identifier: pool.trials for pool in pools}
 
 
@@ -54,6 +57,14 @@ def _rounds(problem: Problem) -> Iterator[tuple[Budget, float]]:
         budget = Budget(taken, size, rung.steps, rung.effort * effort, k, last)
         for share in rung.shares:
             yield budget, share * constants.WORK * effort * telling**rung.growth
+
+
+def _stalled(before: Trial | None = None, after: Trial | None = None) -> bool:
+    """Whether a round's gain may be chance, or leaves an error that no sensor would resolve."""
+    if not (before and after):
+        return False
+    gains = before.scores - after.scores
+    return bool(gains.mean() <= 2 * standard_error(gains) or after.score < constants.PRECISE)
 
 
 def _outlook(trial: Trial) -> float:
