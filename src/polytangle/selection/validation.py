@@ -159,9 +159,9 @@ class Validation:
             share = constants.THIN_SHARE * self.thinness if self.problem.driven else 0
             means = (1 - share) * self._by_row(squares) + share * self._on_training_rows(errors)
             means, emphasis = means[:, None], np.ones(1)
-        else:  # the first steps of a run count too
+        else:  # each doubling of the horizon counts alike, from the first step on
             means = squares.cumsum(axis=1) / np.maximum((self.weights > 0).cumsum(axis=1), 1)
-            emphasis = 1 / np.sqrt(np.arange(1.0, self.steps + 1))
+            emphasis = 1 / np.arange(1.0, self.steps + 1)
         means = means + ROUNDING**2 + constants.OUTPUT_RANGE**2 * means.mean(axis=2, keepdims=True)
         pooled = means.mean(axis=0)
         logs = (
