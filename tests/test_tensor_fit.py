@@ -53,6 +53,14 @@ def test_recovers_its_own_form(name, representation):
     assert error < 1e-8
 
 
+def test_wider_bonds_lead_out_of_the_local_minima_of_original_sites():
+    truth = draw.mps(Sites("original", 8, 4), 2, 1, np.random.default_rng(1000))
+    network, error = fresh_error(
+        "mps", truth, 600, 8, representation="original", order=4, bond_dim=2
+    )
+    assert (network.bond_dim, error < 1e-8) == (2, True)
+
+
 @pytest.mark.parametrize("name", ["shared", "tied", "mera"])
 def test_converges_from_near_the_truth(name):
     rng, x = np.random.default_rng(0), uniform(300, 2)

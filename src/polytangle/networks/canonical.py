@@ -157,6 +157,16 @@ def truncate(
     return replace(tree, weights=tuple(share * core for core in cores)), dropped
 
 
+def without_weakest(tree: Tree, bond_dim: int) -> Tree:
+    """Drop the smallest Schmidt value of those beyond `bond_dim`, on whichever bond it lies."""
+    least = min(
+        (values[-1] for values in schmidt_values(tree) if len(values) > bond_dim), default=0
+    )
+    unit, log_norm = canonical(tree)
+    cores, _ = _cut(unit, lambda v: len(v) - int(len(v) > bond_dim and v[-1] < least + 1e-10))
+    return tree.with_cores(np.exp(log_norm / len(cores)) * core for core in cores)
+
+
 def extrapolate(before: Tree, after: Tree, factor: float) -> Tree:
     """Go on past `after` by `factor` times the step between two nearby trees of one shape.
 

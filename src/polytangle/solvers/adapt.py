@@ -10,8 +10,8 @@ import numpy as np
 from polytangle.networks.canonical import extrapolate
 from polytangle.networks.tree import OverSites
 from polytangle.solvers.core_fit import MAX_GRAM
-from polytangle.solvers.split import EXACT, Split
-from polytangle.solvers.starts import best_of, redrawn
+from polytangle.solvers.split import EXACT, Split, refine_early_stopped
+from polytangle.solvers.starts import best_of, narrowed, redrawn
 from polytangle.solvers.sweeps import SweepSettings, SweepState, sweep
 
 MAX_REFINED = 3000  # beyond this many weights, Gauss-Newton costs more than it gains
@@ -83,6 +83,7 @@ def fit_tree(
     """Sweep, then try Gauss-Newton. Whichever does better goes on to take in the held-out rows.
 
     Once a bond is at its cap, growth offers no way out of a local minimum, so try other starts.
+    Original sites can be permuted, which makes such minima many, so there start from wider bonds.
     """
     search = RankSearch(data, bond_dim, effort, rng)
     state = search.run(start)
@@ -92,6 +93,12 @@ def fit_tree(
         capped = any(np.bincount(charges).max() >= bond_dim for charges in bonds)
         starts = islice(redrawn(swept, rng), None if capped else 1)
         refined = best_of(starts, data, effort, min(search.rule.strength, 1))
+        if capped and swept.sites.representation == "original" and refined.error > EXACT:
+            wider = narrowed(swept.to_tree(), refined.error, data, rng)
+            for own in islice(wider, int(4 * effort)):
+                trial = refine_early_stopped(own, data, 60, 0.01)
+                if (refined := min(refined, trial, key=lambda one: one.error)).error <= EXACT:
+                    break
         if refined.error < 0.8 * state.error:
             return refined.completed(data)
     return sweep(state, data.whole(), search.rule).network()

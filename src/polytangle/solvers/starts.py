@@ -1,6 +1,7 @@
 """Gauss-Newton from several starts. Each network's starts are drawn with a swept fit as guide."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from math import ceil
 
@@ -9,11 +10,13 @@ from numpy.random import Generator
 
 from polytangle.base import Array
 from polytangle.networks import draw
-from polytangle.networks.canonical import truncate
+from polytangle.networks.canonical import truncate, without_weakest
 from polytangle.networks.mera import Mera
-from polytangle.networks.tree import OverSites, Tree
+from polytangle.networks.tree import OverSites, Tree, random_tree
 from polytangle.program.weights import weights_of, with_weights
 from polytangle.solvers.split import EXACT, Refined, Split, refine_early_stopped
+
+MOST_WIDENED = 600  # weights; a start from so many takes a few seconds
 
 
 def ring(mps: Tree, bond_dim: int, rng: Generator) -> Iterator[OverSites]:
@@ -54,6 +57,24 @@ def redrawn(network: OverSites, rng: Generator) -> Iterator[OverSites]:
     scales = np.concatenate([np.full(w.size, np.sqrt(np.mean(w**2))) for w in network.weights])
     while True:
         yield with_weights(network, scales * rng.normal(size=len(scales)))
+
+
+def narrowed(tree: Tree, error: float, data: Split, rng: Generator) -> Iterator[Tree]:
+    """Fit wider bonds, which have few local minima, and cut one Schmidt vector at a time.
+
+    It ends when wider bonds are too costly, or do not clearly beat the tree's held-out `error`.
+    """
+    while True:
+        wide = random_tree(tree.sites, tree.children, tree.bond_dim + 2, data.y.shape[1], rng)
+        if wide.n_weights > min(MOST_WIDENED, data.n_train):
+            return
+        rows = replace(data, n_train=min(data.n_train, 2 * wide.n_weights))
+        wide = rows.refine(rows.refine(wide, 30, 1.0), 30, 0.03).to_tree()
+        if data.error(wide) > error / 3:
+            return
+        while wide.bond_dim > tree.bond_dim:
+            wide = rows.refine(without_weakest(wide, tree.bond_dim), 20, 1.0).to_tree()
+        yield wide
 
 
 def best_of(starts: Iterator[OverSites], data: Split, effort: float, precision: float) -> Refined:
