@@ -53,7 +53,8 @@ def test_each_output_has_its_own_filters():
 def test_a_memory_polynomial_is_kept_sparse():
     u = drive(800, inputs=1)
     y = sum(filters(u**k, k, 15)[-1] for k in (1, 2, 3))
-    model = quick(dynamics="auto").fit(y[:600], u[:600])
+    y = np.roll(y, 1)
+    model = quick(dynamics="auto", feedthrough=False).fit(y[:600], u[:600])
     assert model.summary_.n_weights < 70
     assert_allclose(model.forecast(200, u=u[600:]), y[600:], atol=1e-9)
 

@@ -34,6 +34,7 @@ from polytangle.solvers.volterra import FilterBank, Growth, Products, Wiener, be
 from polytangle.solvers.workers import Workers
 
 MOST_VARIABLES, MOST_OUTPUTS = 96, 4
+FINAL_ROWS = 16_000  # of the winner's fit, on whichever rung it won
 SCALE = 3**-0.5  # takes a uniform input of unit deviation to [-1, 1]
 EXACT = 1e-10  # an error that determines the polynomial beyond the data too
 _CHOSEN: WeakKeyDictionary[TrainingSet, tuple[int, str]] = WeakKeyDictionary()  # memory, sites
@@ -101,7 +102,7 @@ def _estimate(problem: Problem, functions: Sequence[Bounded], rows: int, by: Can
         (x.shape[1] for x in (problem.series.y, problem.series.u)),
         functions[0].network,
     )
-    window = Window((), tuple(range(functions[0].n_variables // inputs)))
+    window = _window(problem, functions[0].n_variables // inputs)
     name = "mps" if isinstance(network, Tree) else "terms"
     choice = Choice.of("lags", name, network, input_lags=window.input_lags)
     return Estimate(
@@ -121,8 +122,14 @@ def _bounded(matrix: Array, network: Network, constant: Array, x: Array, y: Arra
 
 def _examples(training: TrainingSet, memory: int, most: int) -> tuple[Array, Array, Array]:
     """Return the inputs at each lag, the outputs, and a column of the rows' weights."""
-    data = Examples.of(training, Window((), tuple(range(memory))), most)
+    most = most if training.held.any() else max(most, FINAL_ROWS)
+    data = Examples.of(training, _window(training.problem, memory), most)
     return data.x[:], data.series.y[data.times[:]], data.weights[:][:, None]
+
+
+def _window(problem: Problem, memory: int) -> Window:
+    first = int(problem.settings.feedthrough is False)
+    return Window((), tuple(range(first, first + memory)))
 
 
 def _rows(budget: Budget) -> int:
@@ -130,7 +137,10 @@ def _rows(budget: Budget) -> int:
 
 
 def _longest(problem: Problem) -> int:
-    return min(MOST_VARIABLES // problem.series.u.shape[1], problem.warmup + 1)
+    return min(
+        MOST_VARIABLES // problem.series.u.shape[1],
+        problem.warmup + (problem.settings.feedthrough is not False),
+    )
 
 
 def _reach(problem: Problem, memory: int) -> int:
@@ -209,7 +219,8 @@ def _propose_dual(training: TrainingSet, workers: Workers) -> list[Candidate]:
 
 
 def _suits(problem: Problem) -> bool:
-    return problem.open and problem.driven and problem.series.y.shape[1] <= MOST_OUTPUTS
+    free = problem.open and not (problem.settings.states or problem.settings.integrator)
+    return free and problem.driven and problem.series.y.shape[1] <= MOST_OUTPUTS
 
 
 VOLTERRA = Identifier("Volterra models", _suits, _propose, promise=0.5)
