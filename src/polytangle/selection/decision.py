@@ -54,7 +54,7 @@ def decide(
 ) -> tuple[Finalist, Estimate]:
     """Choose among the trials and their medians. Return that, and its checked fit to all rows."""
     ranked = sorted(trials, key=lambda trial: trial.rank)
-    ranked = [trial for trial in ranked if trial.settles(ranked[0])] or ranked
+    ranked = [trial for trial in ranked if trial.settles(ranked[0], np.inf)] or ranked
     best = leaders(ranked)[: constants.FINALISTS]
     reach = constants.NEAR * (1 + constants.THIN_CHARGE * validation.thinness)
     near = [trial for trial in best if trial.rank < best[0].rank + reach]

@@ -44,10 +44,13 @@ class Trial:
     def admissible(self) -> bool:
         return all(estimate.admissible for estimate in self.estimates)
 
-    def settles(self, best: "Trial") -> bool:
-        """Whether it is conclusive, and the held-out runs of the best trial do not refute that."""
+    def settles(self, best: "Trial", worst: float = -1.0) -> bool:
+        """Whether it is conclusive, and the held-out runs of the best trial do not refute that.
+
+        It needs a score below `worst` to end a search: at 0, the mean would do as well.
+        """
         margin = min(REACH * standard_error(self.scores - best.scores), 2 * MOST_SLACK) + MOST_SLACK
-        limit = np.clip(best.score + margin, BEYOND_DOUBT, -1)  # at 0, the mean would do as well
+        limit = np.clip(best.score + margin, BEYOND_DOUBT, worst)
         return bool(self.estimates[0].conclusive and self.score < limit)
 
     @property
