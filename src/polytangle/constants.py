@@ -228,12 +228,12 @@ NOISE_ROWS = 60  # of such a stretch besides those that settle, to tell the two 
 LEAST_POINTS = 12  # columns, from which they may be taken for a field unasked
 FEW_POINTS = 32  # up to which the models of whole rows are cheap enough to compete in any case
 ORDERED = 0.8  # the most that their mean square error may then be, over that of shuffled ones
-CLEARLY_ORDERED = (
-    0.01  # below this ratio, they are a field even if a dense linear model fits better
-)
+CLEARLY_ORDERED = 0.01  # below this, they are a field even if a dense linear model fits better
 SMOOTH_FIELD = 0.5  # the correlation of neighbours from which no sparse law is sought
 FREE_EDGE = 0.7  # the log of the mean square that weights of an edge's own must gain
+FORCING = 0.1  # the same for gains of each point's own, which tie a model to its grid
+FIELD_EXAMPLES = 30_000  # the fewest of a last fit; with noise, each further one still helps
 FIELD_FILTER = 4e7  # outputs times a step's operations, up to which a field gets a noise model
-STENCIL_TERMS = 500  # the most of one layer, for one species; the work goes as their square
+STENCIL_TERMS = 600  # the most of one layer, for one species; the work goes as their square
 STENCIL_WEIGHTS = 1000  # the most of all layers, for one species; each adds to every step of a run
 STENCIL_CELLS = 300_000  # the most rows times points that a fit holds the terms of
