@@ -146,6 +146,7 @@ def test_an_exact_map_that_is_unstable_does_not_end_the_search():
     ("settings", "message"),
     [
         ({"states": 2, "lags": 1}, "a model of lags has none"),
+        ({"states": 2, "grid": 4}, "one rule for all points"),
         ({"states": 0}, "states=0"),
         ({"integrator": True, "stable": True}, "on the unit circle"),
         ({"integrator": "z"}, "the outputs are"),

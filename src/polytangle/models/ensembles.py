@@ -23,7 +23,7 @@ def median_of(models: Sequence[Dynamics]) -> Dynamics:
     """Join models, with as much of their state in common as they allow."""
     narx = [model for model in models if isinstance(model, Narx)]
     delayed = [model for model in models if isinstance(model, Delayed)]
-    if len(narx) == len(models):
+    if len(narx) == len(models) and len({model.window.summed for model in narx}) == 1:
         return _feeding_back(narx)
     if len(delayed) == len(models) and len({model.delays for model in delayed}) == 1:
         return Delayed(Ensemble(tuple(model.dynamics for model in delayed)), delayed[0].delays)

@@ -117,13 +117,8 @@ class Settings:
             yield "dynamics='rnn' cannot have an integrator, feedthrough=False or lags by name"
         if self.feedthrough and isinstance(self.dead_time, int) and self.dead_time:
             yield f"feedthrough=True lets an input act at once, but dead_time={self.dead_time}"
-        if (
-            self.feedthrough
-            and not self.by_channel
-            and self.input_lags is not None
-            and 0 not in self.lags_of_inputs
-        ):
-            yield "feedthrough=True needs the present input, and input_lags leaves out lag 0"
+        if self.grid and (self.states or self.integrator or self.by_channel):
+            yield "A grid has one rule for all points, and no states, integrator or lags by name"
 
     def require_predictors(self, driven: bool) -> None:
         """Refuse lags of inputs that there are not, and settings that leave no variable."""

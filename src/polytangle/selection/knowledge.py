@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from polytangle.base import InputError
+from polytangle.base import Indices, InputError
 from polytangle.data.series import Series
 from polytangle.data.transforms import Encoded
 from polytangle.models.declarations import by_name, require_names
@@ -27,8 +27,6 @@ def fit_informed(
     _require_channels(settings, names)
     named = by_name(settings.dead_time) or dict.fromkeys(names[1], settings.dead_time)
     dead = [cast(int, named.get(name) or 0) for name in names[1]]
-    if settings.feedthrough and all(dead):
-        raise InputError("feedthrough=True, but every input has a dead time. Drop one of the two.")
     strict = int(settings.feedthrough is False and not all(dead))  # the model adds the last row
     delays = tuple(max(rows - strict, 0) for rows in dead)
     inner = replace(
@@ -36,6 +34,12 @@ def fit_informed(
         feedthrough=settings.feedthrough if strict or not all(dead) else None,
         warmup=None if settings.warmup is None else settings.warmup - max(delays, default=0),
     )
+    listed = by_name(inner.input_lags) or {}
+    prompt = (listed.get(name) for name, rows in zip(names[1], dead, strict=True) if not rows)
+    if settings.feedthrough and not any(x is None or 0 in cast(tuple[int], x) for x in prompt):
+        raise InputError(
+            "feedthrough=True, but every input has a dead time or leaves out lag 0. Drop it."
+        )
     kept = series.age >= max(delays, default=0)  # earlier rows follow inputs that were not logged
     needed = max(delays, default=0) + max(inner.least_warmup, 1)
     if settings.warmup is not None and settings.warmup < needed and (any(delays) or strict):
@@ -113,24 +117,19 @@ def _pairs(lags: Mapping[str, object]) -> Lags:
     return cast(Lags, tuple(lags.items())) if {*lags.values()} != {None} else None
 
 
-def _delayed(fitted: Fitted, delays: tuple[int, ...], rows: np.ndarray) -> Fitted:
+def _delayed(fitted: Fitted, delays: tuple[int, ...], rows: Indices) -> Fitted:
     """A model of lags takes older inputs. Any other gets a queue for each."""
     model, summary, found = fitted.model, fitted.summary, fitted.outliers
     shifts = np.append(np.zeros(len(summary.outputs), int), delays)
     found = replace(found, rows=rows[found.rows] - shifts[found.channels])
     if isinstance(model.u_scaling, Encoded):
-        delays = tuple(
-            d
-            for d, (own, *_) in zip(delays, model.u_scaling.encoding, strict=True)
-            for _ in own.names("")
-        )
+        widths = [len(own.names("")) for own in model.u_scaling.encoding.transforms]
+        delays = tuple(np.repeat(delays, widths).tolist())
     if isinstance(narx := model.dynamics, Narx):
         by_channel = (0,) * narx.n_outputs + delays
         narx = narx.with_places([(lag + by_channel[k], k) for lag, k in narx.places])
-        summary = replace(
-            summary, choice=replace(summary.choice, input_lags=narx.window.input_lags)
-        )
-        model = replace(model, dynamics=narx)
+        choice = replace(summary.choice, input_lags=narx.window.input_lags)
+        model, summary = replace(model, dynamics=narx), replace(summary, choice=choice)
     else:
         model = replace(model, dynamics=Delayed(model.dynamics, delays))
     errors = fitted.uncertainty
