@@ -24,8 +24,8 @@ def free_run(replay: Replay, outputs: Indices) -> Section:
     length = replay.warmup + min(horizon * np.clip(200 // horizon, *RUNS), ROWS)
     rows = np.arange(record.start, record.stop)[:length]
     time, unit = _times(replay.stamps(rows), rows)
-    grid, sizes = getattr(saved.settings, "grid", None), saved.fitted.model.y_scaling.deviation
-    is_field = len(outputs) > MANY and (grid or sizes[outputs].max() < 10 * sizes[outputs].min())
+    field, sizes = saved.fitted.field, saved.fitted.model.y_scaling.deviation
+    is_field = len(outputs) > MANY and (field or sizes[outputs].max() < 10 * sizes[outputs].min())
     inputs, panels = range(min(saved.inputs.count, PANELS)), min(len(outputs), PANELS)
     heights = [1.9 if panels == 1 else 1.2] * panels + [0.8] * len(inputs)
     figure = canvas.blank(canvas.WIDE, 0.8 + sum(heights))
@@ -40,7 +40,8 @@ def free_run(replay: Replay, outputs: Indices) -> Section:
     runs = np.split(rows, range(replay.warmup, len(rows), horizon))[1:]
     caption += f"the start of each run of {horizon:,} steps." if len(runs) > 1 else "the start."
     if is_field:
-        caption += _images(axes, time, replay, rows, np.ravel(grid or len(sizes)))
+        grid = np.array(field.stencil.shape if field else sizes.shape)
+        caption += _images(axes, time, replay, rows, grid)
     else:
         _lines(axes, time, replay, rows, runs, outputs[:PANELS])
         canvas.legend(figure)

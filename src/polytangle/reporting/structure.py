@@ -46,6 +46,7 @@ def form(fitted: Fitted, independent: bool) -> Section:
         for name, value in vars(summary.choice).items()
         if value and name not in hidden
     }
+    facts |= {"notes": " ".join(summary.choice.notes)} if summary.choice.notes else {}
     facts |= {"weights": f"{summary.n_weights:,}", "fitted to": f"{summary.windows:,} rows"}
     if summary.outliers:
         facts["discounted"] = f"{summary.outliers:,} cells"
