@@ -10,11 +10,13 @@ from numpy.testing import assert_allclose
 import polytangle as pt
 from polytangle import constants
 from polytangle.data.series import Series
-from polytangle.identification import fields
+from polytangle.identification.fields.identifier import FIELDS
+from polytangle.identification.fields.regression import Sample, Structure
 from polytangle.identification.problem import Problem
 from polytangle.identification.protocol import Budget, TrainingSet
 from polytangle.models.dynamics import free_runs
 from polytangle.models.settings import Settings
+from polytangle.program.trace import trace_function
 from polytangle.selection import uncertainty
 from polytangle.selection.grids import with_grid
 
@@ -65,9 +67,11 @@ def first_proposal(y, u=None, **settings):
     """Return it, and its largest error in three steps through rows that it was not fitted to."""
     problem, start = problem_of(y, u, **settings), len(y) - 3
     training = TrainingSet(problem, np.arange(len(y)) >= start)
-    candidate = next(iter(fields.FIELDS.propose(training, None)))
-    model = next(candidate.refits(training, Budget(400, 0, 0, 0, 0, True))).model
-    return candidate, abs(free_runs(model, problem.series, np.array([start]), 3) - y[start:]).max()
+    candidate = next(iter(FIELDS.propose(training, None)))
+    model = candidate.fit(training, Budget(400, 0, 0, 0, 0, True)).at(()).model
+    return candidate.key, abs(
+        free_runs(model, problem.series, np.array([start]), 3) - y[start:]
+    ).max()
 
 
 def test_a_ring_is_recognised_and_runs_on_another_length():
@@ -106,8 +110,8 @@ def test_two_species_in_two_dimensions_with_no_filter(monkeypatch, tmp_path):
     ("mode", "edge"), [("reflect", "mirror"), ("symmetric", "half mirror"), ("constant", "free")]
 )
 def test_edges_are_found(mode, edge):
-    candidate, error = first_proposal(maps(14, 300, mode), grid=14)
-    assert (candidate.edges, candidate.forced) == ((edge,), False)
+    found, error = first_proposal(maps(14, 300, mode), grid=14)
+    assert (found.edges, found.forced) == ((edge,), False)
     assert error < 1e-7
 
 
@@ -118,8 +122,8 @@ def test_edges_are_found(mode, edge):
 def test_inputs_act_everywhere_or_as_a_field_or_through_a_profile(inputs, profile, forced):
     u = np.random.default_rng(1).uniform(0, 0.1, (200, inputs))
     y = lattice(lambda x, u: mixed(3.5 * x * (1 - x), "wrap") + profile * u, 14, 200, u)
-    candidate, error = first_proposal(y, u, grid=14)
-    assert (candidate.edges, candidate.forced) == (("periodic",), forced)
+    found, error = first_proposal(y, u, grid=14)
+    assert (found.edges, found.forced) == (("periodic",), forced)
     assert error < 1e-7
 
 
@@ -131,10 +135,11 @@ def test_layers_correct_the_prediction_of_a_coarse_step():
     problem = problem_of(y, grid=14)
     training, errors = TrainingSet(problem, np.zeros(len(y), bool)), []
     for layers in 1, 3:
-        candidate = fields.FieldCandidate(("periodic",), order=2, span=2, layers=layers)
-        model = next(candidate.refits(training, fields.PILOT)).model
-        traced = free_runs(model, problem.series, np.arange(1, len(y)), 1)[:, 0]
-        assert_allclose(traced, model.function(y[:-1]), atol=1e-9)
+        field, _ = Sample(
+            Structure(("periodic",), order=2, span=2, layers=layers), training
+        ).fitted()
+        traced = trace_function(field, 14)(y[:-1])
+        assert_allclose(traced, field(y[:-1]), atol=1e-9)
         errors.append((traced - y[1:]).std())
     assert errors[1] < 0.1 * errors[0]
 
@@ -150,7 +155,7 @@ def test_only_smooth_ordered_columns_shut_out_the_other_kinds():
         (lattice(lambda x: 1 - 2 * (0.9 * x + 0.1 * np.roll(x, 1)) ** 2, n, 300), True, None),
     ]:
         problem = with_grid(problem_of((y - y.mean()) / y.std()))
-        assert (fields.FIELDS.suits(problem), problem.settings.grid) == (suits, grid)
+        assert (FIELDS.suits(problem), problem.settings.grid) == (suits, grid)
 
 
 @pytest.mark.parametrize(

@@ -17,9 +17,9 @@ WASHOUT, CELLS = 30, 30_000  # rows; the patches times rows that a read-out is f
 
 
 def reservoir(y, grid):
-    """Patches of 8 points on a line, or 4 x 4, each with 1,000 units."""
-    side, halos = (8, (6,)) if len(grid) == 1 else (4, (2,))
-    return _tuned(y, product([grid], [side], halos, [1000], (0.1, 0.6), (0.2, 1.0)))
+    """Patches of 8 points on a line with 1,000 units each, or of 4 x 4 with 500."""
+    sizes = ([8], [6], [1000]) if len(grid) == 1 else ([4], [2], [500])
+    return _tuned(y, product([grid], *sizes, (0.1, 0.6), (0.2, 1.0)))
 
 
 def linear(y, grid):

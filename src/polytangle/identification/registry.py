@@ -1,7 +1,6 @@
 """The kinds of model that compete. The cheap ones come first, since an exact fit ends a search."""
 
 from polytangle.identification import (
-    fields,
     naive,
     narx,
     ode,
@@ -10,6 +9,7 @@ from polytangle.identification import (
     state_space,
     volterra,
 )
+from polytangle.identification.fields.identifier import FIELDS, LINEAR_FIELD, has_grid
 from polytangle.identification.laws.identifier import LAWS
 from polytangle.identification.laws.maps import MAPS
 from polytangle.identification.protocol import Identifier
@@ -33,7 +33,7 @@ DENSE = (
 
 
 def _off_grids(kind: Identifier) -> Identifier:
-    return kind._replace(suits=lambda problem: not fields.has_grid(problem) and kind.suits(problem))
+    return kind._replace(suits=lambda problem: not has_grid(problem) and kind.suits(problem))
 
 
-IDENTIFIERS = (fields.LINEAR_FIELD, fields.FIELDS, *map(_off_grids, DENSE))
+IDENTIFIERS = (LINEAR_FIELD, FIELDS, *map(_off_grids, DENSE))

@@ -8,7 +8,7 @@ import numpy as np
 from polytangle import constants
 from polytangle.base import InputError
 from polytangle.data.sampling import spread
-from polytangle.identification.fields import line_error, locality
+from polytangle.identification.fields.pilots import line_error, locality
 from polytangle.identification.problem import Problem
 from polytangle.models.settings import MAX_OUTPUTS
 
