@@ -23,7 +23,7 @@ plugins:
 nav:
   - index.md
   - Tutorials: [plant.md, dirty-records.md, laws.md, chaos.md, surrogates.md, pytorch.md]
-  - Guides: [choosing.md, python.md, prior-knowledge.md, channels.md, fields.md, filtering.md, diagnose.md, report.md, control.md, export.md, scale.md]
+  - Guides: [choosing.md, python.md, prior-knowledge.md, channels.md, fields.md, filtering.md, diagnose.md, validate.md, report.md, control.md, export.md, scale.md]
   - Methods: [dynamics.md, networks.md, entanglement.md]
   - Reference: [command-line.md, api.md, files.md, model-file.md, limits.md]
   - The paper: [paper.md, notation.md, experiments.md]
