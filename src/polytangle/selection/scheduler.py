@@ -94,7 +94,9 @@ class Pool:
 
     def share(self, leader: Trial | None, budget: Budget) -> float:
         """1 for the leading kind, falling to 0 for one that trails by more than it may yet gain."""
-        if leader is None or (self.identifier.baseline and not budget.rung):
+        if self.identifier.baseline and not budget.rung:  # beside a flow it only fills the summary
+            return 0.3 if self.validation.problem.settings.dynamics == "flow" else 1.0
+        if leader is None:
             return 1.0
         if not self.trials:
             needed = leader.score > constants.AS_GOOD_AS_THE_DATA or self.identifier.decisive
