@@ -52,7 +52,6 @@ FIRST_ENTRY = 0.9  # the same on the first rung, where the best are not yet know
 PARENTS = 3  # the best lineages, whose neighbours are tried
 BATCH = 4  # neighbours fitted at once; it is fixed so that the result does not depend on the cores
 STALLED = 0.3  # of a round's work is spent on a plant if the last round gained nothing of use
-PRECISE = -11.0  # the score of a plant from which further digits are of no use
 REACH = 4.0  # the standard errors by which a kind may trail, and still get some work
 CLEAN = -5.5  # below this score, larger models go on to gain half as many digits again
 AS_GOOD_AS_THE_DATA = -16.0  # a score that leaves nothing for other kinds to gain

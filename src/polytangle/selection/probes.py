@@ -14,6 +14,7 @@ from polytangle.models.support import Support
 from polytangle.program.trace import trace
 
 BLOCK, FASTER, HOLD = 100, 3, 12  # rows shuffled together; the speed-up; rows that a step is held
+LEVELS = (0.05, 0.35, 0.65, 0.95)  # the quantiles of the input that are held steady
 
 
 def probe_runs(problem: Problem, model: Dynamics) -> Array:
@@ -62,14 +63,16 @@ def _longest_record(problem: Problem) -> slice:
 
 
 def _variations(u: Array, problem: Problem) -> Array:
-    """An input as it was, reversed, shuffled in blocks, larger, faster, and as random steps."""
+    """An input as it was, reversed, shuffled in blocks, larger, faster, as steps, and steady."""
     rng, rows = np.random.default_rng(0), np.arange(len(u))
     blocks = np.array_split(rows, max(len(u) // BLOCK, 4))
     shuffled = np.concatenate([blocks[k] for k in rng.permutation(len(blocks))])
     stepped = rng.integers(len(u), size=len(u))[rows // HOLD]
     larger = u.copy()
     larger[:, : problem.series.u.shape[1]] *= constants.PROBE_GAIN
-    return np.stack([u, u[::-1], u[shuffled], larger, u[rows * FASTER % len(u)], u[stepped]])
+    steady = np.quantile(u, LEVELS, axis=0, method="nearest")[:, None].repeat(len(u), axis=1)
+    faster = u[rows * FASTER % len(u)]
+    return np.stack([u, u[::-1], u[shuffled], larger, faster, u[stepped], *steady])
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,5 +90,6 @@ class Consensus:
         return cls(median.runs, max(constants.WILD * float(usual), tame)) if runs[2:] else median
 
     def distance(self, runs: Array) -> float:
-        """The RMS difference on the probe where it is largest."""
-        return float(np.sqrt(((runs - self.runs) ** 2).mean(axis=(1, 2)).max()))
+        """The RMS difference on the probe where it is largest. On a ramp it is relative."""
+        sizes = np.maximum((self.runs**2).mean(axis=(1, 2)), 1)
+        return float(np.sqrt((((runs - self.runs) ** 2).mean(axis=(1, 2)) / sizes).max()))

@@ -60,11 +60,11 @@ def _rounds(problem: Problem) -> Iterator[tuple[Budget, float]]:
 
 
 def _stalled(before: Trial | None = None, after: Trial | None = None) -> bool:
-    """Whether a round's gain may be chance, or leaves an error that no sensor would resolve."""
+    """Whether a round's gain may be chance, or leaves nothing to gain."""
     if not (before and after):
         return False
-    gains = before.scores - after.scores
-    return bool(gains.mean() <= 2 * standard_error(gains) or after.score < constants.PRECISE)
+    gains, exact = before.scores - after.scores, after.score < constants.AS_GOOD_AS_THE_DATA
+    return bool(exact or gains.mean() <= 2 * standard_error(gains))
 
 
 def _outlook(trial: Trial) -> float:
