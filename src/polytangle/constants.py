@@ -51,6 +51,7 @@ ENTRY = 0.5  # of a kind's work on a rung goes to those; the rest to neighbours 
 FIRST_ENTRY = 0.9  # the same on the first rung, where the best are not yet known
 PARENTS = 3  # the best lineages, whose neighbours are tried
 BATCH = 4  # neighbours fitted at once; it is fixed so that the result does not depend on the cores
+BASELINE_SHARE = 0.3  # where the settings ask for a form, the baseline mostly fills the summary
 STALLED = 0.3  # of a round's work is spent on a plant if the last round gained nothing of use
 REACH = 4.0  # the standard errors by which a kind may trail, and still get some work
 CLEAN = -5.5  # below this score, larger models go on to gain half as many digits again

@@ -94,8 +94,8 @@ class Pool:
 
     def share(self, leader: Trial | None, budget: Budget) -> float:
         """1 for the leading kind, falling to 0 for one that trails by more than it may yet gain."""
-        if self.identifier.baseline and not budget.rung:  # beside a flow it only fills the summary
-            return 0.3 if self.validation.problem.settings.dynamics == "flow" else 1.0
+        if self.identifier.baseline and not budget.rung:
+            return 1.0 if self.validation.problem.open else constants.BASELINE_SHARE
         if leader is None:
             return 1.0
         if not self.trials:
