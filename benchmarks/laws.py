@@ -1,4 +1,7 @@
-"""Differential equations, each seen along one short trajectory: does the fit carry to another?"""
+"""Differential equations, each seen along one short trajectory: does the fit carry to another?
+
+`python -m benchmarks.laws` prints how often the 95% intervals of `terms_` hold the truth.
+"""
 
 from functools import partial
 
@@ -101,3 +104,35 @@ def rows(runner):
                 "Seconds": ours["all_seconds"],
                 "PySINDy's search": peer["all_seconds"],
             }
+
+
+def coverage(seeds=3):
+    """Tell for each coefficient of a law with the true terms whether its interval covers."""
+    import pandas as pd
+    import sympy
+
+    import polytangle as pt
+
+    for field, duration, start, _ in POLYNOMIAL.values():
+        names, t = list("xyz"[: len(start)]), np.linspace(0, duration, ROWS)
+        sides = (sympy.expand(side) for side in field(*sympy.symbols(names)))
+        truth = {
+            (name, str(term)): float(value)
+            for name, side in zip(names, sides, strict=True)
+            for term, value in side.as_coefficients_dict().items()
+        }
+        clean = trajectory(field, start, t)
+        for seed, noise in enumerate([*NOISES, *NOISES[1:] * (seeds - 1)]):
+            errors = np.random.default_rng([seed, duration]).normal(size=clean.shape)
+            seen = pd.DataFrame(clean + noise * clean.std(axis=0) * errors, t, names)
+            table = pt.Forecaster("flow", n_jobs=1).fit(seen).terms_.set_index(["output", "term"])
+            if set(table.index) == set(truth):
+                for key, (value, error) in table.iterrows():
+                    yield noise, abs(value - truth[key]) < 1.96 * error
+
+
+if __name__ == "__main__":
+    found = np.array(list(coverage()))
+    for noise in NOISES:
+        own = found[found[:, 0] == noise, 1]
+        print(f"Noise {noise:.0%}: {own.mean():.1%} of {len(own)} coefficients")
