@@ -57,12 +57,14 @@ class Law(NamedTuple):
 
     @property
     def conclusive(self) -> bool:
-        """Whether there is also too little noise to hide anything that matters.
+        """Whether there is also too little noise to hide anything that matters."""
+        return self.adequate and bool(self.fit.likelihood.levels.max() < CLEAR_NOISE)
 
-        Under noise, a long equation may only imitate a model of another kind.
-        """
-        short = self.unpolished.likelihood.clean or self.fit.active.sum(axis=1).max() <= DENSE + 1
-        return bool(self.adequate and short and self.fit.likelihood.levels.max() < CLEAR_NOISE)
+    @property
+    def long(self) -> bool:
+        """Whether it has terms enough to imitate a model of another kind, under this noise."""
+        most = self.fit.active.sum(axis=1).max()
+        return bool(most > DENSE + 1 and not self.unpolished.likelihood.clean)
 
     @np.errstate(all="ignore")
     def without(self, held: Mask) -> Self:

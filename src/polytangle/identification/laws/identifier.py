@@ -69,7 +69,8 @@ class LawCandidate:
         order = int(fit.library.exponents.sum(axis=1).max())
         choice = Choice("flow", "sparse", order, states=ode.n_equations, notes=self.law.notes)
         size, rows = int(fit.free.sum()), len(fit.states)
-        return Estimate(model, choice, size, rows, self, True, conclusive=self.law.conclusive)
+        conclusive = self.law.conclusive and not (self.law.long and problem.open)
+        return Estimate(model, choice, size, rows, self, True, conclusive=conclusive)
 
 
 def _started(ode: Ode, noise: Array, process_noise: float, problem: Problem) -> Filtered:
