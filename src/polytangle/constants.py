@@ -123,6 +123,23 @@ CALIBRATION_RUNS = 600  # give a width to about 3%; an ensemble's members share 
 SPREAD_STARTS, SPREAD_PATHS = 24, 32  # the held-out runs whose spread is found, and paths for each
 PRIOR_RUNS = 3  # the independent held-out runs that the noise model's own widths are worth
 
+# Disturbed plants. A model's misfit is coloured too, and whitening it would cost accuracy.
+
+LEAST_DRIFT = 0.01  # the RMS error below which even a slow one is taken to be misfit
+DRIFT_CORRELATION = (
+    0.2,
+    2.5,
+)  # of errors several timescales apart: its least size, and in deviations
+LEAST_DISTURBANCE = 0.06  # the RMS error below which a faster one is taken to be misfit
+SHARED = 1.3  # times the best models' own errors, told from their distance, that it must be
+TOO_THIN = 0.1  # with fewer than 10 timescales held out, poor models may agree by chance
+COLOUR = 0.3  # the log of the factor by which whitening must shrink the errors
+RECOLOURED = 0.15  # the change in that log for which all trials are scored again
+WHITE_SHARE = 0.01  # of their variance, added as white noise; from 0.1 on, states learned the drift
+MAGNIFIED = 8.0  # squared errors over a good model's own; at 4, linear models outvoted better ones
+RESOLVED = 1.5  # and at most this times the root of the timescales held out
+START_SHARE = 1 / 12  # of a run, at least a timescale, that a start from disturbed rows spoils
+
 # Holes and outliers. `python -m benchmarks dirt` shows their effect.
 
 OUTPUT_HOLE = 30  # the most rows with no output that a record runs through

@@ -13,6 +13,7 @@ from polytangle.data.series import Series
 from polytangle.identification.problem import Problem
 from polytangle.models.dynamics import Dynamics
 from polytangle.models.summary import Choice
+from polytangle.solvers.prefilter import Prefilter
 from polytangle.solvers.workers import Workers
 
 Point = tuple[int, ...]
@@ -25,6 +26,7 @@ class TrainingSet:
     problem: Problem
     held: Mask
     whole: tuple[Series, Lazy, Mask] | None = None  # a long series, its weights and complete rows
+    prefilter: Prefilter | None = None  # for the errors of runs, if the plant is disturbed
 
     @cached_property
     def weights(self) -> Array:

@@ -1,6 +1,7 @@
 """Move the weights of a fitted model by Gauss-Newton on runs that start from measurements."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -57,6 +58,7 @@ def refined(model: Model, training: TrainingSet) -> Model:
     if not len(starts):
         return model
     runs = run_error(model, series, starts, steps, training.weights)
+    runs = replace(runs, prefilter=training.prefilter)
     return with_weights(model, minimise(runs, weights_of(model), 6).parameters)
 
 

@@ -17,9 +17,10 @@ from polytangle.networks.symmetric import Terms
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of, with_weights
 from polytangle.solvers.gauss_newton import minimise
+from polytangle.solvers.prefilter import Prefilter
 from polytangle.solvers.run_error import RunError
 
-MAX_NOISE = 0.01  # the prior is never weighed against more noise than this
+MAX_NOISE = 0.01  # the prior is not weighed against larger errors, unless they are a disturbance
 LEAK = 0.7  # the prior expects each state to decay at this share of its rate
 LENGTH = 2048  # of a plant's segments
 
@@ -41,6 +42,7 @@ class Segments:
     weights: Array
     runs: tuple[Indices, ...]  # each (runs, steps): rows of the series
     factor: int
+    prefilter: Prefilter | None
 
     @classmethod
     def of(cls, training: TrainingSet, layout: Layout) -> Self:
@@ -54,6 +56,7 @@ class Segments:
             weights,
             cut(series, layout.length, layout.rows, weights.any(axis=1)),
             layout.factor,
+            training.prefilter and training.prefilter.decimated(layout.factor),
         )
 
     @cached_property
@@ -146,7 +149,11 @@ def train(iterate: Iterate, segments: Segments, steps: int) -> Iterate | None:
         linear = iterate.model.weights[0]
         leak = -LEAK * np.eye(iterate.model.n_state, linear.shape[1]).ravel()
         centre[: len(leak)] = leak
-    point, _, taken = minimise(runs, start, steps, penalty, 3e-4, MAX_NOISE, centre=centre)
+    objective = replace(runs, prefilter=segments.prefilter)
+    most = 1.0 if segments.prefilter else MAX_NOISE
+    point, _, taken = minimise(objective, start, steps, penalty, 3e-4, most, centre=centre)
+    if segments.prefilter and len(constants := _constants(iterate.model)):
+        point[constants] -= runs.means(point)  # the filter hides the level; the mean sets it
     errors = runs(point).reshape(-1, len(counted))
     squares = (errors**2).mean(axis=0) * counted.mean() / counted
     changes = np.diff(errors, axis=0)[(errors[1:] * errors[:-1] != 0).any(axis=1)]
@@ -201,6 +208,15 @@ def _placed(iterate: Iterate, segments: Segments) -> Iterate:
         early = iterate.started(min(rows.shape[1], 50))
         starts.append(early.fit(segments.series, rows[:, 0] + early.warmup)[0])
     return replace(iterate, first_rows=segments.first_rows, starts=np.concatenate(starts))
+
+
+def _constants(model: StateSpace | Recurrent) -> Indices:
+    """Where the constant of each output lies among the weights, if it has one."""
+    first = model.weights[0]
+    if isinstance(model, StateSpace):
+        return np.arange(first.size).reshape(first.shape)[model.n_state :, -1]
+    readout = model.weights[1] if model.weights[1:] else np.empty((0, 1))
+    return first.size + np.arange(readout.size).reshape(readout.shape)[:, -1]
 
 
 def _penalty(iterate: Iterate) -> Array:

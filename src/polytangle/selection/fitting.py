@@ -73,7 +73,8 @@ def fit_series(
 
 def select(validation: Validation, everything: TrainingSet, workers: Workers) -> Selected:
     """Search among every kind of model that suits the problem, and decide."""
-    problem, found = validation.problem, search(IDENTIFIERS, validation, workers)
+    found, validation = search(IDENTIFIERS, validation, workers)
+    problem, everything = validation.problem, replace(everything, prefilter=validation.prefilter)
     trials = [trial for own in found.values() for trial in own if trial.admissible]
     if not trials:
         raise InputError(refusal(problem.settings))

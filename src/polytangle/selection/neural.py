@@ -37,7 +37,7 @@ def fit_neural(
     validation = Validation.of_fifths(task.problem(baseline.checked()), warmup)
     scaled = validation.problem.series
     with start_workers(settings.n_jobs, progress) as workers:
-        linear = search([LINEAR], validation, workers)[LINEAR][0]
+        linear = search([LINEAR], validation, workers)[0][LINEAR][0]
     weights = module.learn(
         np.hstack([scaled.y, scaled.u]),
         *_starts(validation, warmup),

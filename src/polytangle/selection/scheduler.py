@@ -10,6 +10,7 @@ import numpy as np
 from polytangle import constants
 from polytangle.identification.problem import Problem
 from polytangle.identification.protocol import Budget, Identifier
+from polytangle.selection.disturbances import for_disturbances, rescored
 from polytangle.selection.trials import Entry, Trial, leaders, try_out
 from polytangle.selection.validation import EXACT, Validation, standard_error
 from polytangle.solvers.workers import Workers
@@ -19,16 +20,16 @@ Job = tuple[Hashable, Entry]  # a lineage, and the next of its candidates
 
 def search(
     identifiers: Sequence[Identifier], validation: Validation, workers: Workers
-) -> dict[Identifier, list[Trial]]:
-    """Return the trials of each kind of model, the best first.
+) -> tuple[dict[Identifier, list[Trial]], Validation]:
+    """Return the trials of each kind of model, the best first, and what scored them.
 
     Each round's work is shared among the kinds that may still win, and what one leaves goes to the
     next. A kind spends it on its best candidates so far, and then on the neighbours of those.
     """
     problem, left = validation.problem, 0.0
     pools = [Pool(one, validation, workers) for one in identifiers if one.suits(problem)]
-    winners: list[Trial | None] = []  # of each round
-    for budget, work in _rounds(problem):
+    winners: list[Trial | None] = []  # of each round, while their scores can be compared
+    for k, (budget, work) in enumerate(_rounds(problem)):
         left += work * len(validation.folds) ** 0.25
         left *= constants.STALLED if problem.is_plant and _stalled(*winners[-2:]) else 1
         waiting = sorted(
@@ -42,8 +43,13 @@ def search(
                 continue
             if shares[0]:
                 left = max(left - pool.advance(budget, left * shares[0] / sum(shares)), 0)
+        trials = [trial for pool in pools for trial in pool.trials]
+        if (revised := for_disturbances(validation, trials, scouting=not k)) is not validation:
+            validation, winners = revised, []
+            for pool in pools:
+                pool.score_by(validation)
         winners.append(_leader(pools))
-    return {pool.identifier: pool.trials for pool in pools}
+    return {pool.identifier: pool.trials for pool in pools}, validation
 
 
 def _rounds(problem: Problem) -> Iterator[tuple[Budget, float]]:
@@ -125,6 +131,10 @@ class Pool:
         if spent < allowance and not self.exact:
             spent += self._run(self._proposals, budget, allowance - spent)
         return spent
+
+    def score_by(self, validation: Validation) -> None:
+        trials = self.workers.map("disturbances", partial(rescored, validation), self.trials)
+        self.validation, self.trials = validation, sorted(trials, key=_outlook)
 
     @cached_property
     def _proposals(self) -> Iterator[Job]:

@@ -15,6 +15,7 @@ from polytangle.data.series import Series, ages
 from polytangle.identification.problem import Problem
 from polytangle.identification.protocol import TrainingSet
 from polytangle.models.dynamics import Dynamics, free_runs
+from polytangle.solvers.prefilter import Prefilter
 
 EXACT = -100.0  # the score of a model whose first step is right to rounding error
 
@@ -83,7 +84,7 @@ class Validation:
         Where the evidence is thin, a large model may lead by chance, and so may the best of many
         `tuned` variants. A median of several `members` overfits no more than one of them.
         """
-        large = np.log1p(size / members / constants.SMALL)
+        large = self._magnification * np.log1p(size / members / constants.SMALL)
         chance = constants.THIN_CHARGE * self.thinness * large + np.log(tuned)
         return float(constants.SIZE_CHARGE * np.log1p(size) + self.thinness * chance)
 
@@ -142,8 +143,38 @@ class Validation:
         ]
         return np.concatenate(runs) - self.truth
 
+    @property
+    def prefilter(self) -> Prefilter | None:
+        return self.folds[0].training.prefilter
+
+    @property
+    def _magnification(self) -> float:
+        """That of the scores, as far as the held-out rows can resolve small differences."""
+        if self.prefilter is None:
+            return 1.0
+        return min(constants.MAGNIFIED, constants.RESOLVED / float(np.sqrt(self.thinness)))
+
+    def with_prefilter(self, prefilter: Prefilter | None) -> Self:
+        """Train and score by prediction error, or else by the errors of runs as they are."""
+        folds = (Fold(replace(own, prefilter=prefilter), starts) for own, starts in self.folds)
+        return replace(self, folds=tuple(folds))
+
+    @cached_property
+    def settled(self) -> Mask:
+        """The measured cells of the runs, from where the error of a start has faded."""
+        late = np.arange(self.steps) >= constants.START_SHARE * self.steps
+        return (self.problem.weights[self.rows] > 0) & (self._in_record & late)[..., None]
+
     @np.errstate(over="ignore", invalid="ignore")
     def scores(self, errors: Array) -> Array:
+        """See `_scores`. Under a disturbance, a model's own errors are a small part of the sum."""
+        if self.prefilter is None:
+            return self._scores(errors)
+        whitened = self.prefilter(errors, self.settled) * self.settled
+        level, factor = self.prefilter.level, self._magnification
+        return level - np.log(factor) / 2 + factor * (self._scores(whitened) - level)
+
+    def _scores(self, errors: Array) -> Array:
         """Score consecutive groups of errors. Their mean is a log RMS error: 0.1 is about 10%.
 
         Half of it is the mean of the logs, which for chaos measures how long a forecast lasts. Half

@@ -1,16 +1,17 @@
 """The error of a program's free runs, as residuals for Gauss-Newton."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from polytangle.base import Array, Indices, require_memory, row_blocks
+from polytangle.base import Array, Indices, Mask, require_memory, row_blocks
 from polytangle.program.program import Program
 from polytangle.solvers.gauss_newton import Gram, Linearised
 from polytangle.solvers.lapack import update_r_factor
+from polytangle.solvers.prefilter import Prefilter
 
 KEPT = 2**23  # a Jacobian of up to this many numbers is kept for a step; a larger one is recomputed
 
@@ -45,6 +46,7 @@ class RunError:
     segments: Sequence[tuple[Array, Array]]
     states: Array | None = None
     weights: Sequence[Array] = ()  # for each segment, what multiplies each residual
+    prefilter: Prefilter | None = None  # whitens the weighted residuals; it needs `weights`
 
     def __post_init__(self) -> None:
         p = self.program.n_weights
@@ -55,8 +57,17 @@ class RunError:
         for program, states, u, y, weights in self._batches(parameters):
             runs, steps, _ = y.shape
             own = program.run(states, u, steps * np.arange(runs), steps)[0] - y
-            errors.append((own if weights is None else own * weights).ravel())
+            if weights is not None:
+                own *= weights
+                own = self.prefilter(own, weights > 0) if self.prefilter else own
+            errors.append(own.ravel())
         return np.concatenate(errors)
+
+    def means(self, parameters: Array) -> Array:
+        """The constant that best fits each output's errors. It needs `weights`."""
+        weights = np.concatenate([own.reshape(-1, own.shape[-1]) for own in self.weights])
+        errors = self(parameters).reshape(weights.shape)
+        return (errors * weights).sum(axis=0) / ((weights**2).sum(axis=0) + 1e-300)
 
     @cached_property
     def size(self) -> int:
@@ -105,11 +116,17 @@ class RunError:
         for program, states, u, y, weights in self._batches(parameters):
             runs = slice(runs.stop, runs.stop + len(y))
             places = np.arange(seen, seen := seen + y.size).reshape(y.shape)
+            whiten: list[Callable[[Array, Mask], None]] = []
             for rows, run, dy in program.sensitivities(states, u, self.states is None):
                 own, errors = places[:, rows].reshape(len(y), -1), run - y[:, rows]
                 if weights is not None:
                     errors *= weights[:, rows]
                     dy *= weights[:, rows, :, None]
+                    if self.prefilter:
+                        parts = errors[..., None], dy
+                        whiten = whiten or [self.prefilter.started(x.shape) for x in parts]
+                        for apply, x in zip(whiten, parts, strict=True):
+                            apply(x, weights[:, rows] > 0)
                 yield Block(runs, own, errors.reshape(own.shape), dy.reshape(*own.shape, -1))
 
     def _batches(self, parameters: Array) -> Iterator[Batch]:

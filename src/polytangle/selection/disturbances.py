@@ -1,0 +1,65 @@
+"""Tell a plant's disturbances from the misfit of its models, while the search goes on.
+
+Both leave coloured errors. But drift outlasts anything that the input could cause, and an
+unmeasured input leaves large errors on which the best models agree.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from polytangle import constants
+from polytangle.base import Array, Mask
+from polytangle.identification.problem import Problem
+from polytangle.selection.trials import Trial, leaders
+from polytangle.selection.validation import Validation
+from polytangle.solvers.prefilter import SPANS, Prefilter
+
+
+@np.errstate(all="ignore")  # an output may have no cell, and a model no finite run
+def for_disturbances(validation: Validation, trials: Sequence[Trial], scouting: bool) -> Validation:
+    """Return the validation with the filter that the leader's errors call for, or with none.
+
+    It is the same object unless that has clearly changed. While `scouting`, all models are poor.
+    """
+    if not (trials and validation.problem.is_plant and validation.steps >= 2 * SPANS[-1]):
+        return validation
+    best, before = leaders(sorted(trials, key=lambda trial: trial.rank))[:3], validation.prefilter
+    errors = np.where(validation.settled, validation.errors(best[0].models), np.nan)
+    rms = np.sqrt(_mean(errors**2))
+    coloured = (
+        Prefilter(errors, (rms > constants.LEAST_DRIFT) & (rms < 10)).gains > constants.COLOUR
+    )
+    large = coloured & (rms > constants.LEAST_DISTURBANCE)
+    shared = before.disturbed if before else np.zeros_like(large)
+    if not scouting and validation.thinness < constants.TOO_THIN and (large & ~shared).any():
+        for other in best[1:]:
+            own = np.sqrt(_mean((validation.errors(other.models) - errors) ** 2) / 2)
+            shared = shared | (rms > constants.SHARED * own)
+    found = Prefilter(errors, large & shared | coloured & _drifts(errors, validation.problem))
+    if np.abs(found.gains - (before.gains if before else 0)).max() < constants.RECOLOURED:
+        return validation
+    return validation.with_prefilter(found if found.disturbed.any() else None)
+
+
+@np.errstate(all="ignore")
+def rescored(validation: Validation, trial: Trial) -> Trial:
+    """Score a trial anew. Under another filter, more work may change its fit again."""
+    estimates = tuple(estimate._replace(complete=False) for estimate in trial.estimates)
+    scores = validation.scores(validation.errors(trial.models))
+    charge = validation.charge(trial.size, trial.tuned)
+    return replace(trial, estimates=estimates, scores=scores, charge=charge)
+
+
+def _drifts(errors: Array, problem: Problem) -> Mask:
+    """Which outputs' errors stay correlated over several timescales. A missed resonance turns."""
+    lags = np.linspace(0.5, 1.5, 8) * min(3 * problem.timescale + 10, errors.shape[1] // 2)
+    products = [_mean(errors[:, lag:] * errors[:, :-lag]) for lag in lags.astype(int)]
+    least, deviations = constants.DRIFT_CORRELATION
+    chance = deviations * np.sqrt(2 * problem.timescale / len(problem.series))
+    return np.asarray(np.min(products, axis=0) > max(least, chance) * _mean(errors**2))
+
+
+def _mean(cells: Array) -> Array:
+    return np.nansum(cells, axis=(0, 1)) / (~np.isnan(cells)).sum(axis=(0, 1))
