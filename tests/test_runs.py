@@ -72,6 +72,14 @@ def test_a_run_at_a_fixed_point_stays_there_and_warns():
     assert (abs(row - 500) <= support.window, how) == (True, "comes to rest")
 
 
+def test_a_slow_series_with_few_windows_warns_too():
+    model = quick(lags=2, order=1).fit(np.sin(np.pi * np.arange(600) / 60))
+    with warnings.catch_warnings(action="error"):
+        model.forecast(5000)
+    with pytest.warns(pt.PolytangleWarning, match="left the attractor.*comes to rest"):
+        model.forecast(1000, history=[0.0, 0.0])
+
+
 def test_a_false_cycle_is_a_departure():
     y = np.sin(np.arange(1000.0))[:, None]
     support = Support.of(Series.of(y, y[:, :0]), 50)

@@ -21,7 +21,7 @@ from polytangle.models.neural import NeuralSettings
 from polytangle.models.ode import untimed
 from polytangle.models.settings import Settings
 from polytangle.models.summary import Choice, Summary
-from polytangle.models.support import Support
+from polytangle.models.support import MIN_WINDOWS, Support
 from polytangle.models.uncertainty import Uncertainty
 from polytangle.program.weights import weights_of
 from polytangle.selection.calibration import calibrated
@@ -158,7 +158,8 @@ def attractor_window(validation: Validation, models: Sequence[Dynamics]) -> int:
         or (_rms(first.errors(models), first) > constants.DETERMINISTIC).any()
     ):
         return 0
-    return max(2 * constants.RUN_TIMESCALES * problem.timescale, 50)
+    wanted = max(2 * constants.RUN_TIMESCALES * problem.timescale, 50)
+    return min(wanted, max(len(problem.series) // MIN_WINDOWS, 4 * problem.timescale, 16))
 
 
 def _sampled(series: Series, settings: Settings) -> Mask:
