@@ -62,17 +62,17 @@ def record(name, noise, seed):
 def score(fit, name, noise):
     """The error of a run on the last rows, against the noiseless output, in its deviations."""
     u, truth, y = record(name, noise, 0)
-    train, test = slice(-TEST_ROWS), slice(-TEST_ROWS, None)
-    model = fit(y[train], u=u[train])
-    error = model.forecast(TEST_ROWS, u=u[test]) - truth[test]
-    return {"error": np.sqrt(np.mean(error**2)) / truth.std(), "weights": model.summary_.n_weights}
+    simulate = fit([(u[:-TEST_ROWS], y[:-TEST_ROWS])], WARMUP)
+    u, truth, y = (x[-TEST_ROWS:] for x in (u, truth, y))
+    error = np.sqrt(np.mean((simulate(u, y[:WARMUP]) - truth)[WARMUP:] ** 2)) / truth.std()
+    return {"error": error, "weights": simulate.__self__.summary_.n_weights}
 
 
 def rows(runner):
     """A row for each system and level of noise."""
     for name, noise in product(runner.chosen(SYSTEMS), (0, 0.05)):
         case = partial(score, name=name, noise=noise)
-        ours = runner.product(f"volterra/{name}/{noise}", case, "model", **runner.settings)
+        ours = runner.product(f"volterra/{name}/{noise}", case, "simulator", **runner.settings)
         yield {
             "System": name,
             "Rows": SYSTEMS[name][2],

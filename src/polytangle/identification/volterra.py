@@ -202,7 +202,7 @@ def original_candidates(problem: Problem, memory: int) -> list[Candidate]:
 
 def dual_mps(problem: Problem, memory: int) -> Candidate:
     """Its fit orders the sites so that little interaction crosses each cut."""
-    structure = Structure("mps", 0, min(memory, problem.warmup), order=3, representation="dual")
+    structure = Structure("mps", 0, min(memory, problem.warmup), order=6, representation="dual")
     return NarxCandidate(structure, structure.identity(problem))
 
 
@@ -224,4 +224,4 @@ def _suits(problem: Problem) -> bool:
 
 
 VOLTERRA = Identifier("Volterra models", _suits, _propose, promise=0.5)
-DUAL_VOLTERRA = Identifier("dual Volterra models", _suits, _propose_dual)  # slow, so judged apart
+DUAL_VOLTERRA = Identifier("dual Volterra models", _suits, _propose_dual, 1.0)  # slow, so apart
