@@ -21,16 +21,16 @@ from polytangle.data.series import Series
 from polytangle.nn import TTLSTM
 
 CACHE = Path(__file__).parent / ".cache" / "layers.json"
-SEEDS, RATES = range(5), (0.005, 0.015, 0.04)
+RATES = (0.005, 0.015, 0.04)
 
-# Each entrant has two shapes and three learning rates. No LSTM has fewer weights than a rival.
+# Equal hidden sizes. Three times the updates show whether the training has converged.
 TRAINS = {
-    "TT-LSTM": [
-        {"hidden_size": 32, "lags": 1, "order": 2, "bond_dim": 2},
-        {"hidden_size": 16, "lags": 2, "order": 2, "bond_dim": 4},
-    ],
-    "LSTM": [{"cell": "lstm", "hidden_size": size} for size in (46, 64)],
+    f"{name}, {updates} updates": [{"hidden_size": 8, "updates": updates, **shape}]
+    for updates in (800, 2400)
+    for name, shape in (("TT-LSTM", {"lags": 2, "order": 2}), ("LSTM", {"cell": "lstm"}))
 }
+LONGER = {"LSTM, 7200 updates": [{"hidden_size": 8, "updates": 7200, "cell": "lstm"}]}
+# No LSTM has fewer weights than a rival.
 CELL_STATES = {
     name: [
         {"cell": "tensorized", "network": network, "hidden_size": size, "bond_dim": bond_dim}
@@ -41,11 +41,12 @@ CELL_STATES = {
     name: [{"cell": "lstm", "hidden_size": size, **more} for size in (32, 64)]
     for name, more in (("LSTM", {}), ("LSTM, 4x the updates", {"updates": 6000}))
 }
-TASKS = {  # the entrants, their training, and the steps to score
-    "genz": (TRAINS, {"warmup": 5, "horizon": 20, "updates": 500}, (20, 80)),
-    "lorenz": (TRAINS, {"warmup": 5, "horizon": 20, "updates": 1000}, (20, 80)),
-    "sparse": (CELL_STATES, {"warmup": 8, "horizon": 1, "updates": 1500}, (1,)),
+TASKS = {  # the entrants, their training, the steps to score, and the seeds
+    "mackey_glass": (TRAINS | LONGER, {"warmup": 10, "horizon": 4}, (4, 20), 3),
+    "lorenz_x": (TRAINS, {"warmup": 10, "horizon": 4}, (4, 20), 3),
+    "sparse": (CELL_STATES, {"warmup": 8, "horizon": 1, "updates": 1500}, (1,), 5),
 }
+NOISE = 0.03  # in deviations, on the series of one variable; so errors have a floor to converge to
 
 
 def lorenz(rows, step, start):
@@ -56,11 +57,12 @@ def lorenz(rows, step, start):
     return odeint(field, start, times, rtol=1e-10, atol=1e-10, mxstep=10**6)[1:]
 
 
-def genz(records, rows, seed):
-    x = [np.random.default_rng(seed).uniform(-0.1, 0.1, (records, 1))]
-    while len(x) < rows:
-        x.append(1 / (1 + (x[-1] + 0.5) ** 2))
-    return np.stack(x, axis=1)
+def mackey_glass(rows, start):
+    """With a delay of 30, sampled every 5, by Euler steps of 0.1."""
+    x = [start] * 301
+    while len(x) < 50 * (rows + 200):
+        x.append(x[-1] + 0.1 * (0.2 * x[-301] / (1 + x[-301] ** 10) - 0.1 * x[-1]))
+    return np.array(x[::50])[-rows:, None]
 
 
 def windows(y, rows, stride):
@@ -70,11 +72,18 @@ def windows(y, rows, stride):
 @cache
 def data(task):
     """Return the training records, and test windows from other starts."""
-    if task == "genz":
-        return list(genz(500, 25, 0)), genz(500, 85, 1)
-    if task == "lorenz":
-        return [lorenz(10_000, 0.05, (1, 1, 1))], windows(lorenz(10_000, 0.05, (2, 1, 1)), 85, 20)
-    return [lorenz(3008, 0.5, (1, 1, 1))], windows(lorenz(2008, 0.5, (2, 1, 1)), 9, 1)
+    if task == "sparse":
+        return [lorenz(3008, 0.5, (1, 1, 1))], windows(lorenz(2008, 0.5, (2, 1, 1)), 9, 1)
+    y = np.array(
+        [
+            lorenz(6000, 0.1, (start, 1, 1))[:, :1]
+            if task == "lorenz_x"
+            else mackey_glass(6000, start)
+            for start in (0.9, 1.2)
+        ]
+    )
+    train, test = y + NOISE * y.std() * np.random.default_rng(0).normal(size=y.shape)
+    return [train], windows(test, 30, 5)
 
 
 def trial(task, settings):
@@ -105,15 +114,15 @@ def rms(x):
 
 
 def accuracy(task):
-    """Choose on the first seed's held-out rows, then score five seeds on the test."""
-    entrants, training, spans = TASKS[task]
+    """Choose on the first seed's held-out rows, then score each seed on the test."""
+    entrants, training, spans, seeds = TASKS[task]
     for name, shapes in entrants.items():
         grid = [
             training | shape | {"learning_rate": rate, "random_state": 0}
             for shape, rate in product(shapes, RATES)
         ]
         best = min(grid, key=lambda settings: trial(task, settings)["held_out"])
-        results = [trial(task, best | {"random_state": seed}) for seed in SEEDS]
+        results = [trial(task, best | {"random_state": seed}) for seed in range(seeds)]
         errors = np.array([result["test"] for result in results]).T
         scores = (
             f"{n} steps {e.mean():.3g} ± {e.std(ddof=1):.1g}"
