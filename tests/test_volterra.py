@@ -88,3 +88,10 @@ def test_a_plant_that_remembers_too_long_is_passed_over():
     u = drive(1500, inputs=1)
     assert memory_of(training(lfilter([1], [1, -0.995], u[:, 0]), u)) is None
     assert memory_of(training(lfilter(np.ones(25), 1, u[:, 0]), u)) == 25
+
+
+def test_an_exact_model_is_not_wild_for_leaving_far_worse_ones_behind():
+    u = drive(700, inputs=1)
+    y = filters(u, 1, 10)[0] ** 7
+    model = quick(dynamics="auto", noise="gaussian").fit(y[:500], u[:500])
+    assert_allclose(model.forecast(200, u=u[500:]), y[500:], atol=1e-7)

@@ -64,6 +64,8 @@ def decide(
     probed = partial(probe_runs, validation.problem)
     runs = workers.map("probes", probed, [trial.models[0] for trial in entrants])
     tame = constants.TAME if comparable else constants.TAME_APART
+    if validation.problem.is_plant and best[1:] and best[1].rank > best[0].rank + 2 * reach:
+        tame = np.inf  # models that are so much worse cannot show that the best is wild
     consensus, finalists = Consensus.of(runs[: len(witnesses)], tame), []
     for trial, distance in zip(entrants, map(consensus.distance, runs), strict=True):
         if distance <= consensus.limit:
