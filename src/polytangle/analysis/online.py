@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from polytangle.analysis.running import known_past, require_inputs
-from polytangle.analysis.timing import gaps_of
+from polytangle.analysis.timing import gaps_of, read_new, through
 from polytangle.base import Array, InputError, require_memory, row_blocks, whole_number
 from polytangle.data.frames import Data, Pandas, stamps_of
 from polytangle.data.groups import Key, naming, split
 from polytangle.data.holes import held
 from polytangle.data.instants import read_sample
-from polytangle.data.records import Channels, read_inputs, read_records
+from polytangle.data.records import Channels, read_inputs
 from polytangle.data.series import Series
 from polytangle.data.times import is_even
 from polytangle.export.c_filter import FilterParts
@@ -128,18 +128,20 @@ def filter_parts(tracker: Tracker) -> FilterParts:
 
 def smoothed(saved: Saved, y: Data, u: Data) -> dict[Key, Array | Pandas]:
     """See `Forecaster.smooth`. A long gap in time starts the filter afresh."""
-    model, noises = saved.fitted.model, saved.fitted.require_uncertainty("smooth").noise
-    parts, results = split(y), {}
-    for key, record in read_records(saved.outputs, saved.inputs, y, u, saved.clock).items():
-        values = np.empty(record.series.y.shape)
+    noises, parts, results = saved.fitted.require_uncertainty("smooth").noise, split(y), {}
+    for key, record in read_new(saved, y, u, None)[0].items():
+        gaps = gaps_of(record, saved.span) if record.timed else None
+        fitted, series, places = through(saved.fitted, record.series, gaps)
+        model, values = fitted.model, np.empty(series.y.shape)
         with naming(key):
             if np.isnan(record.series.y).all():
                 raise InputError("y has no measured value. Give some, or use simulate.")
-        for stretch in record.series.records():
-            rows = prepared(model, record.series, stretch)
+        for stretch in series.records():
+            rows = prepared(model, series, stretch)
             smooth, _ = filter_before(model, noises, rows).smooth(rows.y, rows.u)
             values[stretch] = model.y_scaling.undo(smooth)
-        results[key] = saved.outputs.wrap(values[record.given], stamps_of(parts[key]), record.flat)
+        values = values[places][record.given]
+        results[key] = saved.outputs.wrap(values, stamps_of(parts[key]), record.flat)
     return results
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from polytangle.analysis.running import Run
-from polytangle.base import Array, InputError, require_memory, require_time, whole_number
+from polytangle.base import Array, require_memory, require_time, whole_number
 from polytangle.data.groups import Key
 from polytangle.models.fitted import Fitted
 from polytangle.models.uncertainty import Normal
@@ -55,10 +55,14 @@ def _sample(fitted: Fitted, run: Run, size: int, rng: np.random.Generator) -> Ar
         run.start.tracks,
     )
     assert tracks is not None
-    if run.steps is not None:
-        raise InputError(
-            "sample draws paths at the model's usual step. Resample u, or use interval."
+    if run.even is not None and run.steps is not None:  # noise is known per usual step
+        even = run.even()
+        errors = _sample(even.fitted, even, size, rng).reshape(size, *even.y.shape) - even.y
+        nearest = np.clip(run.steps.round().astype(int), 1, len(even.y)) - 1
+        drawn = np.maximum(
+            run.y + errors[:, nearest], np.minimum((even.y + errors).min((0, 1)), run.y)
         )
+        return drawn.reshape(size, *run.wrap(run.y).shape)
     what, remedy = f"Drawing {size:,} paths", "Draw fewer or shorter ones."
     require_memory(size * (run.y.size + 4 * model.n_state), what, remedy)
     require_time(1e-9 * size * _cost(fitted, len(run.y)), what, remedy)
