@@ -60,7 +60,8 @@ def noise_work(problem: Problem) -> float:
 def _weight_errors(model: Disturbed, noise: NoiseModel, series: Series, work: float) -> Array:
     """Draw errors by a wild bootstrap: one Gauss-Newton step on short runs' errors, signs flipped.
 
-    Its ridge is that of a prior as wide as the weights. A very large model gets none.
+    The step on the errors as they are joins each draw, since it measures the bias of a ridge.
+    Its own ridge is that of a prior as wide as the weights. A very large model gets none.
     """
     program, k = model.plain, series.y.shape[1]
     weights = program.weights
@@ -76,6 +77,9 @@ def _weight_errors(model: Disturbed, noise: NoiseModel, series: Series, work: fl
     sizes = np.sqrt((errors**2).mean(axis=0)) + 1e-12  # of each step and output
     jacobian = np.nan_to_num(np.concatenate(jacobian, axis=1) / sizes[..., None]).clip(-1e50, 1e50)
     signs = np.random.default_rng(0).choice([-1, 1], (WEIGHT_DRAWS, len(runs), 1, 1))
+    signs += np.resize([1, -1], WEIGHT_DRAWS)[
+        :, None, None, None
+    ]  # the step that a ridge held back
     left, values, right = np.linalg.svd(jacobian.reshape(-1, len(weights)), full_matrices=False)
     gains = values / (values**2 + 1 / (weights**2).mean() + (1e-8 * values[0]) ** 2)
     steps = (signs * errors / sizes).reshape(WEIGHT_DRAWS, -1) @ left * gains @ right
