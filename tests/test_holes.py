@@ -106,3 +106,11 @@ def test_an_update_follows_a_changed_gain_through_holes():
     y, u = plant(1)
     model.update([blanked(0.8 * y, 0.1)], [u])
     assert model.score(0.8 * y, u) > -0.02
+
+
+def test_a_smooth_input_is_bridged_by_a_curve():
+    t = np.arange(400)
+    u = np.sin(0.5 * t) + np.sin(0.21 * t)
+    y = lfilter([0, 1], [1, -0.5], u) + 1e-3 * np.random.default_rng(0).normal(size=400)
+    holed = np.where(t % 37 == 20, np.nan, u)
+    assert_allclose(bridged(Series.of(y[:, None], holed[:, None]))[:, 0], u, atol=0.03)

@@ -71,7 +71,7 @@ def unanswered(series: Series, pulses: Mask) -> Mask:
 
 @one_blas_thread()
 def bridged(series: Series) -> Array:
-    """Fill the inputs' holes by a line, or by the value before or after, as the outputs tell."""
+    """Fill the inputs' holes by a line, a spline or the value before or after, as outputs tell."""
     if not has_holes(series.u):
         return series.u
     u = interpolated(series.u, series.age)
@@ -84,8 +84,8 @@ def bridged(series: Series) -> Array:
 
 def _best_bridge(series: Series, k: int, x: Array) -> Array:
     """Choose one way for all holes of input k, and then another for each that clearly needs it."""
-    ways = [series.u[:, k], held(x)[:, 0], held(x[::-1])[::-1, 0]]
-    if not (fits := list(_fits(series, k, ways[:2]))):
+    ways = [series.u[:, k], _curved(x[:, 0], series.u[:, k]), held(x)[:, 0], held(x[::-1])[::-1, 0]]
+    if not (fits := list(_fits(series, k, ways[:3]))):
         return ways[0]
     arx, best = min(fits, key=lambda fit: fit[0].loss)
     best = best.copy()
@@ -95,6 +95,18 @@ def _best_bridge(series: Series, k: int, x: Array) -> Array:
         if max(gains) > constants.BRIDGE_EVIDENCE:
             best[run] = ways[np.argmax(gains)][run]
     return best
+
+
+def _curved(x: Array, line: Array) -> Array:
+    """Fill holes by a cubic spline, within the measured range. Past the ends, `line` stands."""
+    from scipy.interpolate import CubicSpline
+
+    if len(known := np.flatnonzero(np.isfinite(x))) < 4:
+        return line
+    curve = CubicSpline(known, x[known], extrapolate=False)(np.arange(len(x)))
+    return np.where(
+        np.isfinite(x - curve) | np.isnan(curve), line, curve.clip(*np.sort(x[known])[[0, -1]])
+    )
 
 
 def _fits(series: Series, k: int, ways: list[Array]) -> Iterator[tuple[Arx, Array]]:
