@@ -32,12 +32,13 @@ def for_disturbances(validation: Validation, trials: Sequence[Trial], scouting: 
         Prefilter(errors, (rms > constants.LEAST_DRIFT) & (rms < 10)).gains > constants.COLOUR
     )
     large = coloured & (rms > constants.LEAST_DISTURBANCE)
-    shared = before.disturbed if before else np.zeros_like(large)
+    drifting = coloured & _drifts(errors, validation.problem)
+    shared = np.full(len(large), before is not None or drifting.any())
     if not scouting and validation.thinness < constants.TOO_THIN and (large & ~shared).any():
         for other in best[1:]:
             own = np.sqrt(_mean((validation.errors(other.models) - errors) ** 2) / 2)
             shared = shared | (rms > constants.SHARED * own)
-    found = Prefilter(errors, large & shared | coloured & _drifts(errors, validation.problem))
+    found = Prefilter(errors, large & shared | drifting)
     if np.abs(found.gains - (before.gains if before else 0)).max() < constants.RECOLOURED:
         return validation
     return validation.with_prefilter(found if found.disturbed.any() else None)
@@ -53,12 +54,12 @@ def rescored(validation: Validation, trial: Trial) -> Trial:
 
 
 def _drifts(errors: Array, problem: Problem) -> Mask:
-    """Which outputs' errors stay correlated over several timescales. A missed resonance turns."""
-    lags = np.linspace(0.5, 1.5, 8) * min(3 * problem.timescale + 10, errors.shape[1] // 2)
+    """Which outputs' errors stay correlated over several timescales. A resonance averages out."""
+    lags = np.linspace(0.5, 2, 16) * min(3 * problem.timescale + 10, errors.shape[1] // 3)
     products = [_mean(errors[:, lag:] * errors[:, :-lag]) for lag in lags.astype(int)]
     least, deviations = constants.DRIFT_CORRELATION
     chance = deviations * np.sqrt(2 * problem.timescale / len(problem.series))
-    return np.asarray(np.min(products, axis=0) > max(least, chance) * _mean(errors**2))
+    return np.asarray(np.mean(products, axis=0) > max(least, chance) * _mean(errors**2))
 
 
 def _mean(cells: Array) -> Array:
