@@ -178,3 +178,9 @@ def test_the_options_of_the_command_line():
     assert (model.lags, model.dead_time) == ({"y": [1, 3]}, {"a": 4})
     assert (model.integrator, model.feedthrough) == (["y"], False)
     assert _forecaster(Choices(grid="32,16")).checked().grid == (32, 16)
+
+
+def test_a_curve_with_no_state_is_stable():
+    u = np.random.default_rng(0).uniform(-1, 1, 60)
+    model = pt.Forecaster(order=2, lags=0, input_lags=0, stable=True, effort="quick", n_jobs=1)
+    assert model.fit(u**2, u).forecast(1, u=[0.5]) == pytest.approx([0.25])

@@ -76,7 +76,7 @@ def honours(problem: Problem, model: Dynamics) -> bool:
             if poles < integrators if settings.integrator else poles:
                 return False
         if settings.stable is not None and not settings.integrator:
-            linear = np.allclose(J, J[0], ROUNDING, ROUNDING)
+            linear = not n or np.allclose(J, J[0], ROUNDING, ROUNDING)
             A = J[:1, :n, :n] if linear else step.at_equilibria(problem, member)
             radius = np.abs(np.linalg.eigvals(A)).max(initial=0) if len(A) else np.inf
             if settings.stable != (radius < 1 - ROUNDING):
