@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import polytangle as pt
 from polytangle import constants
 from polytangle.data.series import Series
+from polytangle.identification.fields import identifier
 from polytangle.identification.fields.identifier import FIELDS
 from polytangle.identification.fields.regression import Sample, Structure
 from polytangle.identification.problem import Problem
@@ -81,6 +82,46 @@ def test_a_ring_is_recognised_and_runs_on_another_length():
     lower, upper = model.interval(2, history=pd.DataFrame(longer[:10]).add_prefix("x"))
     assert lower.columns[-1] == "x36"
     assert_allclose(upper - lower, 0, atol=1e-6)
+
+
+def test_logarithms_are_kept_on_another_length(tmp_path):
+    y, longer = (pd.DataFrame(np.exp(maps(n, 40))).add_prefix("x") for n in (6, 9))
+    model = fit(y, grid=6, order=2, lags=1, channels=dict.fromkeys(y, "log"))
+    assert_allclose(model.forecast(3, longer[:-3]), longer[-3:], 1e-8)
+    assert model.score(longer[:5]) > -1e-8
+    model.resized(9).save(tmp_path / "longer.ptm")
+    assert pt.load(tmp_path / "longer.ptm").summary_.channels[-1].startswith("y8 is modelled by")
+
+
+def test_the_equations_are_the_rule_of_one_point():
+    assert ring_model().equations(digits=4).splitlines()[0] == (
+        "y0[t,i] = -0.468*y0[t-1,i+1]**2 + 0.468*y0[t-1,i+1] - 0.312*y0[t-1,i-1]**2"
+        " + 0.312*y0[t-1,i-1] - 3.12*y0[t-1,i]**2 + 3.12*y0[t-1,i]"
+    )
+
+
+def test_the_rule_of_layers_species_and_inputs_gives_the_forecast(monkeypatch):
+    monkeypatch.setattr(identifier, "surroundings", lambda _: (("periodic",) * 2, False))
+    monkeypatch.setattr(identifier, "STARTS", [(1, 1, 1, 0, 2, 0.1)])
+    monkeypatch.setattr(identifier.FieldCandidate, "neighbours", lambda *_: [])
+    monkeypatch.setattr(uncertainty, "FIELD_FILTER", 0)
+    u = np.random.default_rng(1).uniform(5, 6, (40, 1))
+    y = lattice(lambda x, u: np.roll(x[::-1], 2, 2) * [[[0.02]], [[49]]] + u, (2, 3, 4), 40, u)
+    y += np.random.default_rng(2).normal(size=y.shape).cumsum(axis=0)
+    model = fit(y, u, grid=(3, 4), order=1)
+    known = dict(zip(["y0[t-1", "y12[t-1"], y[-1].reshape(2, 3, 4), strict=True))
+    known |= {"u[t-1]": u[-1, 0], "u[t]": 5.5}
+
+    def read(symbol):
+        name, *places = symbol.name.split(",")
+        shifts = [-int(place.strip("ij]") or 0) for place in places]
+        return np.roll(known[name], shifts, (0, 1)) if places else known[name]
+
+    for left, right in (equation.args for equation in model.equations("sympy")):
+        terms = right.as_coefficients_dict().items()
+        known[left.name.split(",")[0]] = sum(float(c) * (x == 1 or read(x)) for x, c in terms)
+    assert "guess1_y12[t" in known
+    assert_allclose(np.ravel([known["y0[t"], known["y12[t"]]), model.forecast(1, u=[5.5])[0])
 
 
 def test_a_frame_with_further_columns_is_no_longer_field():
@@ -164,6 +205,8 @@ def test_only_smooth_ordered_columns_shut_out_the_other_kinds():
         (lambda: fit(maps(16), grid=5), r"grid=\(5,\) does not suit 16 columns"),
         (lambda: fit(maps(16), grid=16, dynamics="flow"), "goes only with order"),
         (lambda: fit(maps(16), grid=16, stable=True), "goes only with order"),
+        (lambda: fit(maps(16), grid=()), "does not suit 16 columns"),
+        (lambda: fit(maps(4), grid=4, channels={"y1": "radians"}), "A grid has no angles"),
         (lambda: ring_model().resized((4, 4)), "Give 1 sides"),
         (lambda: ring_model().resized(20).forecast(1), "Give more history"),
         (lambda: fit(np.arange(30.0), order=1, lags=1).resized(8), "is no field"),

@@ -10,11 +10,12 @@ from sympy import Expr, Symbol
 
 from polytangle.analysis.terms import SparseTerms, Variables
 from polytangle.analysis.transform_equations import decodings, encodings
-from polytangle.base import InputError, one_of, whole_number
+from polytangle.base import FAR, Indices, InputError, one_of, whole_number
 from polytangle.data.series import Series
 from polytangle.export import algebra
 from polytangle.export.schedule import Schedule
 from polytangle.models.dynamics import Delayed
+from polytangle.models.field import Field
 from polytangle.models.fitted import Fitted
 from polytangle.models.narx import Narx
 from polytangle.models.ode import Ode
@@ -29,6 +30,7 @@ from polytangle.program.weights import parts_of
 FORMATS = ("text", "latex", "sympy")
 CANCELLATION = 1e6  # terms this much larger than their sum would lose it to rounding
 CLAMPED = "Away from the training data, clamps act. The unexpanded form shows them."
+LOCAL = "For each point away from the edges. A field goes by the name of its first column."
 ESCAPES = {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}"}
 SYMBOLIC = {name: getattr(sympy, name.replace("abs", "Abs")) for name in FUNCTIONS}
 SYMBOLIC[NUMBER] = lambda x: sympy.Integer(x) if x.is_integer() else sympy.Float(x)
@@ -90,6 +92,8 @@ def _derive(
 ) -> tuple[Equations, list[str]]:
     """Expand a small polynomial, or else name the steps, or else only describe the model."""
     fitted, flow = saved.fitted, getattr(saved.fitted.model.dynamics, "stepper", None)
+    if expand and fitted.field and (rule := _local_rule(fitted, fitted.field, digits, max_terms)):
+        return rule
     if expand and (sparse := SparseTerms.of(saved)) and not sparse.clamped:
         return _law(saved, sparse), []
     program, given, made, sizes = _field(saved, flow) if isinstance(flow, Ode) else _step(fitted)
@@ -104,10 +108,7 @@ def _derive(
             # A term must be negligible even in the smallest record.
             smallest = (fitted.support.smallest / fitted.model.y_scaling.deviation).min()
             least = smallest * 10.0**-digits if digits else 0.0
-            kept = {
-                symbol: sympy.Add(*(term for term, part in share.items() if part >= least))
-                for symbol, share in shares.items()
-            }
+            kept = {symbol: _sum_above(least, share) for symbol, share in shares.items()}
             return kept, [CLAMPED] if clamped else []
     notes = [f"Expanded, it would have up to {terms:,} terms."] if many and terms < inf else []
     if products > 5 * max_terms:
@@ -170,6 +171,54 @@ def _law(saved: Saved, terms: SparseTerms) -> Equations:
     return {symbol: sympy.Add(*side) for symbol, side in zip(made, sides, strict=True)}
 
 
+def _local_rule(
+    fitted: Fitted, field: Field, digits: int | None, max_terms: int
+) -> tuple[Equations, list[str]] | None:
+    """Write a field's rule for one point of its interior, if that is short and says it all."""
+    stencil, narx, model = field.stencil, fitted.model.dynamics, fitted.model
+    tables = [layer.polynomials[0] for layer in field.layers]
+    forced = any(layer.forcing for layer in field.layers)
+    if forced or not isinstance(narx, Narx) or sum(x.weights[0].size for x in tables) > max_terms:
+        return None
+    pairs = (model.y_scaling, field.y_scaling), (model.u_scaling, field.u_scaling)
+    mean = np.hstack([outer.undo(inner.mean) for outer, inner in pairs])
+    unit = np.hstack([outer.deviation * inner.deviation for outer, inner in pairs])
+    names, points = fitted.summary.outputs + fitted.summary.inputs, stencil.points
+    species, gridded = narx.n_outputs // points, len(names) // points * points
+    columns = [*range(0, gridded, points), *range(gridded, len(names))]  # each channel's first
+    sizes: dict[Symbol, float] = {}
+
+    def value(k: int, lag: int, place: Indices, layer: int = 0) -> Symbol:
+        """A field has the name of its first column. A layer's prediction has its number."""
+        where = [f",{a}{f'{x:+}' if x else ''}" for a, x in zip("ijk", place, strict=False)]
+        name = _symbol(names[k], -lag).name[:-1] + "".join(where) * (k < gridded) + "]"
+        symbol = Symbol(f"guess{layer}_{name}" if 0 < layer < len(tables) else name)
+        sizes[symbol] = abs(mean[k]) + 3 * unit[k]
+        return symbol
+
+    found: Equations = {}
+    for layer, terms in enumerate(tables):
+        channels = [(k, lag) for lag in (0, *narx.window.lags) for k in columns]
+        features = []
+        for offset in stencil.offsets:
+            x = [
+                (value(k, lag, offset + shift, layer * (lag == 0 and k < narx.n_outputs)) - mean[k])
+                / unit[k]
+                for k, lag in channels
+                for shift in stencil.shifts
+            ]
+            features += [sympy.Mul(*map(sympy.Pow, x, row)) for row in terms.exponents.tolist()]
+        weights = terms.weights[0].reshape(len(stencil.offsets), species, -1).swapaxes(0, 1)
+        for k, own in zip(columns, weights, strict=False):
+            total = sympy.expand(mean[k] + unit[k] * sympy.Add(*own.ravel() * features))
+            shares = _shares(total, sizes, unit[k])
+            if sum(shares.values()) > CANCELLATION:
+                return None
+            least = 10.0**-digits if digits else 0.0
+            found[value(k, 0, stencil.shifts[0], layer + 1)] = _sum_above(least, shares)
+    return found, [LOCAL, *[CLAMPED] * bool(np.abs(narx.bounds).max() < FAR)]
+
+
 def _field(saved: Saved, flow: Ode) -> Named:
     """Name a flow's vector field, in the data's units. A derivative is marked with a prime."""
     names, zero, unit, results, rate = Variables.of_ode(saved, flow)
@@ -212,6 +261,10 @@ def _shares(value: Expr, sizes: dict[Symbol, float], deviation: float) -> dict[E
     return {term: abs(float(term.xreplace(sizes))) / deviation for term in terms}
 
 
+def _sum_above(least: float, shares: dict[Expr, float]) -> Expr:
+    return sympy.Add(*(term for term, share in shares.items() if share >= least))
+
+
 def _rounded(value: Expr, digits: int | None) -> Expr:
     spelling = f"{{:.{digits}g}}".format if digits else repr
     return value.xreplace({x: sympy.Float(spelling(float(x))) for x in value.atoms(sympy.Float)})
@@ -219,7 +272,7 @@ def _rounded(value: Expr, digits: int | None) -> Expr:
 
 def _latex(found: Equations) -> list[str]:
     def typeset(symbol: Symbol) -> str:
-        name, time = re.fullmatch(r"(?s)(.*?)(?:\[(t[-+\d]*)\])?", symbol.name).groups("")  # type: ignore[union-attr]
+        name, time = re.fullmatch(r"(?s)(.*?)(?:\[(t[-+\d,ijk]*)\])?", symbol.name).groups("")  # type: ignore[union-attr]
         name = name[1:-1] if name.startswith(("'", '"')) else name
         escaped = re.sub(r"[#$%&_{}\\^~]", lambda mark: ESCAPES.get(mark[0], f"\\{mark[0]}"), name)
         return rf"\text{{{escaped}}}" + (f"_{{{time}}}" if time else "")

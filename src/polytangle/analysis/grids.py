@@ -9,7 +9,8 @@ from polytangle.base import Indices, InputError
 from polytangle.constants import FIELD_FILTER
 from polytangle.data.frames import Data
 from polytangle.data.records import Channels
-from polytangle.data.series import Series
+from polytangle.data.series import Scaling, Series
+from polytangle.data.transforms import Encoded, Encoding
 from polytangle.models.field import Field
 from polytangle.models.narx import Narx
 from polytangle.models.outliers import Outliers
@@ -44,12 +45,17 @@ def _has_further_columns(given: Channels, own: Channels) -> bool:
 
 def resized(saved: Saved, shape: tuple[int, ...], outputs: Channels | None = None) -> Saved:
     """See `Forecaster.resized`. Each new column takes the scales of an old one in its place."""
-    fitted = saved.fitted.of_variables()
+    fitted = saved.fitted
     model, narx, field = fitted.model, fitted.model.dynamics, fitted.field
     if not (field and isinstance(narx, Narx)) or any(layer.forcing for layer in field.layers):
         raise InputError(
             "Only a field with the same rule at every point runs on another grid. This model is "
             "no field, or its points are forced apart. Fit one to the new grid, with grid set."
+        )
+    if saved.inputs.categories or fitted.counts() != (narx.n_outputs, narx.n_inputs):
+        raise InputError(
+            "A field with categories or angles among its channels stays on its grid. Give those "
+            "as plain columns, or fit to the new grid."
         )
     old, new = field.stencil, replace(field.stencil, shape=shape)
     fields, uniform = divmod(narx.n_inputs, old.points)
@@ -66,21 +72,24 @@ def resized(saved: Saved, shape: tuple[int, ...], outputs: Channels | None = Non
 
     def scaled(part: Part) -> Part:
         own = (("y_scaling", y), ("u_scaling", u))
-        scalings = {name: _taken(getattr(part, name), at, "mean deviation") for name, at in own}
+        scalings = {name: _scaling_of(getattr(part, name), at) for name, at in own}
         return replace(part, **scalings)  # type: ignore[type-var]
 
     function: Field = replace(scaled(field), stencil=new)
     narx = replace(_taken(narx, y, "bounds"), function=function, n_inputs=len(u))
     outputs = outputs or replace(saved.outputs, count=len(y), labels=None)
     inputs = replace(saved.inputs, count=len(u), labels=None) if fields else saved.inputs
-    summary = _taken(fitted.summary, y, "one_step free_run")
-    support = _taken(fitted.support, y, "smallest statistics")
+    model, summary = scaled(model), _taken(fitted.summary, y, "one_step free_run")
+    channels: tuple[str, ...] = ()
+    for scaling, own in (model.y_scaling, outputs), (model.u_scaling, inputs):
+        channels += scaling.encoding.describe(own.names) if isinstance(scaling, Encoded) else ()
+    support, calibration = _taken(fitted.support, y, "smallest statistics"), fitted.calibration
     fitted = replace(
         fitted,
-        model=replace(scaled(model), dynamics=narx),
-        summary=replace(summary, outputs=outputs.names, inputs=inputs.names),
+        model=replace(model, dynamics=narx),
+        summary=replace(summary, outputs=outputs.names, inputs=inputs.names, channels=channels),
         support=_taken(support, np.append(y, saved.outputs.count + u), "range"),
-        calibration=_taken(fitted.calibration, y, "widths"),
+        calibration=_taken(calibration, y, "widths"),
         held_out=None,
         outliers=Outliers.none(),
     )
@@ -96,6 +105,13 @@ def resized(saved: Saved, shape: tuple[int, ...], outputs: Channels | None = Non
     ending = Series.of(np.empty((0, len(y))), np.empty((0, len(u))))
     settings = replace(saved.settings, grid=shape)  # type: ignore[arg-type]
     return Saved(settings, fitted, outputs, inputs, ending, saved.clock, saved.span)
+
+
+def _scaling_of(scaling: Scaling, columns: Indices) -> Scaling:
+    if isinstance(scaling, Encoded):
+        encoding = Encoding(tuple(scaling.encoding.transforms[k] for k in columns))
+        scaling = replace(scaling, encoding=encoding, scaling=_scaling_of(scaling.scaling, columns))
+    return _taken(scaling, columns, "mean deviation")
 
 
 def _taken(part: Part, columns: Indices, names: str) -> Part:

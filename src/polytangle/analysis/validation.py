@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from polytangle.analysis import timing
+from polytangle.analysis.grids import for_history
 from polytangle.analysis.replay import Replay
 from polytangle.analysis.residuals import MOST_OUTPUTS, Residuals
 from polytangle.base import Array, Indices, InputError, PolytangleWarning, whole_number
@@ -152,10 +153,11 @@ def validate(
     if not hasattr(model, "saved_"):
         raise InputError(f"This {type(model).__name__} has not been fitted. Call fit first.")
     steps = sorted({whole_number("steps", k, 1) for k in np.ravel(np.array(steps, object))})
-    read, note = timing.read_new(model.saved_, y, u, t)
+    saved = for_history(model.saved_, y)
+    read, note = timing.read_new(saved, y, u, t)
     if note:
         warnings.warn(note, PolytangleWarning, stacklevel=2)
-    if not (found := validation_of(Replay(model.saved_, read), steps)):
+    if not (found := validation_of(Replay(saved, read), steps)):
         raise InputError(
             f"y has under {FEWEST} measured rows after the model's warm-up, which is too few to "
             "test. Give more rows."

@@ -213,5 +213,5 @@ def _numbers(name: str, text: str) -> int | list[int]:
             return [int(part) for part in text.split(",") if part.strip()]
         return int(text)
     except ValueError:
-        example = "3" if name == "dead_time" else "3, or a list like 1,2,24"
+        example = {"dead_time": "3", "grid": "128, or 32,32"}.get(name, "3, or a list like 1,2,24")
         raise InputError(f"Cannot read the {name} {text!r}. Give {example}.") from None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from os import PathLike
 from typing import TYPE_CHECKING, Self
 
-from polytangle.analysis import backtests, running, spread
+from polytangle.analysis import backtests, grids, running, spread
 from polytangle.analysis.fitting import fit_data
 from polytangle.base import InputError, PolytangleWarning
 from polytangle.data.frames import Data
@@ -185,7 +185,7 @@ class Estimator(ABC):
             >>> pt.Forecaster(order=1, lags=2).fit(y).score(y) > -1e-6
             True
         """
-        value, note = backtests.score(self._saved, y, u, t)
+        value, note = backtests.score(grids.for_history(self._saved, y), y, u, t)
         warn(note)
         return value
 

@@ -8,6 +8,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from polytangle.analysis import timing
+from polytangle.analysis.grids import for_history
 from polytangle.analysis.replay import Replay
 from polytangle.analysis.validation import Validation, validation_of
 from polytangle.base import Array, Indices, InputError
@@ -112,7 +113,7 @@ def evaluate(model: object, y: object, u: object) -> Evaluation:
 def _of_fit(fitted: Fitted, independent: bool) -> Evaluation:
     if fitted.held_out is None:
         raise InputError(
-            "This model was loaded from a file, which holds no data to judge it on. "
+            "This model was loaded from a file or resized, and holds no data to judge it on. "
             "Give some rows: report(model, y, u)."
         )
     both = np.concatenate([fitted.held_out.truth[None], fitted.held_out.runs])
@@ -133,6 +134,7 @@ def _of_training(saved: Saved) -> Evaluation:
 
 def _of_series(saved: Saved, y: object, u: object) -> Evaluation:
     """Run through new rows, as far at a time as the fit's own runs went."""
+    saved = for_history(saved, y)
     fitted, replay = saved.fitted, Replay(saved, timing.read_new(saved, y, u, None)[0])
     rows, model = replay.ahead(min(fitted.summary.horizon, replay.longest))
     last = np.broadcast_to(held(replay.truth)[rows[:, :1] - 1], model.shape)

@@ -37,7 +37,7 @@ def with_grid(problem: Problem) -> Problem:
 
 def _check(problem: Problem, shape: tuple[int, ...]) -> None:
     settings, outputs = problem.settings, problem.series.y.shape[1]
-    if outputs % prod(shape) or min(shape) < 3 or len(shape) > 3:
+    if outputs % prod(shape) or min(shape, default=0) < 3 or len(shape) > 3:
         raise InputError(
             f"grid={shape} does not suit {outputs:,} columns. Give up to three sides of 3 or more "
             f"points, and one whole field of {prod(shape):,} columns after another."

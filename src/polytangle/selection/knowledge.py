@@ -71,6 +71,8 @@ def of_variables(settings: Settings, transforms: Transforms) -> Settings:
 
     settings = replace(settings, lags=spread(settings.lags), input_lags=spread(settings.input_lags))
     outputs = transforms.names[0]
+    if settings.grid and len(transforms.variables[0]) > len(outputs):
+        raise InputError("A grid has no angles. Give a field of cosines, and then one of sines.")
     summed = list(compress(outputs, settings.summed(outputs)))
     if angles := [name for name in summed if variables[name][1:]]:
         raise InputError(f"{angles[0]!r} is an angle that wraps, so no integrator. Unwrap it.")

@@ -24,7 +24,7 @@ STARTS = (  # lags, radius, order, span, layers and jitter
     (2, 2, 2, 2, 3, 0.1),  # advection
 )
 POINTS = 5  # examples for each row of a budget
-NOTE = "Field on {} points: radius {}, layers {}, edges {}."
+NOTE = "Field fitted on {} points: radius {}, layers {}, edges {}."
 
 
 @dataclass(frozen=True)
