@@ -147,6 +147,26 @@ def test_two_species_in_two_dimensions_with_no_filter(monkeypatch, tmp_path):
         model.forecast(1, other)
 
 
+def test_with_no_filter_the_points_share_their_quantiles(monkeypatch, tmp_path):
+    monkeypatch.setattr(uncertainty, "FIELD_FILTER", 0)
+    deviations = np.geomspace(1, 10, 12)
+    y = deviations * np.random.default_rng(0).normal(size=(600, 12))
+    fit(y, grid=12, order=1, lags=1).save(tmp_path / "noise.ptm")
+    model = pt.load(tmp_path / "noise.ptm")
+    assert model.saved_.fitted.calibration.widths.shape[-1] == 1
+    lower, upper = model.interval(1, 0.9)
+    assert_allclose((upper - lower)[0] / 2, 1.645 * deviations, rtol=0.25)
+    lower, upper = model.interval(1, 0.9, y.repeat(2, axis=1))
+    assert_allclose((upper - lower)[0] / 2, 1.645 * deviations.repeat(2), rtol=0.25)
+
+
+def test_the_baseline_of_a_backtest_is_a_field_too(monkeypatch):
+    monkeypatch.setattr("polytangle.models.settings.MAX_OUTPUTS", 8)
+    model = pt.Forecaster(grid=12, order=2, lags=1, effort="quick", n_jobs=1)
+    errors = pt.backtest(model, maps(12, 40), horizon=1, folds=1).rmse()
+    assert errors["model"].max() < 1e-8 < errors["linear"].min()
+
+
 @pytest.mark.parametrize(
     ("mode", "edge"), [("reflect", "mirror"), ("symmetric", "half mirror"), ("constant", "free")]
 )

@@ -116,6 +116,7 @@ def backtest(
     linear = Settings("lags", order=1, warmup=settings.warmup, horizon=settings.horizon)
     linear.effort, linear.n_jobs = settings.effort, settings.n_jobs
     linear.channels, linear.noise = settings.channels, getattr(settings, "noise", "gaussian")
+    linear.grid = getattr(settings, "grid", None)
     horizon = settings.horizon if horizon is None else whole_number("horizon", horizon, 1)
     read, span, gaps = read_timed(settings.dynamics, outputs, inputs, y, u, t)
     series, complete = records.join(record.series for record in read.values())

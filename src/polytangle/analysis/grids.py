@@ -89,7 +89,7 @@ def resized(saved: Saved, shape: tuple[int, ...], outputs: Channels | None = Non
         model=replace(model, dynamics=narx),
         summary=replace(summary, outputs=outputs.names, inputs=inputs.names, channels=channels),
         support=_taken(support, np.append(y, saved.outputs.count + u), "range"),
-        calibration=_taken(calibration, y, "widths"),
+        calibration=_taken(calibration, y, "widths" if calibration.sizes is None else "sizes"),
         held_out=None,
         outliers=Outliers.none(),
     )

@@ -92,7 +92,7 @@ KINDS = {
     "outliers": _kind(Outliers, "rows channels values expected times records"),
     "support": _kind(Support, "range smallest window statistics"),
     "marginals": _kind(Marginals, "diagonal off_diagonal"),
-    "calibration": _kind(Calibration, "steps widths runs"),
+    "calibration": _kind(Calibration, "steps widths runs sizes"),
     "uncertainty": _kind(Uncertainty, "noise run_noise memory filtered weight_errors"),
     "noise": _kind(NoiseModel, "measurement process slopes offset outliers tail"),
     # Dynamics

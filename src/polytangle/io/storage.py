@@ -71,7 +71,11 @@ def _try_out(saved: Saved) -> None:
     }
     rows, steps = len(ending), len(calibration.steps)
     ranges = fitted.support.range, fitted.support.smallest
-    shapes = [x.shape for x in (*ranges, *vars(ending).values(), *vars(calibration).values())]
+    widths = calibration.widths
+    if calibration.sizes is not None:
+        widths = np.broadcast_arrays(widths, calibration.sizes)[0]
+    arrays = *ranges, *vars(ending).values(), calibration.steps, widths, calibration.runs
+    shapes = [x.shape for x in arrays]
     expected = [(2, sum(counts)), (counts[0],), (rows, counts[0]), (rows, counts[1]), (rows,)]
     expected += [(steps,), (len(LEVELS), steps, len(model.y_scaling.of_variables.mean)), (steps,)]
     if saved.times is not None and not (

@@ -20,12 +20,14 @@ class Calibration:
     steps: Indices  # where the widths were measured
     widths: Array  # (levels, steps, outputs): quantiles of the absolute error
     runs: Indices  # how many lasted to each of the steps
+    sizes: Array | None = None  # (steps, outputs): if the outputs share one column of widths
 
     @classmethod
-    def of(cls, errors: Array, counted: Mask) -> Self:
+    def of(cls, errors: Array, counted: Mask, shared: bool = False) -> Self:
         """Summarise (runs, steps, outputs) errors, at the (runs, steps) that were held out.
 
-        Late steps are pooled with their neighbours, and widths wherever they would fall.
+        Late steps are pooled with their neighbours, and widths wherever they would fall. With
+        `shared`, as for the points of a field, the errors of the outputs differ only in size.
         """
         from scipy.optimize import isotonic_regression
 
@@ -35,9 +37,17 @@ class Calibration:
         pools = [np.abs(errors[:, a:b][counted[:, a:b]]) for a, b in pairwise(edges)]
         steps = steps[[len(pool) > 0 for pool in pools]]
         runs = np.maximum.accumulate(counted.sum(axis=0)[::-1])[::-1][steps - 1]
-        widths = np.stack([np.quantile(p, LEVELS, axis=0) for p in pools if len(p)], axis=1)
-        widths = np.apply_along_axis(lambda w: isotonic_regression(w, weights=runs).x, 1, widths)
-        return cls(steps, widths, runs)
+        pools = [pool for pool in pools if len(pool)]
+
+        def rising(x: Array) -> Array:
+            return np.apply_along_axis(lambda w: isotonic_regression(w, weights=runs).x, -2, x)
+
+        if not shared:
+            widths = np.stack([np.quantile(pool, LEVELS, axis=0) for pool in pools], axis=1)
+            return cls(steps, rising(widths), runs)
+        sizes = rising(np.array([pool.mean(axis=0) for pool in pools])) + 1e-300
+        ratios = [np.quantile(pool / own, LEVELS) for pool, own in zip(pools, sizes, strict=True)]
+        return cls(steps, np.transpose(ratios)[..., None], runs, sizes)
 
     def factors(self, steps: int, level: float) -> Array:
         """Return (steps, outputs) widths that are relative, and so hold on past the last step."""
@@ -69,8 +79,9 @@ class Calibration:
         # Of n runs, a new one falls below the k-th with chance k / (n + 1).
         ranks = np.minimum((level * (runs + 1) - 1) / np.maximum(runs - 1, 1), 1)
         shares = np.array([np.interp(ranks, LEVELS, unit) for unit in np.eye(len(LEVELS))])
-        widths = np.maximum.accumulate((shares[..., None] * self.widths).sum(axis=0))
-        return self._along(widths, steps)
+        widths = (shares[..., None] * self.widths).sum(axis=0)
+        widths = widths if self.sizes is None else widths * self.sizes
+        return self._along(np.maximum.accumulate(widths), steps)
 
 
 def _runs_needed(level: float) -> int:

@@ -115,7 +115,8 @@ class Task:
         calibrating = _calibration_runs(validation, models[0])
         long, first = calibrating.errors(models), replace(calibrating, steps=1)
         if uncertainty is None:
-            calibration = Calibration.of(long * scaling.deviation, calibrating.counted)
+            shared = validation.problem.settings.grid is not None
+            calibration = Calibration.of(long * scaling.deviation, calibrating.counted, shared)
         else:
             uncertainty, calibration, long = calibrated(
                 model, uncertainty, calibrating, models, long
