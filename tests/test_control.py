@@ -145,16 +145,13 @@ def test_bands_hold_the_truth_and_a_long_model_can_be_cut_down():
     y = signal.lfilter(taps, 1, u) + 0.1 * np.random.default_rng(1).normal(size=len(u))
     model = quick(lags=[], input_lags=11, order=1).fit(y, u)
     point, gain = model.linearize(), abs(signal.freqz(taps, 1, omega)[1])
-    inside = []
     for table, name, truth in [
         (point.bode(omega, 0.99), "gain", gain),
         (model.static_curve([-0.5, 0.5], 0.99), "y", [-1, 1]),
         (model.step_response(0, 0.5, 12, 0.99), "y", 0.5 * taps.cumsum()),
     ]:
         lower, upper = table[f"{name} lower"], table[f"{name} upper"]
-        inside += list((lower < truth) & (truth < upper))
-        assert (upper - lower < 0.3).all()
-    assert np.mean(inside) > 0.85  # a band leaves out the bias of the ridge
+        assert ((lower < truth) & (truth < upper) & (upper - lower < 0.3)).all()
     assert len(point.A) >= 10
     assert_allclose(model.linearize(states=1).A, [[0.5]], atol=0.02)
 

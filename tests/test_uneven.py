@@ -137,3 +137,11 @@ def test_the_commands_follow_the_times(tmp_path, monkeypatch):
         CliRunner().invoke(app, line, catch_exceptions=False)
     assert_allclose(pd.read_csv("run.csv")["x"], np.cos(3 * T), atol=1e-5)
     assert_allclose(pd.read_csv("ahead.csv")["x"], np.cos([90, 95.5]), atol=1e-5)
+
+
+def test_smoothing_and_sampling_follow_the_times():
+    holed = ring(T)
+    holed.iloc[[50, 51]] = np.nan
+    assert_allclose(fitted().smooth(holed), ring(T), atol=1e-5)
+    paths = fitted().sample(4, paths=3, t=LATER[:4])
+    assert_allclose(paths, [ring(LATER[:4])] * 3, atol=1e-4)

@@ -138,6 +138,7 @@ RECOLOURED = 0.15  # the change in that log for which all trials are scored agai
 WHITE_SHARE = 0.01  # of their variance, added as white noise; from 0.1 on, states learned the drift
 MAGNIFIED = 8.0  # squared errors over a good model's own; at 4, linear models outvoted better ones
 RESOLVED = 1.5  # and at most this times the root of the timescales held out
+ABOVE_DISTURBANCE = 0.3  # the score by which unfiltered errors may exceed those that set the filter
 START_SHARE = 1 / 12  # of a run, at least a timescale, that a start from disturbed rows spoils
 
 # Holes and outliers. `python -m benchmarks dirt` shows their effect.

@@ -223,6 +223,8 @@ class Forecaster(Estimator):
         u: Data = None,
         u_history: Data = None,
         *,
+        t: Data = None,
+        t_history: Data = None,
         random_state: int | None = None,
     ) -> Array | list[Array] | dict[groups.Key, Array]:
         """Draw random futures of the measurements, with the spread that `interval` describes.
@@ -233,6 +235,8 @@ class Forecaster(Estimator):
             history: The outputs to go on from. By default, the training data.
             u: The inputs of the rows to come.
             u_history: The inputs of `history`.
+            t: The times wanted, as in `forecast`.
+            t_history: The times of `history`.
             random_state: The seed. By default, the model's.
 
         Returns:
@@ -245,7 +249,7 @@ class Forecaster(Estimator):
             (200, 10)
         """
         self._saved.fitted.require_uncertainty("sample")
-        runs, note = running.forecasts(self._saved, steps, history, u_history, u)
+        runs, note = running.forecasts(self._saved, steps, history, u_history, u, t, t_history)
         seed = self.random_state if random_state is None else random_state
         drawn = spread.samples(runs, paths, seed)
         warn(note)

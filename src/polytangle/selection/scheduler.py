@@ -111,7 +111,8 @@ class Pool:
         if leader.score == EXACT or best.score > constants.AS_GOOD_AS_THE_DATA > leader.score:
             return 0.0
         reach = constants.REACH * standard_error(best.scores - leader.scores) + 1e-9
-        reach += self.identifier.promise * max(1 - budget.rung / 2, 0)
+        promise = self.identifier.promise * self.validation.magnification
+        reach += promise * max(1 - budget.rung / 2, 0)
         reach = max(reach, -best.score / 2 if best.score < constants.CLEAN else 0)
         return float(np.clip(1 - (best.rank - leader.rank) / reach, 0, 1))
 

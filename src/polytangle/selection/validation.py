@@ -84,7 +84,7 @@ class Validation:
         Where the evidence is thin, a large model may lead by chance, and so may the best of many
         `tuned` variants. A median of several `members` overfits no more than one of them.
         """
-        large = self._magnification * np.log1p(size / members / constants.SMALL)
+        large = self.magnification * np.log1p(size / members / constants.SMALL)
         chance = constants.THIN_CHARGE * self.thinness * large + np.log(tuned)
         return float(constants.SIZE_CHARGE * np.log1p(size) + self.thinness * chance)
 
@@ -148,7 +148,7 @@ class Validation:
         return self.folds[0].training.prefilter
 
     @property
-    def _magnification(self) -> float:
+    def magnification(self) -> float:
         """That of the scores, as far as the held-out rows can resolve small differences."""
         if self.prefilter is None:
             return 1.0
@@ -171,8 +171,10 @@ class Validation:
         if self.prefilter is None:
             return self._scores(errors)
         whitened = self.prefilter(errors, self.settled) * self.settled
-        level, factor = self.prefilter.level, self._magnification
-        return level - np.log(factor) / 2 + factor * (self._scores(whitened) - level)
+        level, factor = self.prefilter.level, self.magnification
+        # The filter hides slow errors, but those well above the disturbance are the model's own.
+        excess = max(self._scores(errors).mean() - level - constants.ABOVE_DISTURBANCE, 0)
+        return level - np.log(factor) / 2 + factor * (self._scores(whitened) - level + excess)
 
     def _scores(self, errors: Array) -> Array:
         """Score consecutive groups of errors. Their mean is a log RMS error: 0.1 is about 10%.
