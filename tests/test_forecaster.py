@@ -23,7 +23,7 @@ NAMES = """
     Forecaster InputError Polynomial PolynomialRegressor PolytangleWarning backtest classify
     density_matrix entanglement fit_each load read to_network to_polynomial truncate
     attractor_distance lyapunov_exponents valid_prediction_time
-    NeuralForecaster sobol diagnose report compress
+    NeuralForecaster sobol diagnose report compress validate
 """.split()  # noqa: SIM905
 U = drive(120)
 Y = respond(U)

@@ -130,6 +130,7 @@ DRIFT_CORRELATION = (
     0.2,
     2.5,
 )  # of errors several timescales apart: its least size, and in deviations
+CLOCK = 0.03, 0.4  # the lasting offsets that may be a learned drift; an integrator's is about 1
 LEAST_DISTURBANCE = 0.06  # the RMS error below which a faster one is taken to be misfit
 SHARED = 1.3  # times the best models' own errors, told from their distance, that it must be
 TOO_THIN = 0.1  # with fewer than 10 timescales held out, poor models may agree by chance

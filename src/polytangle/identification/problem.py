@@ -7,7 +7,14 @@ from typing import Self
 import numpy as np
 
 from polytangle.base import Array, Indices, InputError, Mask
-from polytangle.constants import FOLDS, PILOT_LAGS, RUN_STEPS, RUN_TIMESCALES, UNSTABLE
+from polytangle.constants import (
+    DETERMINISTIC,
+    FOLDS,
+    PILOT_LAGS,
+    RUN_STEPS,
+    RUN_TIMESCALES,
+    UNSTABLE,
+)
 from polytangle.data.holes import Filled, best_starts, intact_rows
 from polytangle.data.noise import record_weights
 from polytangle.data.sampling import seasons, timescale
@@ -94,6 +101,12 @@ class Problem:
         """Which outputs have a trend: the means of their two halves are a deviation apart."""
         first, second = np.array_split(self.series.y, 2)
         return np.abs(first.mean(axis=0) - second.mean(axis=0)) > 1
+
+    @cached_property
+    def rough(self) -> bool:
+        """Whether fourth differences show shocks or noise, as they do in no finely sampled flow."""
+        differences = np.abs(np.diff(self.series.y, 4, axis=0)) / np.sqrt(70)
+        return bool(differences.size and np.median(differences) > DETERMINISTIC)
 
     @property
     def recurrent(self) -> bool:

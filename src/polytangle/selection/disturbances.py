@@ -6,6 +6,7 @@ unmeasured input leaves large errors on which the best models agree.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -25,7 +26,7 @@ def for_disturbances(validation: Validation, trials: Sequence[Trial], scouting: 
     """
     if not (trials and validation.problem.is_plant and validation.steps >= 2 * SPANS[-1]):
         return validation
-    best, before = leaders(sorted(trials, key=lambda trial: trial.rank))[:3], validation.prefilter
+    best, before = _witnesses(validation, trials), validation.prefilter
     errors = np.where(validation.settled, validation.errors(best[0].models), np.nan)
     rms = np.sqrt(_mean(errors**2))
     coloured = (
@@ -49,8 +50,17 @@ def rescored(validation: Validation, trial: Trial) -> Trial:
     """Score a trial anew. Under another filter, more work may change its fit again."""
     estimates = tuple(estimate._replace(complete=False) for estimate in trial.estimates)
     scores = validation.scores(validation.errors(trial.models))
-    charge = validation.charge(trial.size, trial.tuned)
+    charge = validation.charge(trial.size, trial.tuned) + validation.drift_charge(trial.models[0])
     return replace(trial, estimates=estimates, scores=scores, charge=charge)
+
+
+def _witnesses(validation: Validation, trials: Sequence[Trial]) -> list[Trial]:
+    """The best trials. If the leader may have learned the drift, the best that cannot have."""
+    ranked, (least, most) = leaders(sorted(trials, key=lambda t: t.rank)), constants.CLOCK
+    if not least < validation.lasting_offset(ranked[0].models[0]) < most:
+        return ranked[:3]
+    forgetful = (one for one in ranked if validation.lasting_offset(one.models[0]) < least)
+    return list(islice(forgetful, 3)) or ranked[:3]
 
 
 def _drifts(errors: Array, problem: Problem) -> Mask:

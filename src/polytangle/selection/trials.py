@@ -91,6 +91,7 @@ def try_out(validation: Validation, budget: Budget, entry: Entry) -> Trial | Non
         errors = validation.errors([estimate.model for estimate in estimates])
         tuned = prod(grids[0].shape)
         charge = validation.charge(estimates[0].size, tuned)
+        charge += validation.drift_charge(estimates[0].model)
         return Trial(estimates, validation.scores(errors), budget, tuned, charge)
 
     def rank(point: Point) -> float:

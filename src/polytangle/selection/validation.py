@@ -154,6 +154,24 @@ class Validation:
             return 1.0
         return min(constants.MAGNIFIED, constants.RESOLVED / float(np.sqrt(self.thinness)))
 
+    def lasting_offset(self, model: Dynamics) -> float:
+        """How far apart the levels of runs from different states stay, a third of the record on.
+
+        A state that is never forgotten can serve as a clock, and so learn the drift of these rows.
+        """
+        series = self.problem.seen_by(model)
+        times = self.problem.best_starts(series.times_after(model.warmup)[:], model.warmup)
+        states, steps = model.start(series, spread(times, 6)), len(series) // 3
+        runs = free_runs(model, series, np.zeros(len(states), int), steps, states)
+        return float(np.nan_to_num(runs[:, -steps // 4 :].mean(axis=1).std(axis=0).max(), nan=1e50))
+
+    def drift_charge(self, model: Dynamics) -> float:
+        """What that offset adds to the score of a disturbed plant's model."""
+        if self.prefilter is None or self.problem.settings.integrator:
+            return 0.0
+        share = self.lasting_offset(model) / np.exp(self.prefilter.level)
+        return float(self.magnification * np.log(np.hypot(1, share)))
+
     def with_prefilter(self, prefilter: Prefilter | None) -> Self:
         """Train and score by prediction error, or else by the errors of runs as they are."""
         folds = (Fold(replace(own, prefilter=prefilter), starts) for own, starts in self.folds)
@@ -192,9 +210,9 @@ class Validation:
             share = constants.THIN_SHARE * self.thinness if self.problem.driven else 0
             means = (1 - share) * self._by_row(squares) + share * self._on_training_rows(errors)
             means, emphasis = means[:, None], np.ones(1)
-        else:  # each doubling of the horizon counts alike, from the first step on
+        else:  # the first steps count too, and most where later ones hold little but new shocks
             means = squares.cumsum(axis=1) / np.maximum((self.weights > 0).cumsum(axis=1), 1)
-            emphasis = 1 / np.arange(1.0, self.steps + 1)
+            emphasis = np.arange(1.0, self.steps + 1) ** (-1 if self.problem.rough else -0.5)
         means = means + ROUNDING**2 + constants.OUTPUT_RANGE**2 * means.mean(axis=2, keepdims=True)
         pooled = means.mean(axis=0)
         logs = (
