@@ -9,15 +9,19 @@ from plants import drive, quick
 from scipy.signal import lfilter
 
 from polytangle import base
+from polytangle.data.sampling import spread
 from polytangle.data.series import Series
 from polytangle.identification.problem import Problem
 from polytangle.identification.protocol import TrainingSet
 from polytangle.identification.shooting import Form, Iterate, Layout, Segments, train
 from polytangle.identification.subspace import subspace
+from polytangle.models.narx import Narx, Window
 from polytangle.models.settings import Settings
 from polytangle.models.state_space import StateSpace
+from polytangle.networks.bounded import Linear
 from polytangle.program.trace import trace
 from polytangle.selection import fitting
+from polytangle.selection.validation import Validation
 from polytangle.solvers.prefilter import Prefilter
 from polytangle.solvers.run_error import RunError
 
@@ -92,3 +96,17 @@ def test_the_search_whitens_only_a_disturbance(kind, monkeypatch):
     _, validation, everything, *_ = decide.call_args.args
     assert everything.prefilter is validation.prefilter
     assert (validation.prefilter is not None) == (kind in ("drift", "unmeasured input"))
+
+
+def test_a_state_that_is_never_forgotten_is_charged_for():
+    problem = Problem.of(Settings(), Series.of(WALK[:, None] / WALK.std(), U[:, None]))
+    plain = Validation.of(problem)
+    disturbed = plain.with_prefilter(Prefilter(ERRORS["drift"][None, :, None], np.array([True])))
+    clock, lag = (
+        Narx(Window((1,), ()), Linear((np.array([[pole]]), np.zeros(1))), base.no_bounds(1), 1)
+        for pole in (1.0, 0.9)
+    )
+    starts = spread(np.arange(799), 6)
+    assert plain.lasting_offset(clock) == pytest.approx(problem.series.y[starts].std())
+    assert plain.drift_charge(clock) == 0
+    assert disturbed.drift_charge(lag) < 1e-9 < 1 < disturbed.drift_charge(clock)

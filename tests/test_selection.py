@@ -95,7 +95,7 @@ def test_a_random_walk_is_forecast_as_well_as_by_its_last_value():
     ratios = [
         rms(auto().fit(y[:200]).forecast(30) - y[200:]) / rms(y[199] - y[200:]) for y in walks
     ]
-    assert np.median(ratios) < 1.05
+    assert np.median(ratios) == pytest.approx(1)
 
 
 def test_three_years_of_weeks_repeat_their_pattern():

@@ -129,7 +129,7 @@ LEAST_DRIFT = 0.01  # the RMS error below which even a slow one is taken to be m
 DRIFT_CORRELATION = (
     0.2,
     2.5,
-)  # of errors several timescales apart: its least size, and in deviations
+)  # of errors some timescales apart: the least, and in deviations
 CLOCK = 0.03, 0.4  # the lasting offsets that may be a learned drift; an integrator's is about 1
 LEAST_DISTURBANCE = 0.06  # the RMS error below which a faster one is taken to be misfit
 SHARED = 1.3  # times the best models' own errors, told from their distance, that it must be
