@@ -154,10 +154,10 @@ class Task:
 def attractor_window(validation: Validation, models: Sequence[Dynamics]) -> int:
     """The rows over which a deterministic, stationary series shows its attractor; otherwise 0."""
     problem, first = validation.problem, validation.inside(1, 40)
-    if (
-        not problem.stationary
-        or (_rms(first.errors(models), first) > constants.DETERMINISTIC).any()
-    ):
+    if not problem.stationary:
+        return 0
+    errors = np.ma.masked_where(first.weights == 0, np.abs(first.errors(models)))
+    if (np.ma.median(errors, axis=(0, 1)) > constants.DETERMINISTIC).any():  # a few may be far off
         return 0
     wanted = max(2 * constants.RUN_TIMESCALES * problem.timescale, 50)
     return min(wanted, max(len(problem.series) // MIN_WINDOWS, 4 * problem.timescale, 16))
