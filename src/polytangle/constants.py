@@ -53,6 +53,7 @@ PARENTS = 3  # the best lineages, whose neighbours are tried
 BATCH = 4  # neighbours fitted at once; it is fixed so that the result does not depend on the cores
 BASELINE_SHARE = 0.3  # where the settings ask for a form, the baseline mostly fills the summary
 STALLED = 0.3  # of a round's work is spent on a plant if the last round gained nothing of use
+STALL_ROWS = 3000  # on a longer record the later rounds see new rows, so none is cut
 REACH = 4.0  # the standard errors by which a kind may trail, and still get some work
 CLEAN = -5.5  # below this score, larger models go on to gain half as many digits again
 AS_GOOD_AS_THE_DATA = -16.0  # a score that leaves nothing for other kinds to gain

@@ -31,7 +31,8 @@ def search(
     winners: list[Trial | None] = []  # of each round, while their scores can be compared
     for k, (budget, work) in enumerate(_rounds(problem)):
         left += work * len(validation.folds) ** 0.25
-        resolves = problem.is_plant and validation.thinness < constants.TOO_THIN
+        short = problem.is_plant and len(problem.series) <= constants.STALL_ROWS
+        resolves = short and validation.thinness < constants.TOO_THIN
         left *= constants.STALLED if resolves and _stalled(*winners[-2:]) else 1
         waiting = sorted(
             pools, key=lambda p: (not p.identifier.baseline, p.share(_leader(pools), budget))
