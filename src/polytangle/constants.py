@@ -102,6 +102,7 @@ WILD = 4.0  # times the finalists' usual distance from their consensus on the pr
 TAME = 0.1  # a distance below this is never wild
 TAME_APART = 3.0  # nor below this, if the runs need not agree: in chaos, or among unequal models
 DETERMINISTIC = 0.05  # the median one-step error below which a series has an attractor
+PREDICTABLE = 0.15  # that below which it may have one, so that a run which comes to rest warns
 LONG_RUN = 100_000  # steps that a deterministic model should spend on the attractor
 ATTRACTOR_WORTH = 3.0  # the standard errors that are given up for a model which stays on it
 JITTERS = ((0.2, 1.0), (0.1, 4.0))  # deviations; the weight, against the errors of clean windows

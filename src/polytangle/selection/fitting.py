@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from polytangle.base import Array, InputError
+from polytangle.constants import DETERMINISTIC, PREDICTABLE
 from polytangle.data.sampling import spread
 from polytangle.data.series import Series
 from polytangle.entropy.marginals import Marginals
@@ -78,11 +79,13 @@ def select(validation: Validation, everything: TrainingSet, workers: Workers) ->
     trials = [trial for own in found.values() for trial in own if trial.admissible]
     if not trials:
         raise InputError(refusal(problem.settings))
-    window = attractor_window(validation, min(trials, key=lambda trial: trial.rank).models)
+    best = min(trials, key=lambda trial: trial.rank).models
+    window = attractor_window(validation, best, DETERMINISTIC)
     attractor = Support.of(problem.series, window) if window else None
     winner, estimate = decide(trials, validation, everything, attractor, workers)
     [baseline] = (own[0] for identifier, own in found.items() if identifier.baseline)
-    return Selected(estimate, winner.models, baseline.models, window)
+    watched = window or attractor_window(validation, best, PREDICTABLE)
+    return Selected(estimate, winner.models, baseline.models, watched)
 
 
 def marginals_of(estimate: Estimate, problem: Problem) -> Marginals | None:

@@ -151,13 +151,13 @@ class Task:
         return _rms(errors, runs, firsts) * unit[firsts]
 
 
-def attractor_window(validation: Validation, models: Sequence[Dynamics]) -> int:
-    """The rows over which a deterministic, stationary series shows its attractor; otherwise 0."""
+def attractor_window(validation: Validation, models: Sequence[Dynamics], error: float) -> int:
+    """The rows over which a stationary series shows its attractor, or 0 if steps err by more."""
     problem, first = validation.problem, validation.inside(1, 40)
     if not problem.stationary:
         return 0
     errors = np.ma.masked_where(first.weights == 0, np.abs(first.errors(models)))
-    if (np.ma.median(errors, axis=(0, 1)) > constants.DETERMINISTIC).any():  # a few may be far off
+    if (np.ma.median(errors, axis=(0, 1)) > error).any():  # a few may be far off
         return 0
     wanted = max(2 * constants.RUN_TIMESCALES * problem.timescale, 50)
     return min(wanted, max(len(problem.series) // MIN_WINDOWS, 4 * problem.timescale, 16))
