@@ -63,8 +63,7 @@ def decide(
     entrants = list(dict.fromkeys([*witnesses, *ranked[:3], *_frontier(ranked)]))
     probed = partial(probe_runs, validation.problem)
     runs = workers.map("probes", probed, [trial.models[0] for trial in entrants])
-    lead = np.median([trial.rank for trial in witnesses]) - best[0].rank
-    tame = constants.TAME if comparable and lead < reach / 2 else constants.TAME_APART
+    tame = constants.TAME if comparable else constants.TAME_APART
     if validation.problem.is_plant and best[1:] and best[1].rank > best[0].rank + 2 * reach:
         tame = np.inf  # models that are so much worse cannot show that the best is wild
     consensus, finalists = Consensus.of(runs[: len(witnesses)], tame), []
