@@ -13,6 +13,7 @@ from polytangle.analysis.running import state_after
 from polytangle.analysis.timing import training_end
 from polytangle.base import Array, InputError
 from polytangle.data.series import Series
+from polytangle.models.equilibria import DIVERGED, as_function, newton
 from polytangle.models.fitted import Fitted
 from polytangle.models.saved import Saved
 from polytangle.models.summary import listed
@@ -22,10 +23,8 @@ from polytangle.program.program import Program
 STRETCH, STRETCHES = 500, 40  # a run goes on for up to this many stretches of this many steps
 RUN_WORK = 2e8  # or until its steps times the numbers in a step reach this
 AT_REST = 1e-4  # the most that the outputs may move in the last stretch
-DIVERGED = 1e3  # a state past this is on its way to the overflow guard
 GUESSES = 7  # levels across the range of the outputs, from which others are sought
 DISTINCT = 0.1  # equilibria that are closer than this count as one
-NEWTON_STEPS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,16 +62,9 @@ def brief(values: Array) -> str:
 
 def solved(program: Program, state: Array, u: Array, free: np.ndarray) -> Point | None:
     """Seek an equilibrium by Newton's method on the `free` states. The others must not show."""
-    state = state.copy()
-    for _ in range(NEWTON_STEPS):
-        point = Point.of(program, state, u)
-        A, residual = point.jacobians.A[np.ix_(free, free)], (point.following - state)[free]
-        if not (np.isfinite(A).all() and (np.abs(state[free] + residual) < DIVERGED).all()):
-            return None
-        if (np.abs(residual) < 1e-12 * (1 + np.abs(state[free]))).all():
-            return point if free[point.observed].all() else None
-        state[free] += np.linalg.lstsq(np.eye(len(A)) - A, residual)[0]
-    return None
+    [x], [steady] = newton(as_function(program), np.append(state, u)[None], np.flatnonzero(free))
+    point = Point.of(program, x[: len(state)], u)
+    return point if steady and free[point.observed].all() else None
 
 
 def steady_states(fitted: Fitted, levels: Array, u: Array) -> Array:

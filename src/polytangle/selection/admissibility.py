@@ -1,7 +1,6 @@
 """Check a fitted model of any kind against what the caller knows, by its derivatives."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,15 +10,15 @@ from polytangle.data.series import Series
 from polytangle.identification.problem import Problem
 from polytangle.identification.protocol import Estimate
 from polytangle.models.dynamics import Dynamics, members_of
+from polytangle.models.equilibria import as_function, newton
 from polytangle.models.fitted import Fitted
 from polytangle.models.neural import NeuralSettings
 from polytangle.models.settings import Settings
 from polytangle.models.support import MARGIN
 from polytangle.program.program import Program
-from polytangle.program.trace import gradients, inline, trace, trace_function
+from polytangle.program.trace import gradients, trace
 
 STATES, LEVELS = 32, 4  # equilibria are sought from so many states, each under so many inputs
-NEWTON_STEPS = 15
 ROUNDING = 1e-9
 
 
@@ -64,8 +63,10 @@ def honours(problem: Problem, model: Dynamics) -> bool:
         return True
     integrators = len(settings.integrator) if isinstance(settings.integrator, tuple) else outputs
     for member, _ in members_of(model):
-        step, n = Step.of(member), member.n_state
-        J = step.jacobians(_points(problem, member, 3, 1))
+        step, n = as_function(trace(member)), member.n_state
+        size = STATES * LEVELS * step.n_inputs**2
+        require_memory(size, "Checking the poles", "Use fewer channels or lags.")
+        J = gradients(step, _points(problem, member, 3, 1))
         if not np.isfinite(J).all():
             return False
         if settings.feedthrough not in (None, J[:, n:, n:].any()):
@@ -77,7 +78,7 @@ def honours(problem: Problem, model: Dynamics) -> bool:
                 return False
         if settings.stable is not None and not settings.integrator:
             linear = not n or np.allclose(J, J[0], ROUNDING, ROUNDING)
-            A = J[:1, :n, :n] if linear else step.at_equilibria(problem, member)
+            A = J[:1, :n, :n] if linear else _at_equilibria(problem, member, step)
             radius = np.abs(np.linalg.eigvals(A)).max(initial=0) if len(A) else np.inf
             if settings.stable != (radius < 1 - ROUNDING):
                 return False
@@ -93,45 +94,12 @@ def _points(problem: Problem, model: Dynamics, count: int, levels: int) -> Array
     return np.hstack([model.start(series, times).repeat(levels, axis=0), u])
 
 
-@dataclass(frozen=True, eq=False)
-class Step:
-    """A model's step as a function of rows, from [state, u] to [next state, y]."""
-
-    function: Program
-    n_state: int
-
-    @classmethod
-    def of(cls, model: Dynamics) -> Self:
-        program, n = trace(model), model.n_state
-        width = n + model.n_inputs
-        require_memory(
-            STATES * LEVELS * width**2, "Checking the poles", "Use fewer channels or lags."
-        )
-        return cls(
-            trace_function(
-                lambda x: np.concatenate(inline(program, x[:, :n], x[:, n:]), axis=1), width
-            ),
-            n,
-        )
-
-    def jacobians(self, x: Array) -> Array:
-        return gradients(self.function, x)
-
-    def at_equilibria(self, problem: Problem, model: Dynamics) -> Array:
-        """Return A at the equilibria in the training range, or if there are none, at the others."""
-        n, x = self.n_state, _points(problem, model, STATES, LEVELS)
-        for _ in range(NEWTON_STEPS):
-            moves = self.function(x)[:, :n] - x[:, :n]
-            if not (live := np.abs(moves).max(axis=1) > ROUNDING).any():
-                break
-            slopes = np.nan_to_num(self.jacobians(x[live])[:, :n, :n]).clip(-1e6, 1e6)
-            steps = np.linalg.solve((1 + 1e-12) * np.eye(n) - slopes, moves[live, :, None])[..., 0]
-            x[live, :n] += steps / np.maximum(np.abs(steps).max(axis=1, keepdims=True) / 2, 1)
-        following, y = np.hsplit(self.function(x), [n])
-        steady = np.abs(following - x[:, :n]).max(axis=1) < 1e3 * ROUNDING
-        low, high = problem.series.y.min(axis=0), problem.series.y.max(axis=0)
-        inside = steady & (np.abs(y - (low + high) / 2) <= (0.5 + MARGIN) * (high - low)).all(
-            axis=1
-        )
-        x = x[inside if inside.any() else steady]
-        return self.jacobians(x)[:, :n, :n] if len(x) else np.empty((0, n, n))
+def _at_equilibria(problem: Problem, model: Dynamics, step: Program) -> Array:
+    """Return A at the equilibria in the training range, or if there are none, at the others."""
+    n = model.n_state
+    x, steady = newton(step, _points(problem, model, STATES, LEVELS), np.arange(n))
+    low, high = problem.series.y.min(axis=0), problem.series.y.max(axis=0)
+    near = np.abs(step(x)[:, n:] - (low + high) / 2) <= (0.5 + MARGIN) * (high - low)
+    inside = steady & near.all(axis=1)
+    x = x[inside if inside.any() else steady]
+    return gradients(step, x)[:, :n, :n] if len(x) else np.empty((0, n, n))
