@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
-from joblib import cpu_count
-
 from polytangle.solvers.blas import one_blas_thread
 
 if TYPE_CHECKING:
@@ -50,6 +48,8 @@ class Workers:
 def start_workers(
     n_jobs: int | None, progress: Progress | None, client: "Client | None" = None
 ) -> Iterator[Workers]:
+    from joblib import cpu_count  # which heeds a container's quota
+
     pool = ThreadPoolExecutor(min(n_jobs or cpu_count(), cpu_count()))
     try:
         with one_blas_thread():
