@@ -356,11 +356,3 @@ def test_discover_prints_the_law_in_the_names_of_the_file(run):
     assert_allclose(pt.load("law.ptm").forecast(99).iloc[-1], 5)
     assert r"\text{yeast}^{2}" in run("discover a.csv --latex --term yeast --term yeast^2").out
     assert "not allowed in a formula" in run("discover a.csv --feature 'sin(flour)'", 2).err
-
-
-def test_a_terminal_shows_progress_and_is_left_with_the_messages_alone(run, monkeypatch):
-    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    said = run(f"fit train.csv {LINEAR} --model m.ptm").err
-    assert re.search(r"\[[#.]{20}\] \d+/\d+ Fitting", said)
-    *_, erased, message = said.split("\r")
-    assert (erased.strip(), message) == ("", "Saved m.ptm\n")

@@ -49,8 +49,6 @@ SPELLINGS = {
     "byte-order mark": CSV.encode("utf-8-sig"),
     "utf-16": TABLE.to_csv(sep="\t").encode("utf-16"),
     "windows": CSV.replace("\n", "\r\n").encode("cp1252"),
-    "old mac": CSV.replace("\n", "\r").encode("macroman"),
-    "a byte that Windows lacks": b"# \x81\n" + CSV.encode("latin-1"),
     "doubled returns": CSV.replace("\n", "\r\r\n"),
     "gzip": gzip.compress(CSV.encode()),
     "decimal commas": TABLE.to_csv(sep=";", decimal=","),

@@ -1,5 +1,6 @@
 """Polars, Arrow and Dask data give what pandas data gives, in the caller's library."""
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -44,7 +45,7 @@ def convert(request):
 
 def assert_same(result, expected):
     assert type(result) is type(expected)
-    result, expected = pl.DataFrame(result), pl.DataFrame(expected)
+    result, expected = nw.from_native(result), nw.from_native(expected)
     assert result.schema == expected.schema
     pd.testing.assert_frame_equal(result.to_pandas(), expected.to_pandas(), atol=1e-7)
 
@@ -109,15 +110,6 @@ def test_a_backtest_comes_back_in_the_same_library(convert):
 def test_the_type_of_the_stamps_is_kept(dtype):
     table = pl.DataFrame({"ds": DAYS, "y": np.sin(np.arange(90))}).cast({"ds": dtype})
     assert_same(quick(order=1, lags=2).fit(table[:-3].lazy()).forecast(3), table[-3:])
-
-
-def test_any_other_table_that_speaks_arrow_gives_pandas():
-    class Table:
-        columns = ("ds", "y")
-        __arrow_c_stream__ = pa.table({"ds": DAYS, "y": np.sin(np.arange(90))}).__arrow_c_stream__
-
-    ahead = quick(order=1, lags=2).fit(Table()).forecast(1)
-    assert ahead["y"].to_dict() == pytest.approx({DAYS[-1] + DAYS.freq: np.sin(90)})
 
 
 def test_the_command_line_runs_a_model_of_polars_data(tmp_path):

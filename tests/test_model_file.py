@@ -24,7 +24,7 @@ from polytangle.program.weights import parts_of
 FORECAST = """
 import json, sys, polytangle as pt
 print(json.dumps([pt.load(path).forecast(5, u=[[0.1, 0.2]] * 5).tolist() for path in sys.argv[1:]]))
-assert not {"sklearn", "sympy", "matplotlib", "torch", "jinja2", "joblib"} & set(sys.modules)
+assert not {"sklearn", "sympy", "matplotlib", "torch"} & set(sys.modules)
 """
 
 

@@ -4,29 +4,18 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from shutil import get_terminal_size
 
 
 def say(message: str) -> None:
-    _status("")
     print(message, file=sys.stderr)
-
-
-def _status(text: str) -> None:
-    """On a terminal, replace the last line, and leave it for the next message to overwrite."""
-    if sys.stderr.isatty():
-        width = get_terminal_size().columns - 1
-        print(text[:width].ljust(width), end="\r", file=sys.stderr, flush=True)
-
-
-def _show_progress(what: str, done: int, total: int) -> None:
-    _status(f"[{'#' * (20 * done // max(total, 1)):.<20}] {done}/{total} Fitting {what}")
 
 
 @contextmanager
 def working() -> Iterator[Callable[[str, int, int], None]]:
     """Show a progress bar on a terminal once it is called, and explain any pause to compile."""
     from numba.core import event
+    from rich import progress
+    from rich.console import Console
 
     explain = cache(lambda: say("Compiling the stepping loops. This happens only once."))
 
@@ -37,8 +26,18 @@ def working() -> Iterator[Callable[[str, int, int], None]]:
         def on_end(self, event: object) -> None:
             pass
 
-    try:
-        with event.install_listener("numba:compile", Compiling()):
-            yield _show_progress
-    finally:
-        _status("")
+    bar = progress.Progress(
+        "{task.description}",
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        disable=not sys.stderr.isatty(),
+        redirect_stdout=False,
+    )
+    task = bar.add_task("", visible=False)
+    with bar, event.install_listener("numba:compile", Compiling()):
+        yield lambda what, done, total: bar.update(
+            task, description=f"Fitting {what}", completed=done, total=total, visible=True
+        )

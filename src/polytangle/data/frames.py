@@ -1,4 +1,4 @@
-"""Frames and series of any library that speaks Arrow. Inside, they are all pandas objects."""
+"""Frames and series of any library, through narwhals. Inside, they are all pandas objects."""
 
 from collections.abc import Hashable
 from contextlib import suppress
@@ -6,6 +6,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, TypeAlias
 
+import narwhals as nw
 import pandas as pd
 import pyarrow as pa
 
@@ -20,8 +21,7 @@ LIBRARIES = ("pandas", "polars", "pyarrow")  # those in which results come back
 
 def is_foreign(data: Data) -> bool:
     """Whether this is a frame or series of a library other than pandas and Dask."""
-    arrow = hasattr(type(data), "__arrow_c_stream__") or _is_lazy(data)
-    return arrow and not isinstance(data, Pandas) and not is_dask(data)
+    return _wrapped(data) is not None
 
 
 def is_dask(data: Data) -> bool:
@@ -33,22 +33,26 @@ def collected(data: Data) -> Data:
     if is_dask(data):
         require_memory(int(data.size.compute()), "The Dask frame", "Select fewer rows or ids.")
         return data.compute()
-    return data.collect() if _is_lazy(data) else data
+    frame = _wrapped(data)
+    return frame.collect().to_native() if isinstance(frame, nw.LazyFrame) else data
 
 
 def to_pandas(data: Data) -> Data:
     """Convert a frame or series. Anything else is returned as it is."""
     data = collected(data)
-    if not is_foreign(data):
-        return data
-    own = data if library_of(data) != "pandas" and hasattr(data, "to_pandas") else pa.table(data)
-    table = own.to_pandas(date_as_object=False)
-    return table if table.ndim == 2 else table.rename(getattr(data, "name", "") or None)
+    frame = _wrapped(data)
+    if isinstance(frame, nw.Series):
+        return frame.to_pandas().rename(frame.name or None)
+    if isinstance(frame, nw.DataFrame):
+        dates = [name for name, dtype in frame.schema.items() if dtype == nw.Date]
+        return frame.with_columns(nw.col(x).cast(nw.Datetime("us")) for x in dates).to_pandas()
+    return data
 
 
 def columns_of(data: Data) -> list[Hashable]:
-    if is_foreign(data):
-        return _schema(data).names
+    frame = _wrapped(data)
+    if isinstance(frame, nw.DataFrame | nw.LazyFrame):
+        return list(frame.collect_schema())
     return list(getattr(data, "columns", ())) if getattr(data, "ndim", 0) == 2 else []
 
 
@@ -75,40 +79,41 @@ def indexed(data: Data) -> Data:
 
 def library_of(data: Data) -> str:
     """Name the library in which the results for this data come back."""
-    library = type(data).__module__.partition(".")[0]
-    return library if is_foreign(data) and library in LIBRARIES else "pandas"
+    frame = _wrapped(data)
+    if frame is None:
+        return "pandas"
+    return frame.implementation.value if frame.implementation.value in LIBRARIES else "pandas"
 
 
 def resolution_of(data: Data) -> str | None:
     """Return the unit of a foreign frame's dates, such as "ms", or "D" if they are whole days."""
-    dates = (x for x in _schema(data).types if pa.types.is_date(x) or pa.types.is_timestamp(x))
-    return next((getattr(dtype, "unit", "D") for dtype in dates), None)
+    frame = _wrapped(data)
+    schema = frame.collect_schema() if isinstance(frame, nw.DataFrame | nw.LazyFrame) else {}
+    dates = (dtype for dtype in schema.values() if dtype in (nw.Date, nw.Datetime))
+    return next((getattr(dtype, "time_unit", "D") for dtype in dates), None)
 
 
 def from_pandas(result: Pandas, library: str, resolution: str | None = None) -> Data:
     """Convert a result, with a frame's stamps as a column, if that library is installed."""
     if library == "pandas" or library not in LIBRARIES or not find_spec(library):
         return result
-    polars = import_module(library) if library == "polars" else None
+    backend = import_module(library)
     if isinstance(result, pd.Series):
-        name, values = str(result.name or ""), result.to_numpy()
-        return polars.Series(name, values) if polars else pa.chunked_array([values])
+        return nw.new_series(str(result.name or ""), result.to_numpy(), backend=backend).to_native()
     if any(result.index.names) or result.index.dtype.kind in "mM":
         result = result.reset_index(names=[name or TIME for name in result.index.names])
     table = pa.table({str(name): _column(x, resolution) for name, x in result.items()})
     table = table.select(sorted(table.column_names, key=lambda name: name != ID))
-    return polars.DataFrame(table) if polars else table
+    return nw.from_arrow(table, backend=backend).to_native()
 
 
-def _is_lazy(data: Data) -> bool:
-    return hasattr(type(data), "collect_schema") and hasattr(type(data), "collect")
-
-
-def _schema(data: Data) -> pa.Schema:
-    """The columns of a foreign frame. Anything else has none."""
-    if not (is_foreign(data) and hasattr(type(data), "columns")):
-        return pa.schema([])
-    return pa.table(data.clear().collect() if _is_lazy(data) else data).schema
+def _wrapped(data: Data) -> nw.DataFrame | nw.LazyFrame | nw.Series | None:
+    if isinstance(data, Pandas) or is_dask(data):
+        return None
+    if isinstance(data, pa.RecordBatch):
+        data = pa.table(data)
+    frame = nw.from_native(data, allow_series=True, pass_through=True)
+    return frame if isinstance(frame, nw.DataFrame | nw.LazyFrame | nw.Series) else None
 
 
 def _column(values: pd.Series, resolution: str | None) -> pa.Array:

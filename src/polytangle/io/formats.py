@@ -3,9 +3,8 @@
 import gzip
 import re
 import sys
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 
@@ -41,30 +40,19 @@ def _require_size(size: int, limit: int) -> None:
 
 
 def _text(path: Path, layout: Layout) -> Contents:
+    from ftfy import guess_bytes
+
     content = sys.stdin.buffer.read(MAX_TEXT + 1) if str(path) == "-" else path.read_bytes()
     if content.startswith(b"\x1f\x8b"):
         content = gzip.GzipFile(fileobj=BytesIO(content)).read(MAX_TEXT + 1)
     _require_size(len(content), MAX_TEXT)
-    encoding = layout.encoding or _encoding_of(content)
+    encoding = layout.encoding or ("ASCII" if content.isascii() else guess_bytes(content)[1])
     text = content if encoding == "ASCII" else content.decode(encoding).encode()
     if b"\0" in text:
         raise InputError("it is not text. Check its extension and --encoding, or save it as CSV.")
     grid, mark = split_text(text.removeprefix(BOM_UTF8).rstrip(b"\x1a"), layout)
     columns, names = find_table(grid, layout.header)
-    return columns, f"{encoding} text split at {mark!r}, {names}", mark
-
-
-def _encoding_of(content: bytes) -> str:
-    if content.isascii():
-        return "ASCII"
-    if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-        return "utf-16"
-    old_mac = b"\r" in content and b"\n" not in content
-    for encoding in ("utf-8", "macroman" if old_mac else "windows-1252"):
-        with suppress(UnicodeDecodeError):
-            content.decode(encoding)
-            return encoding
-    return "latin-1"
+    return columns, f"{encoding.removeprefix('sloppy-')} text split at {mark!r}, {names}", mark
 
 
 def _workbook(path: Path, layout: Layout) -> Contents:
