@@ -15,8 +15,10 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Zensical's --strict passes over the warnings about docstrings.
 docs: .venv/installed-dev
-	$(BIN)/mkdocs build --strict
+	log=$$($(BIN)/zensical build --strict --clean 2>&1); status=$$?; echo "$$log"; \
+	[ $$status = 0 ] && ! echo "$$log" | grep -qE '^(griffe|mkdocstrings)'
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,7 @@
 """Every Python example in the documentation runs, in order within its page."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -31,9 +32,16 @@ CASES = [
 def test_examples_run(page, library, tmp_path, monkeypatch):
     if library:
         pytest.importorskip(library)
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     names = {}
     for number, block in enumerate(PAGES[page], 1):
         if needs(block) in (None, library):
             exec(compile(block, f"{page}, example {number}", "exec"), names)
     assert len(names) > 1
+
+
+def test_the_navigation_lists_every_page():
+    navigation = (ROOT / "mkdocs.yml").read_text("utf-8").partition("\nnav:")[2]
+    pages = {page.name for page in ROOT.glob("docs/*.md")}
+    assert set(re.findall(r"[\w-]+\.md", navigation)) == pages
