@@ -115,8 +115,7 @@ def test_the_type_of_the_stamps_is_kept(dtype):
 def test_the_command_line_runs_a_model_of_polars_data(tmp_path):
     table = pl.DataFrame({"day": DAYS, "y": np.sin(np.arange(90))})
     quick(order=1, lags=2).fit(table[:-3]).save(tmp_path / "m.ptm")
-    saved, target = tmp_path / "m.ptm", tmp_path / "y.csv"
-    using.forecast(saved, 3, [], None, [], None, target, Roles(), Layout())
+    using.forecast(tmp_path / "m.ptm", 3, to=tmp_path / "y.csv", roles=Roles(), layout=Layout())
     written = pt.read(tmp_path / "y.csv")
     assert list(written.index) == list(DAYS[-3:])
     assert_allclose(written["y"], table["y"][-3:], atol=1e-7)

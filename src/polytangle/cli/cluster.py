@@ -5,15 +5,16 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
-
-import pandas as pd
 
 from polytangle.base import ID, InputError
 from polytangle.cli.data import Data
 from polytangle.cli.options import Roles
 from polytangle.io.layout import Layout
-from polytangle.io.tables import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @contextmanager
@@ -64,6 +65,10 @@ def _id_in(path: Path, column: str) -> str | None:
     return next((value for name, _, value in pairs if name.lower() == column.lower()), None)
 
 
-def _frame(y: list[str], u: list[str], layout: Layout, path: Path, key: str | None) -> pd.DataFrame:
+def _frame(
+    y: list[str], u: list[str], layout: Layout, path: Path, key: str | None
+) -> "pd.DataFrame":
+    from polytangle.io.tables import Table
+
     frame = Table.open(path, layout).keeping(y + u).frame(y + u, labelled=u)
     return frame.assign(**{ID: key}) if key else frame

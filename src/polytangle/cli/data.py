@@ -1,19 +1,22 @@
 """The records in the files that a command is given."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
-
-import pandas as pd
+from typing import TYPE_CHECKING, Self
 
 from polytangle.base import InputError
 from polytangle.cli.console import say
 from polytangle.cli.options import Roles
-from polytangle.data.groups import gathered, split
 from polytangle.io.layout import Layout
-from polytangle.io.tables import Table
 from polytangle.models.summary import Summary
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from polytangle.io.tables import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +38,11 @@ class Data:
         outputs: bool = True,
     ) -> Self:
         """Read the columns that `roles` names. For a `model`, they stand in for its channels."""
+        import pandas as pd
+
+        from polytangle.data.groups import split
+        from polytangle.io.tables import Table
+
         tables = [Table.open(path, layout) for path in paths]
         if len(tables) == 2 and (joined := tables[0].beside(tables[1])):
             tables = [joined]
@@ -60,6 +68,8 @@ class Data:
 
     def whole(self, long: bool = False) -> tuple[object, object]:
         """Return all the outputs and all the inputs, in a form that the estimators take."""
+        from polytangle.data.groups import gathered
+
         y, u = ({key: self.pair(key)[k] for key in self.records} for k in (0, 1))
         long = long or self.long
         return gathered(y, long), gathered(u, long) if self.inputs else None

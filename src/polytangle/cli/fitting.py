@@ -3,22 +3,28 @@
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import cast
+from typing import Annotated, cast
 from urllib.parse import quote
 
+from typer import Option
+
 import polytangle as pt
-from polytangle.analysis import backtests
-from polytangle.analysis.compress import checked_tolerance, compress
-from polytangle.analysis.each import fit_each
-from polytangle.analysis.terms import SparseTerms, terms_table
 from polytangle.base import InputError, whole_number
 from polytangle.cli.cluster import connected, partitioned
 from polytangle.cli.console import say, working
 from polytangle.cli.data import Data
-from polytangle.cli.options import Choices, LawChoices, Limits, Roles, as_flags
+from polytangle.cli.options import (
+    Choices,
+    Cluster,
+    Compress,
+    Files,
+    LawChoices,
+    Limits,
+    Report,
+    Roles,
+    as_flags,
+)
 from polytangle.cli.output import check_no_measurements, check_target, show, write_csv
-from polytangle.estimators.forecaster import Forecaster
-from polytangle.estimators.neural import NeuralForecaster
 from polytangle.io.atomic import Kind
 from polytangle.io.layout import Layout
 from polytangle.models.summary import NO_LAW
@@ -32,93 +38,111 @@ SETTINGS = {
 
 
 def fit(
-    paths: list[Path],
-    to: Path,
-    page: Path | None,
-    tolerance: float | None,
-    address: str | None,
+    files: Files,
+    model: Annotated[Path, Option(help="Where to save the model.")],
+    report: Report = None,
+    compress: Compress = None,
+    each: Annotated[
+        bool, Option("--each", help="Save a model for each record, in a folder.")
+    ] = False,
+    cluster: Cluster = None,
+    *,
     roles: Roles,
     choices: Choices,
     layout: Layout,
 ) -> None:
-    check_target(to, Kind.MODEL, *paths)
-    check_target(page, Kind.REPORT, to, *paths)
-    model, remote = _forecaster(choices), address and len(paths) == 1 and paths[0].is_dir()
-    if tolerance is not None:
-        checked_tolerance(tolerance)
+    """Fit a model to measurements. What is not set is chosen from the data."""
+    from polytangle.analysis.compress import checked_tolerance
+
+    if each and (report or compress is not None):
+        raise InputError("--report and --compress are for one model. Drop them, or --each.")
+    if each:
+        return _fit_folder(files, model, cluster, roles, choices, layout)
+    check_target(model, Kind.MODEL, *files)
+    check_target(report, Kind.REPORT, model, *files)
+    forecaster, remote = _forecaster(choices), cluster and len(files) == 1 and files[0].is_dir()
+    if compress is not None:
+        checked_tolerance(compress)
         if remote or choices.cell:
             raise InputError("--compress takes neither --cell nor a folder on a cluster. Drop it.")
-    with connected(address) as client:
+    with connected(cluster) as client:
         y, u = (
-            partitioned(paths[0], roles, layout)
+            partitioned(files[0], roles, layout)
             if remote
-            else Data.read(paths, roles, layout).whole()
+            else Data.read(files, roles, layout).whole()
         )
         with working() as progress:
-            model.fit(y, u, progress=progress, client=client)
-            if tolerance is not None and isinstance(model, Forecaster):
-                model = compress(model, tolerance, y, u, progress=progress)
-    model.save(to)
-    show(model.summary_, to, page)
-    say(f"Saved {to}")
-    _report(model, page)
+            forecaster.fit(y, u, progress=progress, client=client)
+            if compress is not None and isinstance(forecaster, pt.Forecaster):
+                forecaster = pt.compress(forecaster, compress, y, u, progress=progress)
+    forecaster.save(model)
+    show(forecaster.summary_, model, report)
+    say(f"Saved {model}")
+    _report(forecaster, report)
 
 
 def discover(
-    paths: list[Path],
-    to: Path | None,
-    form: str,
-    digits: int,
+    files: Files,
+    model: Annotated[Path | None, Option(help="Also save the law as a model.")] = None,
+    latex: Annotated[bool, Option("--latex", help="Print the equations as LaTeX.")] = False,
+    digits: Annotated[int, Option(help="The digits of each coefficient.")] = 4,
+    *,
     law: LawChoices,
     roles: Roles,
     layout: Layout,
 ) -> None:
-    check_target(to, Kind.MODEL, *paths)
+    """Find the differential equation behind measurements, and print it."""
+    from polytangle.analysis.terms import SparseTerms, terms_table
+
+    check_target(model, Kind.MODEL, *files)
     whole_number("--digits", digits, 1, 17)
-    model = Forecaster(
+    forecaster = pt.Forecaster(
         "lags" if law.discrete else "flow",
         order=law.order,
         effort=law.effort,
         features=law.feature or None,
         terms=law.term or None,
     )
-    model.checked()
-    y, u = Data.read(paths, roles, layout).whole()
+    forecaster.checked()
+    y, u = Data.read(files, roles, layout).whole()
     with working() as progress:
-        model.fit(y, u, progress=progress)
-    show(model.equations(form, digits=digits), to)
-    if (
-        form == "text"
-        and SparseTerms.of(model.saved_)
-        and NO_LAW not in model.summary_.choice.notes
-    ):
-        table = terms_table(model.saved_)
-        show("\n" + table.to_string(index=False, float_format=f"{{:.{digits}g}}".format), to)
-    if to:
-        model.save(to)
-        say(f"Saved {to}")
+        forecaster.fit(y, u, progress=progress)
+    show(forecaster.equations("latex" if latex else "text", digits=digits), model)
+    found = NO_LAW not in forecaster.summary_.choice.notes
+    if found and not latex and SparseTerms.of(forecaster.saved_):
+        table = terms_table(forecaster.saved_)
+        show("\n" + table.to_string(index=False, float_format=f"{{:.{digits}g}}".format), model)
+    if model:
+        forecaster.save(model)
+        say(f"Saved {model}")
 
 
 def diagnose(
-    paths: list[Path], page: Path | None, limits: Limits, roles: Roles, layout: Layout
+    files: Files,
+    report: Report = None,
+    *,
+    limits: Limits,
+    roles: Roles,
+    layout: Layout,
 ) -> None:
-    check_target(page, Kind.REPORT, *paths)
-    y, u = Data.read(paths, roles, layout).whole()
+    """Find the lags, order and network that a series needs, from its entanglement."""
+    check_target(report, Kind.REPORT, *files)
+    y, u = Data.read(files, roles, layout).whole()
     with working() as progress:
         found = pt.diagnose(y, u, **vars(limits), progress=progress)
     same = [*as_flags(roles), *as_flags(layout), "--model", "model.ptm"]
-    show(f"{found}\n\n{found.command(*paths, *same)}", page)
-    _report(found, page)
+    show(f"{found}\n\n{found.command(*files, *same)}", report)
+    _report(found, report)
 
 
-def fit_folder(
+def _fit_folder(
     paths: list[Path], to: Path, address: str | None, roles: Roles, choices: Choices, layout: Layout
 ) -> None:
     """Save a model for each record, named after its id. The folder appears whole or not at all."""
     if os.path.lexists(to) or not to.parent.is_dir():
         raise InputError(f"Cannot make the folder {to}. Give a new name in a folder that exists.")
     check_target(to, Kind.MODEL)
-    model, data = cast(Forecaster, _forecaster(choices)), Data.read(paths, roles, layout)
+    model, data = cast(pt.Forecaster, _forecaster(choices)), Data.read(paths, roles, layout)
     if None in data.records:
         raise InputError("--each needs several files, or a column of ids. Name that with --id.")
     with TemporaryDirectory(dir=to.parent) as scratch:
@@ -127,7 +151,7 @@ def fit_folder(
         for key, file in files.items():
             _reserve(file, key)
         with connected(address) as client, working() as progress:
-            models = fit_each(model, *data.whole(long=True), progress=progress, client=client)
+            models = pt.fit_each(model, *data.whole(long=True), progress=progress, client=client)
         for key, file in files.items():
             if key in models:
                 models[key].save(file)
@@ -139,23 +163,23 @@ def fit_folder(
 
 
 def backtest(
-    paths: list[Path],
-    folds: int,
-    test: float,
-    to: Path | None,
-    address: str | None,
+    files: Files,
+    folds: Annotated[int, Option(help="How many times to fit, each on more of the past.")] = 3,
+    test: Annotated[float, Option(help="The last share of the rows, which is forecast.")] = 0.3,
+    to: Annotated[Path | None, Option(help="Write every forecast here, as CSV.")] = None,
+    cluster: Cluster = None,
+    *,
     roles: Roles,
     choices: Choices,
     layout: Layout,
 ) -> None:
-    check_target(to, Kind.TABLE, *paths)
-    model, data = _forecaster(choices), Data.read(paths, roles, layout)
+    """Score forecasts from rolling origins, beside two baselines."""
+    check_target(to, Kind.TABLE, *files)
+    model, data = _forecaster(choices), Data.read(files, roles, layout)
     check_no_measurements(to, data.inputs)
     y, u = data.whole()
-    with connected(address) as client, working() as progress:
-        result = backtests.backtest(
-            model, y, u, folds=folds, test=test, progress=progress, client=client
-        )
+    with connected(cluster) as client, working() as progress:
+        result = pt.backtest(model, y, u, folds=folds, test=test, progress=progress, client=client)
     show(result, to)
     if to:
         write_csv(result.forecasts, to, layout)
@@ -175,8 +199,8 @@ def _report(subject: object, page: Path | None) -> None:
         say(f"Saved {page}")
 
 
-def _forecaster(choices: Choices) -> Forecaster | NeuralForecaster:
-    model = NeuralForecaster() if choices.cell else Forecaster()
+def _forecaster(choices: Choices) -> "pt.Forecaster | pt.NeuralForecaster":
+    model = pt.NeuralForecaster() if choices.cell else pt.Forecaster()
     usual = vars(Choices())
     if choices.integrating and choices.integrator is False:
         raise InputError("--integrating does not go with --no-integrator. Drop one of them.")

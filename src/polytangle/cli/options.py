@@ -1,12 +1,29 @@
-"""Groups of options that several commands share."""
+"""The options, and groups of them, that several commands share."""
 
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, get_args
 
-from typer import Option
+from typer import Argument, Option
+
+ModelFile = Annotated[Path, Argument(help="A model file, written by fit.")]
+RegressorFile = Annotated[Path, Argument(help="A model file, written by regress.")]
+Compress = Annotated[
+    float | None, Option(help="Shrink the model, for this share more error, such as 0.1.")
+]
+To = Annotated[Path | None, Option(help="Write the CSV here instead of to standard output.")]
+Files = Annotated[
+    list[Path],
+    Argument(help="Text, Excel, Parquet, NumPy or MATLAB files, or - for standard input."),
+]
+Report = Annotated[Path | None, Option(help="Also write a page of figures, as HTML.")]
+Cluster = Annotated[str | None, Option(help="The address of a Dask scheduler to do the work.")]
+History = Annotated[
+    list[Path] | None, Option(help="Recent rows to go on from. Default: the training data.")
+]
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,22 @@
 """What a command writes, and the checks that are made before any work."""
 
+from __future__ import annotations
+
 import os
 import sys
 from collections.abc import Collection, Hashable
 from io import BufferedReader
 from pathlib import Path
 from stat import S_ISFIFO
-from typing import cast
-
-import pandas as pd
+from typing import TYPE_CHECKING, cast
 
 from polytangle.base import ID, InputError
 from polytangle.cli.console import say
-from polytangle.data.groups import gathered
 from polytangle.io import atomic
 from polytangle.io.layout import Layout
-from polytangle.io.tables import to_csv
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 BOUNDS = ("_lower", "_upper", "_std")  # columns that a run with other options leaves out
 
@@ -42,11 +43,15 @@ def show(result: object, *targets: Path | None) -> None:
 
 def write_records(records: dict[Hashable, pd.DataFrame], to: Path | None, layout: Layout) -> None:
     """Write one record, or a long table of them."""
+    from polytangle.data.groups import gathered
+
     write_csv(gathered(records, None not in records), to, layout)
 
 
 def write_csv(frame: pd.DataFrame, to: Path | None, layout: Layout) -> None:
     """Write UTF-8, whatever the terminal's encoding. No column of an earlier table may be lost."""
+    from polytangle.io.tables import to_csv
+
     content = to_csv(frame.rename(columns={ID: layout.id or ID})).encode(errors="replace")
     if to is None:
         sys.stdout.buffer.write(content)

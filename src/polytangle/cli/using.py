@@ -5,22 +5,18 @@ from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
 from urllib.parse import unquote
 
-import pandas as pd
+from typer import Argument, Exit, Option
 
 import polytangle as pt
 from polytangle.base import InputError
+from polytangle.cli import output
 from polytangle.cli.console import say, working
 from polytangle.cli.data import Data
-from polytangle.cli.options import Roles
-from polytangle.cli.output import check_no_measurements, check_target, show, write_records
-from polytangle.data.frames import indexed, to_pandas
-from polytangle.data.groups import about, naming
-from polytangle.estimators.estimator import Estimator
-from polytangle.estimators.forecaster import Forecaster
-from polytangle.estimators.loading import load
-from polytangle.estimators.neural import NeuralForecaster
+from polytangle.cli.options import Files, History, ModelFile, Report, Roles, To
+from polytangle.cli.output import check_no_measurements, check_target, write_records
 from polytangle.io.atomic import Kind
 from polytangle.io.layout import Layout
 
@@ -28,18 +24,29 @@ KEPT = "The new rows show no clear gain, so the weights stay. Forecasts now foll
 
 
 def forecast(
-    path: Path,
-    steps: int | None,
-    history: list[Path],
-    future: Path | None,
-    at: list[str],
-    level: float | None,
-    to: Path | None,
+    model: Annotated[Path, Argument(help="A model file or folder, written by fit.")],
+    steps: Annotated[int | None, Option(help="Rows to forecast. Default: as in --future.")] = None,
+    history: History = None,
+    future: Annotated[Path | None, Option(help="The inputs of the rows to forecast.")] = None,
+    at: Annotated[
+        list[str] | None, Option(help="A time to forecast at, for a flow. May be repeated.")
+    ] = None,
+    level: Annotated[
+        float | None, Option(help="Add bounds that hold this share of outcomes, such as 0.9.")
+    ] = None,
+    to: To = None,
+    *,
     roles: Roles,
     layout: Layout,
 ) -> None:
-    check_target(to, Kind.TABLE, path, *history, future)
-    models = _models(path)
+    """Forecast the rows that come next."""
+    import pandas as pd
+
+    from polytangle.data.frames import indexed, to_pandas
+    from polytangle.data.groups import naming
+
+    check_target(to, Kind.TABLE, model, *history or [], future)
+    models = _models(model)
     summary = next(iter(models.values())).summary_
     check_no_measurements(to, summary.inputs)
     if bool(summary.inputs) != bool(future):
@@ -57,8 +64,8 @@ def forecast(
     coming = Data.read([future], roles, whole, summary, outputs=False) if future else None
     runs = {}
     for key in past.records if past else models:
-        if not (model := models.get(None) or models.get(key)):
-            raise InputError(f"{path} has no model for the record {key!r}. Fit one, or drop it.")
+        if not (forecaster := models.get(None) or models.get(key)):
+            raise InputError(f"{model} has no model for the record {key!r}. Fit one, or drop it.")
         y, u_history = past.pair(key) if past else (None, None)
         u = coming.pair(key)[1] if coming else None
         count, t = steps, _times(at) if at else None
@@ -66,10 +73,10 @@ def forecast(
             count = len(u) if steps is None else steps
             u = u.iloc[:count]
         with working(), naming(key):
-            parts = {"": model.forecast(count, y, u, u_history, t=t)}
+            parts = {"": forecaster.forecast(count, y, u, u_history, t=t)}
             if level is not None:
                 with warnings.catch_warnings(action="ignore"):  # the forecast has said it all
-                    bounds = model.interval(count, level, y, u, u_history, t=t)
+                    bounds = forecaster.interval(count, level, y, u, u_history, t=t)
                 parts["_lower"], parts["_upper"] = bounds
         names = [name + suffix for suffix in parts for name in summary.outputs]
         tables = [pd.DataFrame(to_pandas(indexed(part))) for part in parts.values()]
@@ -78,92 +85,144 @@ def forecast(
 
 
 def simulate(
-    path: Path, files: list[Path], warmup: int | None, to: Path | None, roles: Roles, layout: Layout
+    model: ModelFile,
+    files: Files,
+    warmup: Annotated[
+        int | None, Option(help="Rows of measured output to start from. Default: what is needed.")
+    ] = None,
+    to: To = None,
+    *,
+    roles: Roles,
+    layout: Layout,
 ) -> None:
-    check_target(to, Kind.TABLE, path, *files)
-    model = _forecaster(path)
-    check_no_measurements(to, model.summary_.inputs)
-    data, runs = Data.read(files, roles, layout, model.summary_), {}
-    warmup = model.warmup_ if warmup is None else warmup
+    """Run a model freely through measurements, and score the run."""
+    from polytangle.data.groups import about, naming
+
+    check_target(to, Kind.TABLE, model, *files)
+    forecaster = _forecaster(model)
+    check_no_measurements(to, forecaster.summary_.inputs)
+    data, runs = Data.read(files, roles, layout, forecaster.summary_), {}
+    warmup = forecaster.warmup_ if warmup is None else warmup
     for key, frame in data.records.items():
         y, u = frame[data.outputs], frame[data.inputs]
         with working(), naming(key):
-            if not model.warmup_ <= warmup < len(y):
+            if not forecaster.warmup_ <= warmup < len(y):
                 raise InputError(
                     f"A warm-up of {warmup} rows does not fit: the model needs at least "
-                    f"{model.warmup_}, and there are {len(y)} in all. Change --warmup."
+                    f"{forecaster.warmup_}, and there are {len(y)} in all. Change --warmup."
                 )
-            runs[key] = model.simulate(u, y.iloc[:warmup]).set_axis(data.outputs, axis=1)
-        errors = model.saved_.fitted.model.y_scaling.nearest(runs[key].to_numpy(), y.to_numpy()) - y
+            runs[key] = forecaster.simulate(u, y.iloc[:warmup]).set_axis(data.outputs, axis=1)
+        errors = (
+            forecaster.saved_.fitted.model.y_scaling.nearest(runs[key].to_numpy(), y.to_numpy()) - y
+        )
         for name, error in ((errors.iloc[warmup:] ** 2).mean() ** 0.5).dropna().items():
             text = about(key, f"RMSE of {name} after {warmup} warm-up rows: {error:.4g}")
             if to:
-                show(text, to)
+                output.show(text, to)
             else:
                 say(text)
     write_records(runs, to, layout)
 
 
 def validate(
-    path: Path, files: list[Path], steps: int, page: Path | None, roles: Roles, layout: Layout
-) -> bool:
-    check_target(page, Kind.REPORT, path, *files)
-    model = _forecaster(path)
-    y, u = Data.read(files, roles, layout, model.summary_).whole()
+    model: ModelFile,
+    files: Files,
+    steps: Annotated[int, Option(help="Also give the fit this many steps ahead.")] = 10,
+    report: Report = None,
+    strict: Annotated[bool, Option("--strict", help="Exit with status 1 if it fails.")] = False,
+    *,
+    roles: Roles,
+    layout: Layout,
+) -> None:
+    """Test a model on new measurements, and say what it lacks."""
+    check_target(report, Kind.REPORT, model, *files)
+    forecaster = _forecaster(model)
+    y, u = Data.read(files, roles, layout, forecaster.summary_).whole()
     with working():
-        found = pt.validate(model, y, u, steps=(1, steps))
-    show(found, page)
-    if page:
-        pt.report(model, y, u).save(page)
-        say(f"Saved {page}")
-    return found.passed
+        found = pt.validate(forecaster, y, u, steps=(1, steps))
+    output.show(found, report)
+    if report:
+        pt.report(forecaster, y, u).save(report)
+        say(f"Saved {report}")
+    if strict and not found.passed:
+        raise Exit(1)
 
 
-def smooth(path: Path, files: list[Path], to: Path | None, roles: Roles, layout: Layout) -> None:
-    check_target(to, Kind.TABLE, path, *files)
-    model = _forecaster(path)
-    check_no_measurements(to, model.summary_.inputs)
-    data, smoothed = Data.read(files, roles, layout, model.summary_), {}
+def smooth(model: ModelFile, files: Files, to: To = None, *, roles: Roles, layout: Layout) -> None:
+    """Write the measured outputs without their noise, spikes and holes."""
+    from polytangle.data.groups import naming
+
+    check_target(to, Kind.TABLE, model, *files)
+    forecaster = _forecaster(model)
+    check_no_measurements(to, forecaster.summary_.inputs)
+    data, smoothed = Data.read(files, roles, layout, forecaster.summary_), {}
     for key in data.records:
         with working(), naming(key):
-            smoothed[key] = model.smooth(*data.pair(key)).set_axis(data.outputs, axis=1)
+            smoothed[key] = forecaster.smooth(*data.pair(key)).set_axis(data.outputs, axis=1)
     write_records(smoothed, to, layout)
 
 
-def update(path: Path, files: list[Path], to: Path, roles: Roles, layout: Layout) -> None:
+def update(
+    model: ModelFile,
+    files: Files,
+    to: Annotated[Path, Option(help="Where to save the updated model.")],
+    roles: Roles,
+    layout: Layout,
+) -> None:
+    """Fold new rows into a model."""
     check_target(to, Kind.MODEL, *files)
-    model = _forecaster(path)
-    y, u = Data.read(files, roles, layout, model.summary_).whole()
-    before = model.summary_.windows
+    forecaster = _forecaster(model)
+    y, u = Data.read(files, roles, layout, forecaster.summary_).whole()
+    before = forecaster.summary_.windows
     with working():
-        model.update(y, u).save(to)
-    used = model.summary_.windows - before
-    show(f"The weights moved to fit {used:,} new rows." if used else KEPT, to)
+        forecaster.update(y, u).save(to)
+    used = forecaster.summary_.windows - before
+    output.show(f"The weights moved to fit {used:,} new rows." if used else KEPT, to)
     say(f"Saved {to}")
+
+
+def show(
+    model: ModelFile,
+    equations: Annotated[bool, Option("--equations", help="Print the equations instead.")] = False,
+    latex: Annotated[bool, Option("--latex", help="Print the equations as LaTeX.")] = False,
+    digits: Annotated[int | None, Option(help="Shorten the equations to this many digits.")] = None,
+    expand: Annotated[bool, Option(help="Expand a polynomial, or show steps and clamps.")] = True,
+    max_terms: Annotated[int, Option(help="The most terms to expand.")] = 300,
+) -> None:
+    """Print what a fit chose and its held-out error, or its equations."""
+    fitted, form = pt.load(model), "latex" if latex else "text"
+    if equations or latex or digits or not expand:
+        print(fitted.equations(form, digits=digits, expand=expand, max_terms=max_terms))
+    else:
+        print(fitted.summary_)
 
 
 def export(
-    path: Path,
-    to: Path,
-    history: list[Path],
+    model: ModelFile,
+    to: Annotated[Path, Argument(help="The file to write: .c, .h, .m, .py, .onnx or .fmu.")],
+    history: History = None,
+    dtype: Annotated[str, Option(help="For C: float64 or float32.")] = "float64",
+    jacobian: Annotated[bool, Option("--jacobian", help="For C: add the derivatives.")] = False,
+    filter: Annotated[bool, Option("--filter", help="For C: add the Kalman filter.")] = False,
+    *,
     roles: Roles,
     layout: Layout,
-    dtype: str,
-    jacobian: bool,
-    filter: bool,
 ) -> None:
-    check_target(to, Kind.EXPORT, path, *history)
-    model = load(path)
-    past = Data.read(history, roles, layout, model.summary_).whole() if history else ()
+    """Write a model as C, MATLAB, NumPy, ONNX or an FMU, to run without polytangle."""
+    check_target(to, Kind.EXPORT, model, *history or [])
+    fitted = pt.load(model)
+    past = Data.read(history, roles, layout, fitted.summary_).whole() if history else ()
     with working():
         if filter or past:
-            _forecaster(path).export(to, *past, dtype=dtype, jacobian=jacobian, filter=filter)
+            _forecaster(model).export(to, *past, dtype=dtype, jacobian=jacobian, filter=filter)
         else:
-            model.export(to, dtype=dtype, jacobian=jacobian)
+            fitted.export(to, dtype=dtype, jacobian=jacobian)
     say(f"Saved {to}")
 
 
-def _times(texts: list[str]) -> pd.Index:
+def _times(texts: list[str]) -> object:
+    import pandas as pd
+
     with suppress(ValueError):
         return pd.Index([float(text) for text in texts])
     try:
@@ -174,13 +233,13 @@ def _times(texts: list[str]) -> pd.Index:
         ) from None
 
 
-def _models(path: Path) -> dict[Hashable, Estimator]:
+def _models(path: Path) -> "dict[Hashable, pt.Forecaster | pt.NeuralForecaster]":
     """Load a model, or a folder of them by id."""
     files = sorted(path.glob("*.ptm"))
     return {unquote(file.stem): _forecaster(file) for file in files} or {None: _forecaster(path)}
 
 
-def _forecaster(path: Path) -> Forecaster | NeuralForecaster:
-    if not isinstance(model := load(path), Forecaster | NeuralForecaster):
+def _forecaster(path: Path) -> "pt.Forecaster | pt.NeuralForecaster":
+    if not isinstance(model := pt.load(path), pt.Forecaster | pt.NeuralForecaster):
         raise InputError(f"{path} is a function of rows, with no time or history. Use predict.")
     return model
