@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from polytangle.analysis.confidence import Confidence
+from polytangle.analysis.confidence import NUDGE, Confidence
 from polytangle.analysis.control import Jacobians
 from polytangle.analysis.equilibria import Equilibria, Point, brief, steady_states
 from polytangle.analysis.realisation import minimal, transfer
@@ -143,9 +143,10 @@ class Linearization:
         confidence, z = Confidence.of(self._fitted, level), np.exp(1j * omega * self.dt)
         point = Point.of(self._fitted.program, self.state, self.u)
         nominal = transfer(point.jacobians, z)
-        moved = np.array([transfer(other.jacobians, z) for other in confidence.moved(point)])
-        by_gain = confidence.half_width(abs(moved) - abs(nominal))
-        by_phase = confidence.half_width(np.angle(moved * nominal.conj(), deg=True)).clip(max=180)
+        moved = np.array([transfer(jacobians, z) for jacobians in confidence.nudged(point)])
+        by_gain = confidence.half_width((abs(moved) - abs(nominal)) / NUDGE)
+        turns = np.angle(moved * nominal.conj(), deg=True)
+        by_phase = confidence.half_width(turns / NUDGE).clip(max=180)
         return {
             "gain lower": (gain - by_gain).clip(0),
             "gain upper": gain + by_gain,

@@ -36,9 +36,7 @@ def curve(saved: Saved, rows: Array, level: float | None) -> tuple[pd.DataFrame,
         if point := equilibria.chosen:
             y[k] = point.y
         if point and confidence:
-            widths[k] = confidence.half_width(
-                np.array([x.y for x in confidence.moved(point)]) - y[k]
-            )
+            [widths[k]] = confidence.of_run(point, row[None])
     index = pd.MultiIndex.from_arrays(rows.T, names=saved.fitted.summary.inputs)
     index = index if index.nlevels > 1 else index.get_level_values(0)
     note = f"{notes[0]} Points that call for care: {len(notes)} of {len(rows)}." if notes else ""
@@ -52,20 +50,14 @@ def step_response(
     _require_inputs(saved, "step_response")
     fitted, steps = saved.fitted, whole_number("steps", steps, 1, 2**62)
     confidence = None if level is None else Confidence.of(fitted, level)
-    width = saved.inputs.count + saved.outputs.count * (
-        len(confidence.programs) if confidence else 1
-    )
+    width = saved.inputs.count + saved.outputs.count
     require_memory(4 * steps * width, f"A response of {steps:,} steps", "Ask for fewer.")
     u = np.tile(read_sample(saved.inputs, u_to), (steps, 1))
     equilibria = Equilibria.of(saved, read_sample(saved.inputs, u_from))
     point = equilibria.required("Choose another u_from, or use forecast.")
     past = Series.of(point.y[None], point.u[None])
     y, note = running.noted_run(saved, Start(point.state, past), u, 0)
-    widths = None
-    if confidence:
-        starts = zip(confidence.programs, confidence.moved(point), strict=True)
-        runs = [program.run_from(start.state, u)[0] for program, start in starts]
-        widths = confidence.half_width(np.array(runs) - y)
+    widths = confidence.of_run(point, u) if confidence else None
     index = pd.Index(saved.span * np.arange(steps), name="time")
     return _table(saved, y, widths, index), equilibria.note or note
 
