@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
-from numbers import Real
 from typing import TypeVar
 
 import numpy as np
 
-from polytangle.base import InputError
+from polytangle.base import InputError, real_number
 from polytangle.data import records
 from polytangle.data.frames import Data
 from polytangle.data.series import Series
@@ -60,7 +59,7 @@ def compress(
         >>> pt.compress(large, 0.1, y, x).summary_.n_weights < large.summary_.n_weights
         True
     """
-    saved, tolerance = polynomial_of(model, "compress"), checked_tolerance(tolerance)
+    saved, tolerance = polynomial_of(model, "compress"), real_number("tolerance", tolerance)
     regressor, result = getattr(model, "regressor_", None), copy(model)
     series = _probing_rows(regressor, y, u) if regressor else _records(saved, y, u)
     fitted, ratio = _shrunk(saved, series, tolerance, progress)
@@ -133,13 +132,6 @@ def _shrunk(
     if fitted.uncertainty:  # the errors were those of other weights
         fitted = replace(fitted, uncertainty=replace(fitted.uncertainty, weight_errors=()))
     return fitted, ratio
-
-
-def checked_tolerance(tolerance: float) -> float:
-    real = isinstance(tolerance, Real) and not isinstance(tolerance, bool)
-    if not real or not 0 <= tolerance < np.inf:
-        raise InputError(f"tolerance={tolerance!r} is not allowed. Give 0.1 for 10% more error.")
-    return float(tolerance)
 
 
 def _described(choice: Choice, dynamics: Dynamics) -> Choice:

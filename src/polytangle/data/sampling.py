@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from polytangle.base import Indices, Lazy, Mask
+from polytangle.base import Array, Indices, Lazy, Mask
 from polytangle.data.series import Series
 
 LONGEST_SEASON = 400  # rows: a year of days
@@ -60,11 +60,15 @@ def extremes(series: Series, length: int) -> np.ndarray:
     return kept.repeat(length)[: len(series)]
 
 
+def lagged_products(y: Array) -> Array:
+    """Return the sum over rows and columns of y[t] y[t - lag], for each lag from 0."""
+    power = (np.abs(np.fft.rfft(y, 2 * len(y), axis=0)) ** 2).sum(axis=1)
+    return np.fft.irfft(power)[: len(y)]
+
+
 def timescale(series: Series) -> int:
     """The steps in which the outputs' autocorrelation falls to 1/e."""
-    y = series.y[:20_000] - series.y[:20_000].mean(axis=0)
-    power = (np.abs(np.fft.rfft(y, 2 * len(y), axis=0)) ** 2).sum(axis=1)
-    correlation = np.fft.irfft(power)[: len(y)]
+    correlation = lagged_products(series.y[:20_000] - series.y[:20_000].mean(axis=0))
     return max(int(np.argmax(correlation < correlation[0] / np.e)), 1)
 
 
@@ -80,11 +84,10 @@ def seasons(series: Series, longest: int) -> tuple[int, ...]:
         return ()
     time = np.linspace(-1, 1, len(y))[:, None]
     y = y - y.mean(axis=0) - time * (time * y).sum(axis=0) / (time**2).sum()
-    power = (np.abs(np.fft.rfft(y, 2 * len(y), axis=0)) ** 2).sum(axis=1)
     squares = np.append(0, (y**2).sum(axis=1).cumsum())
     lags = np.arange(longest + 2)
     overlap = squares[len(y) - lags] + squares[-1] - squares[lags]
-    variogram = (overlap - 2 * np.fft.irfft(power)[lags]) / (len(y) - lags)
+    variogram = (overlap - 2 * lagged_products(y)[lags]) / (len(y) - lags)
     depth = variogram / (np.maximum.accumulate(variogram) + 1e-300)
     dips = [
         k for k in lags[2:-1] if variogram[k] < min(variogram[[k - 1, k + 1]]) and depth[k] < 0.6

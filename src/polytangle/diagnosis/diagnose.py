@@ -18,14 +18,13 @@ from polytangle.diagnosis.verdict import verdict
 from polytangle.estimators.forecaster import Forecaster
 from polytangle.models.fitted import Names
 from polytangle.models.narx import Window
-from polytangle.models.settings import Settings
+from polytangle.models.settings import Lags, Settings
 from polytangle.networks.convert import variable_order
 from polytangle.solvers import ordering
 from polytangle.solvers.blas import one_blas_thread
 from polytangle.solvers.workers import Progress, silent
 from polytangle.spaces.dimensions import mode_rank_bounds
 
-LagSetting = int | Sequence[int] | None
 BLOCKS, BLOCK_ROWS = 8, 1000  # longer data is judged by this many stretches, spread over it
 
 
@@ -34,8 +33,8 @@ def diagnose(
     u: object = None,
     *,
     error: float = 0.01,
-    lags: LagSetting = None,
-    input_lags: LagSetting = None,
+    lags: Lags = None,
+    input_lags: Lags = None,
     order: int | None = None,
     n_jobs: int | None = None,
     random_state: int | None = 0,

@@ -134,18 +134,10 @@ class LagSearch:
 
     def pruned(self, trial: SparseFit) -> SparseFit:
         """Drop the lags that no term uses."""
-        window, powers = trial.window, trial.f.exponents
         counts = self.series.y.shape[1], self.series.u.shape[1]
-        keys = [
-            (side, lag)
-            for side, lags in enumerate((window.lags, window.input_lags))
-            for lag in lags
-            for _ in range(counts[side])
-        ]
-        used = {keys[k] for k in np.flatnonzero(powers.any(axis=0))} or {keys[0]}
-        lags, input_lags = (tuple(sorted(lag for s, lag in used if s == side)) for side in (0, 1))
-        f = monomials(powers[:, [key in used for key in keys]], *trial.f.weights)
-        return trial._replace(window=Window(lags, input_lags), f=f, order=max(f.order, 1))
+        window, kept = trial.window.trimmed(trial.f.exponents.sum(axis=0) > 0, *counts)
+        f = monomials(trial.f.exponents[:, kept], *trial.f.weights)
+        return trial._replace(window=window, f=f, order=max(f.order, 1))
 
 
 def most_terms(outputs: int) -> int:

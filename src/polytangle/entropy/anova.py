@@ -4,21 +4,21 @@ Each basis starts with the constant, so the variance that belongs to a set of va
 of squares of the coefficients whose degree is above 0 at just those sites.
 """
 
-from itertools import accumulate
 
 import numpy as np
 
 from polytangle.base import Array
+from polytangle.entropy.modes import constants_left, constants_right
 from polytangle.networks.chains import Cores
 
 
 def mean(cores: Cores) -> float:
-    return float(_means(cores)[-1].item())
+    return float(constants_left(cores)[-1].item())
 
 
 def own_variances(cores: Cores) -> Array:
     """Return that of each variable alone on the diagonal, and of each pair's interaction off it."""
-    left, right = _means(cores), _means(_mirrored(cores))[-2::-1]
+    left, right = constants_left(cores), constants_right(cores)[1:]
     closed = [core[:, 1:] @ ends for core, ends in zip(cores, right, strict=True)]  # (left, degree)
     variances = np.zeros((len(cores), len(cores)))
     for i, core in enumerate(cores):
@@ -32,18 +32,13 @@ def own_variances(cores: Cores) -> Array:
 
 def total_variances(cores: Cores) -> tuple[Array, float]:
     """Return the variance of all the terms that hold each variable, and that of the function."""
-    left, right, means = _roots(cores), _roots(_mirrored(cores))[::-1], _means(cores)
-    totals, variance = np.zeros(len(cores)), 0.0
+    left, right = _roots(cores), _roots([core.T for core in reversed(cores)])[::-1]
+    means, totals, variance = constants_left(cores), np.zeros(len(cores)), 0.0
     for i, core in enumerate(cores):
         varying = core[:, 1:] @ right[i].T
         totals[i] = (np.tensordot(left[i], varying, 1) ** 2).sum()
         variance += (np.tensordot(means[i], varying, 1) ** 2).sum()  # of terms that start here
     return totals, variance
-
-
-def _means(cores: Cores) -> list[Array]:
-    """The mean of the part of the chain before each site, and then of the whole."""
-    return list(accumulate((core[:, 0] for core in cores), np.matmul, initial=np.ones(1)))
 
 
 def _roots(cores: Cores) -> list[Array]:
@@ -53,7 +48,3 @@ def _roots(cores: Cores) -> list[Array]:
         block = np.tensordot(roots[-1], core, 1).reshape(-1, core.shape[2])
         roots.append(np.linalg.qr(block, "r"))  # type: ignore[arg-type]
     return roots
-
-
-def _mirrored(cores: Cores) -> Cores:
-    return [core.T for core in reversed(cores)]

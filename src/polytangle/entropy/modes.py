@@ -23,7 +23,7 @@ def centred(unit: Cores) -> tuple[Cores, float]:
 def interaction(varying: Cores) -> Array:
     """|N|^2 at each cut of a centred state of norm 1, which is 1 - |u|^2 - |v|^2."""
     u = constants_left(normalised(varying, 0)[0])[1:-1]
-    v = _constants_right(normalised(varying)[0])[1:-1]
+    v = constants_right(normalised(varying)[0])[1:-1]
     return np.array([max(1 - a @ a - b @ b, 0.0) for a, b in zip(u, v, strict=True)])
 
 
@@ -33,7 +33,7 @@ def is_product(varying: Cores, shares: Array, cutoff: float) -> bool:
     if shares.max(initial=0) > max(cutoff**2, ROUNDING):
         cut = int(shares.argmax())
         cores = normalised(varying, cut)[0]
-        left, right = constants_left(cores)[cut], _constants_right(cores)[cut + 1]
+        left, right = constants_left(cores)[cut], constants_right(cores)[cut + 1]
         u, v = left @ cores[cut][:, 0], cores[cut] @ right
         mean = np.einsum("ls,lsr,r", v, cores[cut], u) / shares[cut]
     spectra = schmidt_values(as_tree(plus(varying, mean)))
@@ -94,6 +94,6 @@ def constants_left(cores: Cores) -> list[Array]:
     return list(accumulate((core[:, 0] for core in cores), np.matmul, initial=np.ones(1)))
 
 
-def _constants_right(cores: Cores) -> list[Array]:
+def constants_right(cores: Cores) -> list[Array]:
     """Entry k is the sites from k on, each contracted with its constant function."""
     return constants_left([core.T for core in reversed(cores)])[::-1]

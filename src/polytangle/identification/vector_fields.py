@@ -18,6 +18,7 @@ from polytangle.base import Array, Indices, no_bounds
 from polytangle.constants import DEFECT_ROUNDS, FIELD_LIBRARY, FIELD_TERMS, MULTIPLES
 from polytangle.data.series import Series
 from polytangle.identification.laws.shooting import EXPLICIT
+from polytangle.identification.laws.trajectories import window_sums
 from polytangle.models.ode import Ode
 from polytangle.networks.network import Network
 from polytangle.networks.sparse import Sparse
@@ -60,10 +61,8 @@ class FieldFit:
         age = series.age[self.before]
         window = min(window, int(np.median(age)) + 1)
         ends = np.flatnonzero(age >= window - 1)[:: max(window // 4, 1)]
-        rows = (ends[:, None] - np.arange(window)).ravel()
-        bump = np.tile(np.hanning(window + 2)[1:-1], len(ends))
-        shape = len(ends), len(self.before)
-        self.average = sparse.csr_array((bump, rows, window * np.arange(len(ends) + 1)), shape)
+        rows, bump = ends[:, None] - np.arange(window), np.hanning(window + 2)[1:-1]
+        self.average = window_sums(rows, bump, len(self.before))
         half = self.average @ sparse.diags_array(series.u[self.before, -1] / 2)
         self.integral = sparse.hstack([half, half], format="csr")
 

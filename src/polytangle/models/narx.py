@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 
-from polytangle.base import Array, Indices
+from polytangle.base import Array, Indices, Mask
 from polytangle.data.series import Series
 from polytangle.networks.network import Network
 
@@ -38,6 +38,14 @@ class Window:
         column = {place: k for k, place in enumerate(full.places(outputs, inputs))}
         columns = tuple(column[place] for place in places)
         return full if columns == tuple(column.values()) else replace(full, columns=columns)
+
+    def trimmed(self, used: Mask, outputs: int, inputs: int) -> tuple["Window", Mask]:
+        """Leave out the lags at which no variable is `used`. Also mark the variables that stay."""
+        keys = [(lag, k >= outputs) for lag, k in self.places(outputs, inputs)]
+        kept = {*compress(keys, used)} or {keys[0]}  # a constant still needs a variable
+        lags = tuple(lag for lag in self.lags if (lag, False) in kept)
+        input_lags = tuple(lag for lag in self.input_lags if (lag, True) in kept)
+        return Window(lags, input_lags), np.array([key in kept for key in keys])
 
     @property
     def depths(self) -> tuple[int, int]:

@@ -15,6 +15,7 @@ from polytangle.constants import (
     NUMERICAL_CELLS,
     PROBE_COST,
 )
+from polytangle.data.sampling import lagged_products
 from polytangle.identification.laws.library import Library
 from polytangle.identification.laws.likelihood import Likelihood
 from polytangle.identification.laws.request import Request
@@ -122,8 +123,7 @@ def _polished(fit: Fit) -> Fit:
 def _periodic(fit: Fit) -> bool:
     """Whether the residuals repeat at some lag, which their neighbours alone may not show."""
     residuals = fit.shooting.errors(fit.states) * fit.likelihood.weights
-    power = (np.abs(np.fft.rfft(residuals, 2 * len(residuals), axis=0)) ** 2).sum(axis=1)
-    correlations = np.fft.irfft(power)[1 : len(residuals) // 2] / fit.likelihood.cells
+    correlations = lagged_products(residuals)[1 : len(residuals) // 2] / fit.likelihood.cells
     return bool(np.abs(correlations).max() > 0.1 + 3.5 / np.sqrt(fit.likelihood.cells))
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import compress
 from math import comb
 
 import numpy as np
@@ -104,20 +103,6 @@ def _terms(x: Array, y: Array, tolerance: float) -> tuple[tuple[Indices, ...], f
     return tuple(found), worst
 
 
-def _trimmed(
-    window: Window, terms: tuple[Indices, ...], outputs: int, conclusive: bool
-) -> SparseMap:
-    """Leave out the lags that no term has."""
-    y, u = np.split(np.vstack(terms).any(axis=0), [outputs * len(window.lags)])
-    y = y.reshape(-1, outputs).sum(axis=1) > 0
-    inputs = len(u) // max(len(window.input_lags), 1)
-    u = u.reshape(len(window.input_lags), inputs).sum(axis=1) > 0
-    y[0] |= not (y.any() or u.any())  # a constant still needs a variable
-    kept = np.append(y.repeat(outputs), u.repeat(inputs))
-    lags = (tuple(compress(own, used)) for own, used in ((window.lags, y), (window.input_lags, u)))
-    return SparseMap(Window(*lags), tuple(own[:, kept] for own in terms), conclusive)
-
-
 def _propose(training: TrainingSet, workers: Workers) -> Iterator[SparseMap]:
     """Take the fewest lags that do about as well as any. More would only average the noise."""
     problem, found = training.problem, []
@@ -136,7 +121,10 @@ def _propose(training: TrainingSet, workers: Workers) -> Iterator[SparseMap]:
         if (error < exact and problem.driven) or (nonlinear and (error < exact or short)):
             # Noise in the equation leaves nothing for further lags to gain. A sensor's does.
             alone = window != found[-1][0] and error < 1.02 * least
-            yield _trimmed(window, terms, problem.series.y.shape[1], alone or error < ROUNDED_MAP)
+            counts = problem.series.y.shape[1], problem.series.u.shape[1]
+            window, kept = window.trimmed(np.vstack(terms).sum(axis=0) > 0, *counts)
+            terms = tuple(own[:, kept] for own in terms)
+            yield SparseMap(window, terms, alone or error < ROUNDED_MAP)
 
 
 def _suits(problem: Problem) -> bool:

@@ -138,14 +138,20 @@ def _measured_stretches(measured: Mask, first: Mask) -> tuple[Indices, Indices]:
     return np.concatenate([rows[:0], *parts]), np.cumsum([0, *map(len, parts)])
 
 
+def window_sums(places: Indices, weights: Array, length: int) -> sparse.csr_array:
+    """The matrix that sums a signal of this length over (windows, width) places, with weights."""
+    starts = np.arange(0, places.size + 1, places.shape[1])
+    weights = np.broadcast_to(weights, places.shape)
+    return sparse.csr_array((weights.flatten(), places.ravel(), starts), (len(places), length))
+
+
 def _fourth_differences(times: Array, record: Indices) -> sparse.csr_array:
     """The matrix of divided differences within records, with rows of length 1."""
     cells = np.flatnonzero(record[4:] == record[:-4])[:, None] + np.arange(5)
     apart = times[cells][:, :, None] - times[cells][:, None, :]
     weights = 1 / (apart / apart[:, -1:, :1] + np.eye(5)).prod(axis=2)
     weights /= np.linalg.norm(weights, axis=1, keepdims=True)
-    starts = 5 * np.arange(len(cells) + 1)
-    return sparse.csr_array((weights.ravel(), cells.ravel(), starts), (len(cells), len(times)))
+    return window_sums(cells, weights, len(times))
 
 
 def _noise(y: Array, weights: Array, differences: sparse.csr_array) -> tuple[float, Mask]:

@@ -14,7 +14,7 @@ from scipy import sparse
 from polytangle.base import Array, Mask
 from polytangle.constants import LAW_TERMS, WEAK_FLOOR
 from polytangle.identification.laws.library import Library
-from polytangle.identification.laws.trajectories import Trajectories, Work
+from polytangle.identification.laws.trajectories import Trajectories, Work, window_sums
 from polytangle.solvers.sparse import SubsetSearch, least_squares, outside
 
 
@@ -118,7 +118,4 @@ def _bumps(gaps: int, width: int) -> sparse.csr_array:
     bump = (1 - np.linspace(-1, 1, width + 2)[1:-1] ** 2) ** 4
     values = np.where((places >= 0) & (places < gaps), bump, 0)
     values /= np.linalg.norm(np.diff(values, prepend=0, append=0), axis=1, keepdims=True)
-    rows = width * np.arange(len(starts) + 1)
-    return sparse.csr_array(
-        (values.ravel(), places.clip(0, gaps - 1).ravel(), rows), (len(starts), gaps)
-    )
+    return window_sums(places.clip(0, gaps - 1), values, gaps)
