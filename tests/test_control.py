@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from plants import drive, quick, saved_model
-from scipy import signal
+from scipy import signal, stats
 
 import polytangle as pt
 from polytangle.analysis.realisation import minimal
@@ -154,6 +154,18 @@ def test_bands_hold_the_truth_and_a_long_model_can_be_cut_down():
         assert ((lower < truth) & (truth < upper) & (upper - lower < 0.3)).all()
     assert len(point.A) >= 10
     assert_allclose(model.linearize(states=1).A, [[0.5]], atol=0.02)
+
+
+def test_a_static_band_follows_the_closed_form_of_the_gain():
+    u = drive(500)
+    y = signal.lfilter([1], [1, -0.7], u + 0.1 * drive(500, 1))
+    model = quick(lags=1, input_lags=0, order=1).fit(y, u)
+    fitted, curve = model.saved_.fitted, model.static_curve([0.5], 0.9)
+    [errors], scaled = fitted.uncertainty.weight_errors, fitted.model
+    (a, b, c), (da, db, dc), [x] = fitted.program.weights, errors.T, scaled.u_scaling(0.5)
+    changes = (db * x + dc + da * (b * x + c) / (1 - a)) / (1 - a) * scaled.y_scaling.deviation
+    width = stats.t.ppf(0.95, len(errors)) * np.sqrt(np.mean(changes**2))
+    assert_allclose(curve["y upper"] - curve["y"], width, rtol=1e-9)
 
 
 def test_the_static_curve_sweeps_each_input_by_default():

@@ -12,7 +12,9 @@ import pyarrow as pa
 
 from polytangle.base import ID, InputError, require_memory
 
-Data: TypeAlias = Any  # an array, a frame or series of any library, or a list of them
+# An array, a frame or series of any library, or a list of them. A result takes the form of the
+# data that were fitted, which no static type can follow.
+Data: TypeAlias = Any
 Pandas: TypeAlias = pd.Series | pd.DataFrame
 
 TIME = "ds"

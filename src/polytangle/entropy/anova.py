@@ -4,7 +4,6 @@ Each basis starts with the constant, so the variance that belongs to a set of va
 of squares of the coefficients whose degree is above 0 at just those sites.
 """
 
-
 import numpy as np
 
 from polytangle.base import Array

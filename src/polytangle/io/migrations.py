@@ -39,7 +39,8 @@ def _from_format_1(value: Tree) -> Tree:
     fields = {renamed.get(name, name): _from_format_1(x) for name, x in value["fields"].items()}
     fields.pop("tether", None)
     if "seen" in fields:
-        seen, deviation = fields.pop("seen"), fields["model"]["y_scaling"]["deviation"]
+        seen = np.asarray(fields.pop("seen"))
+        deviation = value["fields"]["model"]["fields"]["y_scaling"]["fields"]["deviation"]
         low, high = seen[:, : len(deviation)]
         nearest_zero = np.where(low * high > 0, np.minimum(abs(low), abs(high)), np.inf)
         smallest = np.minimum(deviation, nearest_zero)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -13,7 +13,7 @@ from polytangle.base import InputError
 from polytangle.io.atomic import write_atomically
 
 VERSION = 2
-Tree: TypeAlias = Any  # dicts and lists of numbers, text, None and arrays
+Tree: TypeAlias = object  # dicts and lists of numbers, text, None and arrays
 
 
 def write(path: str | PathLike[str], root: Tree) -> None:
@@ -35,7 +35,7 @@ def read(path: str | PathLike[str]) -> tuple[int, Tree]:
     metadata, arrays = _open(path)
 
     def restored(value: dict[str, Tree]) -> Tree:
-        return arrays[value["array"]] if value.keys() == {"array"} else value
+        return arrays[str(value["array"])] if value.keys() == {"array"} else value
 
     return int(metadata["polytangle"]), json.loads(metadata["model"], object_hook=restored)
 

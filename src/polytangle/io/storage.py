@@ -1,6 +1,7 @@
 """Save a fitted model, and load one of any format. Loading builds only the kinds in the schema."""
 
 from os import PathLike
+from typing import cast
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def read_model(path: str | PathLike[str]) -> Saved | SavedRegressor:
         version, tree = model_file.read(path)
         for older in range(version, VERSION):
             tree = MIGRATIONS[older](tree)
-        saved: Saved | SavedRegressor = _decoded(tree)
+        saved = cast(Saved | SavedRegressor, _decoded(tree))
         if isinstance(saved, SavedRegressor):
             _try_out_regressor(saved)
         else:
@@ -53,7 +54,7 @@ def _decoded(value: Tree) -> Tree:
     if isinstance(value, dict):
         cls, attributes = KINDS[value.pop("kind")]
         if cls is Series and not np.isinf(value["y"]).any():  # NaN is a cell that was not measured
-            return Series(value["y"], _decoded(value["u"]), _decoded(value["age"]))
+            return Series(value["y"], *(cast(np.ndarray, _decoded(value[k])) for k in ("u", "age")))
         return cls(**{attributes[field]: _decoded(part) for field, part in value.items()})
     if isinstance(value, float | np.ndarray) and not np.isfinite(value).all():
         raise ValueError("a number is not finite")
