@@ -64,6 +64,13 @@ def real_number(name: str, value: object, least: float = 0, below: float = inf) 
     return float(value)
 
 
+def checked_tolerance(tolerance: float) -> float:
+    real = isinstance(tolerance, Real) and not isinstance(tolerance, bool)
+    if not real or not 0 <= tolerance < inf:
+        raise InputError(f"tolerance={tolerance!r} is not allowed. Give 0.1 for 10% more error.")
+    return float(tolerance)
+
+
 def real_array(name: str, value: ArrayLike) -> Array:
     try:
         if not np.iscomplexobj(value):

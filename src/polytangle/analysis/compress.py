@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from polytangle.base import InputError, real_number
+from polytangle.base import InputError, checked_tolerance
 from polytangle.data import records
 from polytangle.data.frames import Data
 from polytangle.data.series import Series
@@ -59,7 +59,7 @@ def compress(
         >>> pt.compress(large, 0.1, y, x).summary_.n_weights < large.summary_.n_weights
         True
     """
-    saved, tolerance = polynomial_of(model, "compress"), real_number("tolerance", tolerance)
+    saved, tolerance = polynomial_of(model, "compress"), checked_tolerance(tolerance)
     regressor, result = getattr(model, "regressor_", None), copy(model)
     series = _probing_rows(regressor, y, u) if regressor else _records(saved, y, u)
     fitted, ratio = _shrunk(saved, series, tolerance, progress)

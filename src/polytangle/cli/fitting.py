@@ -9,7 +9,7 @@ from urllib.parse import quote
 from typer import Option
 
 import polytangle as pt
-from polytangle.base import InputError, real_number, whole_number
+from polytangle.base import InputError, checked_tolerance, whole_number
 from polytangle.cli.cluster import connected, partitioned
 from polytangle.cli.console import say, working
 from polytangle.cli.data import Data
@@ -60,7 +60,7 @@ def fit(
     check_target(report, Kind.REPORT, model, *files)
     forecaster, remote = _forecaster(choices), cluster and len(files) == 1 and files[0].is_dir()
     if compress is not None:
-        real_number("tolerance", compress)
+        checked_tolerance(compress)
         if remote or choices.cell:
             raise InputError("--compress takes neither --cell nor a folder on a cluster. Drop it.")
     with connected(cluster) as client:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import polytangle as pt
-from polytangle.base import InputError, real_number
+from polytangle.base import InputError, checked_tolerance
 from polytangle.cli.console import say, working
 from polytangle.cli.options import Compress, Files, RegressorChoices, RegressorFile, To
 from polytangle.cli.output import check_no_measurements, check_target, show, write_csv
@@ -37,7 +37,7 @@ def regress(
     """Fit a function to a table of independent rows, which has no time."""
     check_target(model, Kind.MODEL, *files)
     if compress is not None:
-        real_number("tolerance", compress)
+        checked_tolerance(compress)
     first, *_ = tables = _opened(files, layout)
     outputs = [*map(first.find, output)]
     taken = [*outputs, *map(first.find, [weight] if weight else [])]
