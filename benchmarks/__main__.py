@@ -13,6 +13,7 @@ from benchmarks import (
     made_plants,
     measures,
     plants,
+    population,
     series,
     speed,
     tensor,
@@ -30,6 +31,7 @@ TABLES = {
     "made_plants": made_plants,
     "measures": measures,
     "plants": plants,
+    "population": population,
     "series": series,
     "tensor": tensor,
     "volterra": volterra,
@@ -46,7 +48,12 @@ def parse_options():
     add("--only", nargs="+", metavar="NAME", help="systems, plants or cases to run")
     add("--regimes", nargs="+", choices=chaos.REGIMES, default=chaos.REGIMES, help="for chaos")
     add("--seeds", type=int, default=1, metavar="N", help="fits of each plant")
-    add("--effort", choices=["quick", "normal", "thorough"], help="passed to Forecaster")
+    add("--effort", choices=plants.EFFORTS, help="passed to Forecaster")
+    add("--each-effort", action="store_true", help="for plants, dirt and population")
+    peers = [*plants.TIMED_PEERS, "classical"]
+    add("--peers", nargs="*", choices=peers, default=peers, help="for the same")
+    add("--seconds", nargs="+", type=int, default=[5, 20, 100], help="budgets of those peers")
+    add("--dirt", nargs="+", choices=dirt.KINDS, help="kinds, for dirt and population")
     add("--dynamics", choices=["lags", "state", "flow"], help="passed to Forecaster")
     add("--run", choices=["both", "product", "peers"], default="both", help="which side to run")
     add("--resume", action="store_true", help="reuse the product's cached figures")

@@ -1,12 +1,15 @@
 """Measured plants: the error of a free run over the test records."""
 
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
+EFFORTS = ("quick", "normal", "thorough")
 NARX, ARX = ("SysIdentPy", "narx:frols"), ("Linear ARX", "linear:arx")
-PLANTS = {  # warm-up rows, reported unit, reported units in one of the file's, peer
+TIMED_PEERS = {"jax-sysid": "recurrent:jax_sysid", "deepSI": "subnet:subnet"}
+PLANTS = {  # warm-up rows, reported unit, reported units in one of the file's, classical peer
     "silverbox": (50, "mV", 1e3, NARX),
     "wiener_hammerstein": (50, "mV", 1e3, NARX),
     "cascaded_tanks": (50, "V", 1, NARX),
@@ -55,26 +58,39 @@ def case(runner, plant):
     return f"plants/{plant}", partial(score, folder=runner.measured(plant), warmup=PLANTS[plant][0])
 
 
-def rows(runner):
-    """A row a test record: the median and the worst over seeds, then the peer."""
-    for plant in runner.chosen(PLANTS):
-        _, unit, scale, (peer_name, entrant) = PLANTS[plant]
-        peer = runner.peer(*case(runner, plant), entrant)
-        fits = [
-            runner.product(*case(runner, plant), "simulator", **runner.settings, random_state=seed)
-            for seed in range(runner.options.seeds)
+def entrants(runner, key, case, **for_peers):
+    """Lists of figures by entrant: a fit a seed for polytangle, and one a budget for a peer."""
+    options, found = runner.options, {}
+    for effort in EFFORTS if options.each_effort else [options.effort]:
+        settings = runner.settings | ({"effort": effort} if effort else {})
+        found[f"polytangle, {effort or 'normal'}"] = [
+            runner.product(key, case, "simulator", **settings, random_state=seed)
+            for seed in range(options.seeds)
         ]
-        for test in split(runner.measured(plant))[1]:
+    for name, seconds in product(options.peers, options.seconds):
+        if name in TIMED_PEERS:
+            job = f"{key}/{seconds}s", partial(case, **for_peers), TIMED_PEERS[name]
+            figures = runner.peer(*job, seconds=seconds)
+            if figures or options.run != "product":
+                found[f"{name}, {seconds} s"] = [figures]
+    return found
+
+
+def rows(runner):
+    """A row for each test record and entrant, with the median and the worst over seeds."""
+    for plant in runner.chosen(PLANTS):
+        _, unit, scale, (peer, entrant) = PLANTS[plant]
+        found = entrants(runner, *case(runner, plant))
+        if "classical" in runner.options.peers:
+            found[peer] = [runner.peer(*case(runner, plant), entrant)]
+        for test, (name, fits) in product(split(runner.measured(plant))[1], found.items()):
             errors = [scale * fit[test] for fit in fits]
             yield {
                 "Record": f"{plant}/{test}",
                 "Unit": unit,
+                "Entrant": name,
                 "Median RMSE": np.median(errors),
                 "Worst": np.max(errors),
                 "Fit, s": np.median([fit["seconds"] for fit in fits]),
                 "Peak MB": np.max([fit["megabytes"] for fit in fits]),
-                "Peer": peer_name,
-                "Peer RMSE": scale * peer[test],
-                "Peer fit, s": peer["seconds"],
-                "Peer MB": peer["megabytes"],
             }

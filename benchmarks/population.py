@@ -1,5 +1,6 @@
-"""The defaults on generated tasks: `python -m benchmarks.population plants|series COUNT [FIRST]`.
+"""Generated tasks: the table of plants beside the peers, and a script to design the defaults on.
 
+`python -m benchmarks.population plants|series COUNT [FIRST]` prints a line for each task.
 The candidates of each fit are cached with their held-out scores. After a change to the rule of
 choice, `--replay` decides again among them, without a new search.
 """
@@ -7,21 +8,59 @@ choice, `--replay` decides again among them, without a new search.
 import argparse
 import time
 import warnings
+from functools import partial
 from unittest.mock import patch
 
 import cloudpickle
 import numpy as np
+from scipy.stats import gmean
 
-import polytangle as pt
-from benchmarks import families
+from benchmarks import dirt, families
 from benchmarks.runner import HERE
-from polytangle.selection import fitting
 
-STEPS = 12  # of a series' forecasts
+TASKS, STEPS = 36, 12  # plants in the table, and steps of a series' forecasts
+
+
+def score(fit, number):
+    """Free-run errors in deviations, on an input like the training's and on another kind."""
+    (_, train, *tests), warmup, errors = families.plant(number), families.WARMUP, {}
+    simulate = fit([(train.u, train.measured)], warmup)
+    for name, (u, truth, measured) in zip(("like", "other"), tests, strict=True):
+        misses = (simulate(u, measured[:warmup]) - truth)[warmup:] / truth.std(axis=0)
+        errors[name] = np.fmin(np.sqrt(np.mean(misses**2)), 10).clip(1e-4)
+    return errors
+
+
+def rows(runner):
+    """A row for each kind of dirt and entrant, with geometric means over the tasks."""
+    numbers = [int(number) for number in runner.options.only or range(TASKS)]
+    for kind in ("clean", *(runner.options.dirt or ())):
+        cases = [(f"population/{n}", partial(score, number=n)) for n in numbers]
+        tasks, table = [dirt.entrants(runner, *case, kind) for case in cases], {}
+        for name in tasks[0]:
+            if all(name in task for task in tasks):
+                figures = [
+                    [[fit["like"], fit["other"], fit["seconds"]] for fit in task[name]]
+                    for task in tasks
+                ]
+                table[name] = np.median(figures, axis=1).T
+        least = np.fmin.reduce([like for like, _, _ in table.values()])
+        for name, (like, other, seconds) in table.items():
+            yield {
+                "Records": kind,
+                "Entrant": name,
+                "Like input": gmean(like),
+                "Other input": gmean(other),
+                "Mean fit, s": seconds.mean(),
+                "Best on tasks": " ".join(map(str, np.compress(like == least, numbers))),
+            }
 
 
 def fitted(key, replay, y, u=None, **settings):
     """Return a default model, and the seconds of its fit."""
+    import polytangle as pt  # not at the top: the peers run `score` without it
+    from polytangle.selection import fitting
+
     path, search = HERE / ".cache" / "searches" / f"{key}.pickle", fitting.search
 
     def cached(*arguments):
@@ -36,14 +75,11 @@ def fitted(key, replay, y, u=None, **settings):
 
 
 def plant(number, replay):
-    """Free-run errors in deviations, on an input like the training's and on another kind."""
-    name, train, *tests = families.plant(number)
-    warmup, errors = families.WARMUP, []
+    """The errors of `score`, with the weights and the seconds."""
+    (name, train, *_), warmup = families.plant(number), families.WARMUP
     model, seconds = fitted(f"plant{number}", replay, train.measured, train.u, warmup=warmup)
-    for u, truth, measured in tests:
-        misses = (model.simulate(u, measured[:warmup]) - truth)[warmup:] / truth.std(axis=0)
-        errors.append(np.clip(np.sqrt(np.mean(misses**2)), 1e-4, 10))
-    return name, *errors, model.summary_.n_weights, seconds
+    errors = score(lambda *_: model.simulate, number)
+    return name, *errors.values(), model.summary_.n_weights, seconds
 
 
 def series(number, replay):
@@ -71,6 +107,5 @@ if __name__ == "__main__":
         results.append(figures)
         print("{} {}: {:.2g}, {:.2g}; {} weights, {:.1f} s".format(number, name, *figures))
     first, second, weights, seconds = np.transpose(results)
-    means = (np.exp(np.log(errors).mean()) for errors in (first, second))
-    print("Geometric means {:.3g} and {:.3g};".format(*means), end=" ")
+    print(f"Geometric means {gmean(first):.3g} and {gmean(second):.3g};", end=" ")
     print(f"median {np.median(weights):.0f} weights; mean {seconds.mean():.1f} s")

@@ -4,6 +4,7 @@ A family is a generator `family(data, *setting)` of models that share one costly
 ridges of one factorisation. A grid is a sequence of settings.
 """
 
+from functools import partial, wraps
 from itertools import islice
 
 import numpy as np
@@ -42,15 +43,44 @@ def rank_forecasters(family, grid, y):
 
 def rank_simulators(family, grid, records, warmup):
     """Rank by RMSE on the last quarter of each record, or of its last `SEARCH_ROWS` rows."""
-    parts = [
-        [np.split(x[-SEARCH_ROWS:], [3 * min(len(x), SEARCH_ROWS) // 4]) for x in record]
-        for record in records
-    ]
+    train, held = hold_out([(u[-SEARCH_ROWS:], y[-SEARCH_ROWS:]) for u, y in records])
+    return leaders(family, grid, train, partial(held_out_error, held=held, warmup=warmup))
 
-    def loss(simulate):
-        return sum(rmse(simulate, u[1], y[1], warmup) for u, y in parts)
 
-    return leaders(family, grid, [(u[0], y[0]) for u, y in parts], loss)
+def hold_out(records):
+    """Cut a quarter, of `SEARCH_ROWS` at most, off each record; return the starts and the ends."""
+    cuts = [(u, y, -min(len(y), SEARCH_ROWS) // 4) for u, y in records]
+    return [(u[:k], y[:k]) for u, y, k in cuts], [(u[k:], y[k:]) for u, y, k in cuts]
+
+
+def held_out_error(simulate, held, warmup):
+    """The mean RMSE of free runs through held-out records."""
+    return np.mean([rmse(simulate, u, filled(y), warmup) for u, y in held])
+
+
+def filled(y):
+    """`y` with its missing cells interpolated linearly."""
+    rows = np.arange(len(y))
+    return np.column_stack([np.interp(rows, rows[x == x], x[x == x]) for x in y.T])
+
+
+def standardised(fit):
+    """Make an entrant of `fit`, which sees every column with mean 0 and deviation 1."""
+
+    @wraps(fit)
+    def entrant(records, warmup, **settings):
+        (u_mean, u_std), (y_mean, y_std) = (
+            (np.nanmean(x, axis=0), np.nanstd(x, axis=0))
+            for x in map(np.vstack, zip(*records, strict=True))
+        )
+
+        def scaled(u, y):
+            return (u - u_mean) / u_std, (y - y_mean) / y_std
+
+        simulate = fit([scaled(*record) for record in records], warmup, **settings)
+        return lambda u, y0: y_mean + y_std * simulate(*scaled(u, y0))
+
+    return entrant
 
 
 def ridge_path(features, targets, ridges):
