@@ -301,11 +301,12 @@ def test_a_named_pipe_stays_one(run):
 
 
 def test_any_terminal_and_no_compiler(run):
-    pd.DataFrame({"Δp": np.sin(np.arange(30))}).to_csv("p.csv", index=False)
+    ringing = np.sin(np.arange(32)) * 0.9 ** np.arange(32)
+    pd.DataFrame({"Δp": ringing[:30]}).to_csv("p.csv", index=False)
     odd = {"PYTHONIOENCODING": "cp1252", "NUMBA_DISABLE_JIT": "1"}
-    assert b"\\u0394p" in shell(f"fit p.csv --model p.ptm {LINEAR}", **odd).stdout
+    assert b"\\u0394p" in shell(f"fit p.csv --model p.ptm {LINEAR} --effort quick", **odd).stdout
     written = pd.read_csv(io.BytesIO(shell("forecast p.ptm --steps 2", **odd).stdout))
-    assert_allclose(written["Δp"], np.sin([30, 31]), atol=1e-8)
+    assert_allclose(written["Δp"], ringing[30:], atol=1e-8)
 
 
 def test_help_imports_nothing_heavy():

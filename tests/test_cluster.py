@@ -2,17 +2,17 @@
 
 import os
 import signal
-import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from plants import drive, logistic, quick, respond, tank
-from test_cli import MAIN
+from typer.testing import CliRunner
 
 import polytangle as pt
 from polytangle.cli.cluster import partitioned
+from polytangle.cli.commands import app
 from polytangle.cli.options import Roles
 from polytangle.io.layout import Layout
 from polytangle.selection import partitions
@@ -43,6 +43,13 @@ def folder(tmp_path_factory):
         part["level"] += 0.02 * np.random.default_rng(100 + k).normal(size=len(part))
         part.to_parquet(folder / f"part.{k}.parquet")
     return folder
+
+
+@pytest.fixture(scope="module")
+def expected(folder):
+    """The forecast of a fit to the folder on this machine alone."""
+    frame = dd.read_parquet(folder)
+    return quick(**FORM).fit(frame["level"], frame[["a", "b"]]).forecast(30, u=U)
 
 
 def noisy(rows):
@@ -85,12 +92,12 @@ def test_every_partition_counts(client, folder, monkeypatch):
     assert_allclose(there.forecast(30, u=U), there.forecast(30, last["level"], U, last[["a", "b"]]))
 
 
-def test_the_command_line_leaves_a_folder_to_the_workers(client, folder, tmp_path):
-    flags = "--input a b --lags 1 --input-lags 1 --order 2 --network terms --effort quick".split()  # noqa: SIM905
+def test_the_command_line_leaves_a_folder_to_the_workers(client, folder, expected, tmp_path):
+    flags = "--input a --input b --lags 1 --input-lags 1 --order 2 --network terms --effort quick"
     where = ["--cluster", client.scheduler.address, "--model", tmp_path / "m.ptm"]
-    subprocess.run([*MAIN, "fit", folder, *flags, *where], check=True, capture_output=True)
-    frame = dd.read_parquet(folder)
-    expected = quick(**FORM).fit(frame["level"], frame[["a", "b"]]).forecast(30, u=U)
+    CliRunner().invoke(
+        app, ["fit", *flags.split(), *map(str, [folder, *where])], catch_exceptions=False
+    )
     assert_allclose(np.ravel(pt.load(tmp_path / "m.ptm").forecast(30, u=U)), expected, atol=1e-9)
 
 
@@ -106,7 +113,7 @@ def test_an_id_may_be_in_the_names_of_the_folders(tmp_path):
         partitioned(tmp_path, Roles(), Layout(id="site"))
 
 
-def test_a_killed_worker_costs_only_time(client, folder):
+def test_a_killed_worker_costs_only_time(client, folder, expected):
     victims = dict(
         zip(["NARX polynomials", "all 12"], sorted(client.run(os.getpid).values()), strict=True)
     )
@@ -119,7 +126,7 @@ def test_a_killed_worker_costs_only_time(client, folder):
     data = frame["level"], frame[["a", "b"]]
     hurt = quick(**FORM).fit(*data, client=client, progress=progress)
     assert not victims
-    assert_allclose(hurt.forecast(30, u=U), quick(**FORM).fit(*data).forecast(30, u=U), atol=1e-9)
+    assert_allclose(hurt.forecast(30, u=U), expected, atol=1e-9)
 
 
 def test_partitions_may_be_dated_gappy_tiny_or_empty():

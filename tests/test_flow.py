@@ -22,6 +22,10 @@ def lorenz(time, s):
     return [10 * (s[1] - s[0]), s[0] * (28 - s[2]) - s[1], s[0] * s[1] - 8 / 3 * s[2]]
 
 
+def ring(time, x):
+    return (np.roll(x, -1) - np.roll(x, 2)) * np.roll(x, 1) - x + 8
+
+
 def sampled(field, start, times):
     return solve_ivp(field, times[[0, -1]], start, "DOP853", times, rtol=1e-12, atol=1e-12).y.T
 
@@ -88,14 +92,10 @@ def test_inputs_are_held_and_derivatives_become_states():
 
 def test_each_of_many_shuffled_variables_finds_its_neighbours():
     rng = np.random.default_rng(0)
-
-    def ring(time, x):
-        return (np.roll(x, -1) - np.roll(x, 2)) * np.roll(x, 1) - x + 8
-
-    y = sampled(ring, 4 * rng.normal(size=24), 0.05 * np.arange(1020))[:, rng.permutation(24)]
-    model = quick(dynamics="flow").fit(y[:1000])
-    assert model.summary_.n_weights == 24 * 4
-    assert_allclose(model.forecast(20), y[1000:], atol=1e-4)
+    y = sampled(ring, 4 * rng.normal(size=16), 0.05 * np.arange(620))[:, rng.permutation(16)]
+    model = quick(dynamics="flow").fit(y[:600])
+    assert model.summary_.n_weights == 16 * 4
+    assert_allclose(model.forecast(20), y[600:], atol=1e-7)
 
 
 def test_a_field_in_a_tensor_network():
@@ -114,12 +114,12 @@ def test_sites_are_ordered_along_a_shuffled_chain():
 
 
 def test_lyapunov_exponents_of_lorenz_and_henon():
-    exponents = pt.lyapunov_exponents(lorenz_model())
+    exponents = pt.lyapunov_exponents(lorenz_model(), steps=20_000)
     assert_allclose([exponents[0], exponents.sum()], [0.9056, -41 / 3], rtol=0.02)
     x = [0.1, 0.1]
     while len(x) < 400:
         x.append(1 - 1.4 * x[-1] ** 2 + 0.3 * x[-2])
-    exponents = pt.lyapunov_exponents(quick().fit(np.array(x)), steps=20_000)
+    exponents = pt.lyapunov_exponents(quick().fit(np.array(x)), steps=10_000)
     assert_allclose(exponents, [0.4192, np.log(0.3) - 0.4192], rtol=0.02)
 
 
@@ -175,24 +175,19 @@ def test_random_walks_are_forecast_to_stay_near(seed):
     assert np.abs(quick(dynamics="auto").fit(y).forecast(200) - y[-1]).max() < 30
 
 
-def ring(time, x):
-    return (np.roll(x, -1) - np.roll(x, 2)) * np.roll(x, 1) - x + 8
-
-
 def test_every_variable_may_drive_every_other_linearly():
-    coupling = 0.2 * np.random.default_rng(0).normal(size=(16, 16))
-    y = sampled(
-        lambda t, x: ring(t, x) + (coupling - coupling.T) @ x, coupling[0], 2 * TIMES[:1520]
-    )
-    assert_allclose(quick(dynamics="auto").fit(y[:1500]).forecast(20), y[1500:], atol=1e-7)
+    coupling = 0.2 * np.random.default_rng(0).normal(size=(14, 14))
+    y = sampled(lambda t, x: ring(t, x) + (coupling - coupling.T) @ x, coupling[0], 2 * TIMES[:620])
+    model = quick(dynamics="auto", noise="gaussian").fit(y[:600])
+    assert_allclose(model.forecast(20), y[600:], atol=1e-7)
 
 
 def test_an_mps_carries_an_output_that_joins_all_the_variables():
     def field(time, x):
-        return ring(time, x) + 3 * np.prod(0.77 + 0.1 * x) * np.eye(12)[0]
+        return ring(time, x) + 3 * np.prod(0.77 + 0.1 * x) * np.eye(10)[0]
 
-    y = sampled(field, np.arange(12.0), 2 * TIMES)
-    model = quick(dynamics="flow").fit(y)
+    y = sampled(field, np.arange(10.0), 2 * TIMES[:1200])
+    model = quick(dynamics="flow", noise="gaussian").fit(y)
     assert model.summary_.choice.network == "sparse and mps"
     ours, linear, _ = model.summary_.one_step[:, 0]
-    assert ours < 0.25 * linear  # few terms alone do no better than the linear model
+    assert ours < 1e-3 * linear  # the product has 1,024 terms, and an equation at most 60

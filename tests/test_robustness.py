@@ -198,14 +198,18 @@ def test_threads_give_the_serial_results_and_restore_the_blas_limits():
 def test_an_install_works_with_nowhere_to_write(tmp_path):
     ignore = shutil.ignore_patterns("__pycache__")
     package = shutil.copytree(Path(pt.__file__).parent, tmp_path / "polytangle", ignore=ignore)
-    (blocked := package / "program" / "__pycache__").touch()  # a file stops even root
+    for folder in package.glob("*/"):
+        (blocked := folder / "__pycache__").touch()  # a file stops even root
     homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
     script = f"""
 import polytangle as pt
 assert pt.__file__.startswith({str(package)!r})
-print(pt.Forecaster("lags", order=1, lags=1, horizon=1).fit(range(30)).forecast(1).item())
+import polytangle.selection.fitting  # and with it, every compiled loop
+print(pt.load({str(MODELS / "lags.ptm")!r}).forecast(1, u=[[0.1, 0.2]]).item())
 """
     command = [sys.executable, "-B", "-c", script]
     printed = subprocess.check_output(command, cwd=tmp_path, env=os.environ | homes)
-    assert float(printed) == pytest.approx(30)
+    assert float(printed) == pytest.approx(
+        pt.load(MODELS / "lags.ptm").forecast(1, u=[[0.1, 0.2]]).item()
+    )
     assert not list(tmp_path.rglob("*.nbi"))

@@ -43,8 +43,9 @@ def test_a_backtest_sees_nothing_from_its_future_in_any_record():
         ).forecasts
         return table.loc[table["fold"] == 1, ["time", "model", "linear", "last value"]]
 
-    assert list(forecasts(1)["time"]) == 2 * list(range(90, 100))
-    assert_array_equal(forecasts(1), forecasts(1000))
+    usual = forecasts(1)
+    assert list(usual["time"]) == 2 * list(range(90, 100))
+    assert_array_equal(usual, forecasts(1000))
 
 
 @pytest.mark.parametrize("dynamics", ACCURATE)
