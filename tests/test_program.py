@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from polytangle.program.trace import trace, trace_function
+from polytangle.program.trace import gradients, trace, trace_function
 from polytangle.program.weights import weights_of, with_weights
 from polytangle.solvers.gauss_newton import minimise
 from polytangle.solvers.run_error import RunError
@@ -29,10 +29,10 @@ class EveryOperation:
         return np.concatenate([new, state[:, :1]], axis=1), np.stack([a[:, 0], state[:, 2]], axis=1)
 
 
-def example(seed):
+def example(seed, rows=12):
     rng = np.random.default_rng(seed)
     model = EveryOperation((0.5 * rng.normal(size=(2, 5)), 0.3 * rng.normal(size=(5, 4))))
-    return model, rng.normal(size=3), rng.normal(size=(12, 2))
+    return model, rng.normal(size=3), rng.normal(size=(rows, 2))
 
 
 def numpy_run(model, state, u):
@@ -46,16 +46,27 @@ def numpy_run(model, state, u):
 @pytest.mark.parametrize("seed", range(5))
 def test_batched_runs_match_numpy(seed):
     model, state, u = example(seed)
-    y, _ = trace(model).run(np.stack([state, -state]), u, [0, 4], 8)
-    assert_allclose(y[0], numpy_run(model, state, u[:8]), atol=1e-13)
-    assert_allclose(y[1], numpy_run(model, -state, u[4:]), atol=1e-13)
+    runs = np.arange(2 + 9 * seed)  # alone, in some lanes, and in more than there are
+    states, starts = np.outer(np.cos(runs), state), runs % 5
+    y, _ = trace(model).run(states, u, starts, 8)
+    for own, state, start in zip(y, states, starts, strict=True):
+        assert_allclose(own, numpy_run(model, state, u[start : start + 8]), atol=1e-13)
+
+
+def test_functions_and_their_derivatives_match_in_lanes():
+    def f(x):
+        return np.arctan2(np.sin(x[:, :1]), np.log(x[:, 1:])) * np.exp(x[:, 1:])
+
+    x, program = np.random.default_rng(0).uniform(1, 2, (20, 2)), trace_function(f, 2)
+    assert_allclose(program.run(np.empty((20, 0)), x, range(20), 1)[0][:, 0], f(x), rtol=1e-13)
+    expected = np.stack([(f(x + h) - f(x - h)) / 2e-6 for h in 1e-6 * np.eye(2)], -1)
+    assert_allclose(gradients(program, x), expected, atol=1e-7)
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_derivatives_match_finite_differences(seed, monkeypatch):
-    monkeypatch.setattr("polytangle.program.derivatives.LANES", seed + 2)
-    monkeypatch.setattr("polytangle.base.BLOCK_NUMBERS", 1400)  # blocks of 5 rows
-    model, state, u = example(seed)
+    monkeypatch.setattr("polytangle.base.BLOCK_NUMBERS", 5100)  # blocks of 19 rows
+    model, state, u = example(seed, 40)
     point = np.append(weights_of(model), state)
 
     def run(p):

@@ -8,142 +8,113 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polytangle.base import BLOCK_NUMBERS, Array, Indices
+from polytangle.base import Array, Indices, require_memory
 from polytangle.program import interpreter as op
-from polytangle.program.interpreter import advance, combine, compiled, copy, index, inlined
+from polytangle.program.interpreter import advance, compiled, copy, index, inlined
+from polytangle.program.lanes import LANES, empty_lanes, in_lanes, where
 
-LANES = 32
-ONE, MINUS_ONE, BY_A, BY_B = range(4)  # further rows of values, for partials that have no address
 CONSTANT, UNREACHED, REACHED = range(3)  # the status of an address in a reverse pass
 
 
 class Scratch(NamedTuple):
-    """The arrays that `sensitivities` works in."""
+    """The arrays that a reverse pass works in."""
 
-    values: Array  # (addresses + 4, lanes)
-    adjoint: Array  # (addresses, lanes)
+    values: Array  # (addresses, LANES)
+    adjoint: Array  # (addresses, LANES)
     moving: Indices  # the addresses whose values change from step to step
     fresh: Indices  # the status of each address before a pass
     status: Indices
-    # One step's sparse Jacobian: each result, by the weights it reached and by a span of states.
-    entries: Array  # (lanes, entries)
-    columns: Indices  # (entries,): the address that each is by
-    spans: Indices  # (results + 1, 2): where each result's entries start, by weights and by states
-    rows: Array  # the derivatives of the results, over the whole run so far
 
     @classmethod
-    def of(
-        cls, code: Indices, memory: Array, results: int, at: int, n: int, m: int, lanes: int = LANES
-    ) -> "Scratch":
+    def of(cls, code: Indices, memory: Array, at: int, n: int, m: int) -> "Scratch":
         """Make room for a program with `at` weights, `n` states and `m` inputs."""
-        size, most = len(memory), results * (at + n) + 8  # a power of 2 would crowd the cache
-        lanes = min(lanes, LANES, max(4 * BLOCK_NUMBERS // (size + most), 1))
-        edges = np.zeros(size + 1, np.int8)
-        edges[code[:, 1]] += 1
-        edges[code[:, 1] + code[:, 4] * code[:, 6]] -= 1
-        fresh = edges[:-1].cumsum(dtype=np.int8)
-        moving = np.append(np.arange(at, at + n + m), fresh.nonzero()).astype(np.uint32)
-        fresh[: at + n] = UNREACHED
-        values = np.append(memory, [1, -1, 0, 0]).repeat(lanes).reshape(-1, lanes)
-        return cls(
-            values=values,
-            adjoint=np.empty((size, lanes)),
-            moving=moving,
-            fresh=fresh,
-            status=fresh.copy(),
-            entries=np.empty((lanes, most)),
-            columns=np.zeros(most, np.uint32),
-            spans=np.zeros((results + 1, 2), np.int64),
-            rows=np.empty(most),
-        )
+        require_memory(2 * LANES * len(memory), "This derivative", "Use a smaller model.")
+        fresh = np.zeros(len(memory), np.int8)
+        _mark_written(code, fresh)
+        fresh[at : at + n + m] = UNREACHED
+        moving = fresh.nonzero()[0].astype(np.uint32)
+        fresh[:at], fresh[at + n : at + n + m] = UNREACHED, CONSTANT
+        values, adjoint = empty_lanes(2 * len(memory)).reshape(2, -1, LANES)
+        values[:] = memory[:, None]
+        return cls(values, adjoint, moving, fresh, fresh.copy())
 
 
-@inlined
-def _times(adjoint: float, partial: float) -> float:
-    return adjoint * partial if adjoint else 0.0  # a partial behind a clamp may be infinite
+class Chain(NamedTuple):
+    """The sparse Jacobians of some steps, and the derivatives of a run that they carry forward."""
 
+    entries: Array  # (entries, LANES): each result, by the weights and the states that it reached
+    places: Indices  # (entries,): where in `rows` an entry is added, or the row that it multiplies
+    spans: Indices  # (results + 1, 2): where each result's entries start, by weights and by states
+    rows: Array  # (2, results, columns): the derivatives, before and after a step in turn
 
-@inlined
-def _accumulate(s: Scratch, to: int, out: int, partial: int) -> None:
-    """Add the derivative by address `out`, times the row `partial` of values, to that by `to`."""
-    a, b, c = index(to), index(out), index(partial)
-    if s.status[a] == REACHED:
-        for lane in range(s.values.shape[1]):
-            s.adjoint[a, lane] += _times(s.adjoint[b, lane], s.values[c, lane])
-    elif s.status[a] == UNREACHED:
-        s.status[a] = REACHED
-        for lane in range(s.values.shape[1]):
-            s.adjoint[a, lane] = _times(s.adjoint[b, lane], s.values[c, lane])
+    @classmethod
+    def of(cls, results: int, at: int, n: int, width: int) -> "Chain":
+        most, columns = results * (at + n), width + -width % (2 * LANES)
+        rows = empty_lanes(2 * results * columns // LANES).reshape(2, results, columns)
+        rows[:] = 0
+        spans = np.zeros((results + 1, 2), np.uint32)
+        return cls(empty_lanes(most), np.empty(most, np.uint32), spans, rows)
 
 
 @compiled
-def _partials(kind: int, out: int, a: int, b: int, values: Array) -> tuple[int, int]:
-    """Return the rows of `values` that hold the partials of a scalar operation, by a and by b."""
-    end = len(values) - 4
+def _mark_written(code: Indices, status: Indices) -> None:
+    for row in range(len(code)):
+        out, _, _, m, _, n = op.operands(code[row])
+        status[out : out + m * n] = UNREACHED
+
+
+@inlined
+def _accumulate(status: Indices, adjoint: Array, to: int, factor: float, partial: float) -> None:
+    """Add to the derivative by address `to`. A partial behind a clamp may be infinite."""
+    if status[index(to)] != CONSTANT:
+        term = where(factor == 0.0, 0.0, factor * partial)
+        adjoint[index(to)] = adjoint[index(to)] + term if status[index(to)] == REACHED else term
+        status[index(to)] = REACHED
+
+
+@inlined
+def _partials(kind: int, z: float, x: float, y: float) -> tuple[float, float]:
+    """Return the partials of a scalar operation z = x op y, by x and by y."""
+    by_x, by_y = 1.0, 0.0
     if kind <= op.SUBTRACT:
-        return end + ONE, end + (ONE if kind == op.ADD else MINUS_ONE)
-    z, x, y, by_a, by_b = values[out], values[a], values[b], values[end + BY_A], values[end + BY_B]
-    for lane in range(len(z)):
-        if kind <= op.MAXIMUM:  # the result is one of the operands
-            by_a[lane], by_b[lane] = (1.0, 0.0) if z[lane] == x[lane] else (0.0, 1.0)
-        elif kind == op.DIVIDE:
-            by_a[lane], by_b[lane] = 1 / y[lane], -z[lane] / y[lane]
-        elif kind == op.SQRT:
-            by_a[lane], by_b[lane] = 0.5 / z[lane], 0.0
-        elif kind == op.ATAN2:
-            square = x[lane] ** 2 + y[lane] ** 2
-            by_a[lane], by_b[lane] = y[lane] / square, -x[lane] / square
-        elif kind == op.SIN:
-            by_a[lane], by_b[lane] = np.cos(x[lane]), 0.0
-        else:
-            by_a[lane], by_b[lane] = z[lane] if kind == op.EXP else 1 / x[lane], 0.0
-    return end + BY_A, end + BY_B
+        by_y = 1.0 if kind == op.ADD else -1.0
+    elif kind <= op.MAXIMUM:  # the result is one of the operands
+        by_x, by_y = where(z == x, 1.0, 0.0), where(z == x, 0.0, 1.0)
+    elif kind == op.DIVIDE:
+        by_x, by_y = 1.0 / y, -1.0 * z / y
+    elif kind == op.ATAN2:
+        by_x, by_y = y / (x * x + y * y), -1.0 * x / (x * x + y * y)
+    elif kind <= op.SIN:
+        by_x = 0.5 / z if kind == op.SQRT else np.cos(x)
+    else:
+        by_x = z if kind == op.EXP else 1.0 / x
+    return by_x, by_y
 
 
 @compiled
 def _reverse(code: Indices, s: Scratch) -> None:
     """Carry the derivatives at the addresses reached back to every address that they depend on."""
+    values, adjoint, status = in_lanes(s.values), in_lanes(s.adjoint), s.status
     for back in range(len(code)):
         row = code[index(len(code) - 1 - back)]
         kind, (out, a, b, m, k, n) = row[0], op.operands(row)
-        if kind < op.MATMUL and s.status[index(out)] != REACHED:
+        if kind < op.MATMUL and status[index(out)] != REACHED:
             continue
         if op.MULTIPLY < kind < op.MATMUL:
-            by_a, by_b = _partials(kind, out, a, b, s.values)
-            _accumulate(s, a, out, by_a)
-            _accumulate(s, b, out, by_b)
+            by_a, by_b = _partials(kind, values[index(out)], values[index(a)], values[index(b)])
+            _accumulate(status, adjoint, a, adjoint[index(out)], by_a)
+            _accumulate(status, adjoint, b, adjoint[index(out)], by_b)
             continue
         for i in range(m):
             for j in range(n):
-                if s.status[index(out + i * n + j)] != REACHED:
+                if status[index(out + i * n + j)] != REACHED:
                     continue
+                factor = adjoint[index(out + i * n + j)]
                 for inner in range(k):
                     left = a + i * k + inner
                     right = b + (i if kind == op.PRODUCT else inner * n + j)
-                    _accumulate(s, left, out + i * n + j, right)
-                    _accumulate(s, right, out + i * n + j, left)
-
-
-@compiled
-def _step_jacobians(code: Indices, at: int, n: int, results: Indices, s: Scratch) -> None:
-    """Fill `entries`, `columns` and `spans`."""
-    found = 0
-    for i in range(len(results)):
-        copy(s.status, 0, s.fresh, 0, len(s.fresh))
-        s.status[results[i]], s.adjoint[results[i]] = REACHED, 1.0
-        _reverse(code, s)
-        low, high = at + n, 0
-        for address in range(at, at + n):
-            if s.status[index(address)] == REACHED:
-                low, high = min(low, address), address
-        for address in range(at + n):
-            reached = s.status[address] == REACHED
-            if reached or low < address < high:
-                for lane in range(len(s.entries)):
-                    s.entries[lane, index(found)] = s.adjoint[address, lane] if reached else 0.0
-                s.columns[index(found)] = address
-                found += 1
-        s.spans[i, 1], s.spans[i + 1, 0] = found - max(high + 1 - low, 0), found
+                    _accumulate(status, adjoint, left, factor, values[index(right)])
+                    _accumulate(status, adjoint, right, factor, values[index(left)])
 
 
 @compiled
@@ -154,18 +125,15 @@ def jacobian(
 
     They are by the addresses from `firsts[i]` on. Here each lane takes a result, not a step.
     """
-    lanes = s.values.shape[1]
     for address in s.moving:
-        for lane in range(lanes):
-            s.values[address, lane] = memory[address]
-    for first in range(0, len(results), lanes):
-        rows = range(first, min(first + lanes, len(results)))
+        in_lanes(s.values)[address] = memory[address]
+    for first in range(0, len(results), LANES):
+        rows = range(first, min(first + LANES, len(results)))
         copy(s.status, 0, s.fresh, 0, len(s.fresh))
         for i in rows:
-            for lane in range(lanes):
-                same = first + lane < len(results) and results[first + lane] == results[i]
-                s.adjoint[results[i], lane] = 1.0 if same else 0.0
-            s.status[results[i]] = REACHED
+            s.status[results[i]], in_lanes(s.adjoint)[results[i]] = REACHED, 0.0
+        for i in rows:
+            s.adjoint[results[i], i - first] = 1.0
         _reverse(code, s)
         for i in rows:
             for j in range(out.shape[1]):
@@ -174,14 +142,36 @@ def jacobian(
 
 
 @compiled
-def _chain(entries: Array, tangent: Array, at: int, width: int, s: Scratch) -> None:
-    """Fill `rows` by the chain rule, from one step's Jacobian and the derivatives of its state."""
-    for i in range(len(s.spans) - 1):
-        first, middle, last = s.spans[i, 0], s.spans[i, 1], s.spans[i + 1, 0]
-        state = (np.int64(s.columns[middle]) - at) * width
-        combine(s.rows, i * width, entries, middle, tangent, state, last - middle, width)
-        for k in range(first, middle):
-            s.rows[index(i * width + s.columns[index(k)])] += entries[index(k)]
+def _step_jacobians(code: Indices, at: int, n: int, results: Indices, s: Scratch, c: Chain) -> None:
+    """Fill `entries`, `places` and `spans`."""
+    found, columns = 0, c.rows.shape[2]
+    for i in range(len(results)):
+        copy(s.status, 0, s.fresh, 0, len(s.fresh))
+        s.status[results[i]], in_lanes(s.adjoint)[results[i]] = REACHED, 1.0
+        _reverse(code, s)
+        by_weights = found
+        for a in range(at + n):
+            if s.status[a] == REACHED:
+                in_lanes(c.entries)[index(found)] = in_lanes(s.adjoint)[a]
+                c.places[index(found)] = i * columns + a if a < at else (a - at) * columns // LANES
+                found, by_weights = found + 1, by_weights + (a < at)
+        c.spans[i, 1], c.spans[i + 1, 0] = by_weights, found
+
+
+@compiled
+def _chain(entries: Array, places: Indices, spans: Indices, before: Array, after: Array) -> None:
+    """Apply the chain rule, to one step's Jacobian and the derivatives of its state."""
+    old, new, tiles = in_lanes(before), in_lanes(after), after.shape[1] // LANES
+    for tile in range(0, tiles, 2):  # one sum alone would wait for its own additions
+        for i in range(len(after)):
+            left = right = 0.0
+            for k in range(spans[i, 1], spans[i + 1, 0]):
+                left = left + entries[k] * old[index(places[k] + tile)]
+                right = right + entries[k] * old[index(places[k] + tile + 1)]
+            new[index(i * tiles + tile)], new[index(i * tiles + tile + 1)] = left, right
+    for i in range(len(after)):
+        for k in range(spans[i, 0], spans[i, 1]):
+            after.flat[places[k]] += entries[k]
 
 
 @compiled
@@ -196,22 +186,27 @@ def sensitivities(
     y: Array,
     dy: Array,
     s: Scratch,
+    c: Chain,
 ) -> None:
     """Fill y and its derivatives, and advance `states` and their `tangents` in place.
 
     The runs lie end to end in the rows of `u`, `y` and `dy`. A derivative is by the weights
     and then, if it is wide enough, by the starting state.
     """
-    n, steps, lanes = states.shape[1], len(y) // len(states), s.values.shape[1]
-    width = dy.shape[1] // y.shape[1]
-    for first in range(0, len(y), lanes):
-        times = range(first, min(first + lanes, len(y)))
+    n, steps, width = states.shape[1], len(y) // len(states), dy.shape[2]
+    for first in range(0, len(y), LANES):
+        times = range(first, min(first + LANES, len(y)))
         for t in times:
             advance(code, memory, at, results, states[t // steps], u[t], y[t])
             for address in s.moving:
                 s.values[address, index(t - first)] = memory[address]
-        _step_jacobians(code, at, n, results, s)
+        _step_jacobians(code, at, n, results, s, c)
         for t in times:
-            _chain(s.entries[t - first], tangents[t // steps], at, width, s)
-            copy(tangents[t // steps], 0, s.rows, 0, n * width)
-            copy(dy[t], 0, s.rows, n * width, dy.shape[1])
+            (run, step), before, after = divmod(t, steps), c.rows[t % 2], c.rows[1 - t % 2]
+            for i in range(n if step == 0 else 0):
+                copy(before[i], 0, tangents[run, i], 0, width)
+            _chain(c.entries[:, t - first], c.places, c.spans, before, after)
+            for i in range(n if step == steps - 1 else 0):
+                copy(tangents[run, i], 0, after[i], 0, width)
+            for i in range(dy.shape[1]):
+                copy(dy[t, i], 0, after[n + i], 0, width)

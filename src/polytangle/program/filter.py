@@ -12,6 +12,7 @@ from polytangle.base import Array, Indices, require_time, row_blocks
 from polytangle.program import kalman
 from polytangle.program.derivatives import Scratch
 from polytangle.program.kalman import Belief, Layout, Noise, Work
+from polytangle.program.lanes import LANES
 from polytangle.program.program import Program
 
 
@@ -89,16 +90,15 @@ class Filter:
             sources=sources.reshape(-1, width),
             feeds_back=bool(feeds_back),
         )
-        lanes = max(program.n_outputs, int(computed.sum()))
-        scratch = Scratch.of(program.code, program.memory, 0, 0, n, program.n_inputs, lanes)
+        scratch = Scratch.of(program.code, program.memory, 0, n, program.n_inputs)
         return cls(program, layout, scratch, _work(program, layout, 1))
 
     @cached_property
     def cost(self) -> float:
         """About the microseconds that a row takes. It counts operations, and reads no clock."""
         blocks, width = self.layout.rows.shape
-        results = len(self.layout.outputs) + len(self.layout.computed)
-        passes = 1 + results / self.scratch.values.shape[1]
+        sizes = len(self.layout.outputs), len(self.layout.computed)
+        results, passes = sum(sizes), 1 + sum(sizes) / min(max(sizes), LANES)
         products = self.program.code[:, 4:].prod(axis=1, dtype=float).sum()
         derivatives = 20 * products + 3 * passes * len(self.program.code)
         return 1 + 1e-3 * (derivatives + (2 * blocks + 0.3 * results) * width**2)

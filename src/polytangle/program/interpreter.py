@@ -15,6 +15,7 @@ import numpy as np
 from numba import config, njit
 
 from polytangle.base import Array, Indices
+from polytangle.program.lanes import LANES, in_lanes, where
 
 # Scalar: out = a op b. MATMUL: (m, n) = (m, k) @ (k, n). PRODUCT: m products at once.
 MULTIPLY, ADD, SUBTRACT, COPY, MINIMUM, MAXIMUM, DIVIDE = range(7)
@@ -25,6 +26,9 @@ Loop = TypeVar("Loop", bound=Callable[..., object])
 inlined = njit(inline="always")
 whole = cast(Callable[[object], int], np.int64)
 index = np.uint64  # unsigned subscripts need no test for wrap-around, so the loops vectorise
+# Numba sees a change only in a function's own file, but others build on the code in these.
+SHARED = (Path(__file__).with_stem(name) for name in ("lanes", "interpreter", "derivatives"))
+VERSION = crc32(b"".join(file.read_bytes() for file in SHARED))
 
 
 def compiled(function: Loop) -> Loop:
@@ -35,8 +39,7 @@ def compiled(function: Loop) -> Loop:
     """
     if config.DISABLE_JIT:
         return np.errstate(all="ignore")(function)
-    # Numba sees a change only in a function's own file, but others build on the code in this one.
-    function.__qualname__ += f"_{crc32(Path(__file__).read_bytes()):x}"
+    function.__qualname__ += f"_{VERSION:x}"
     loop = njit(
         function, nogil=True, _nrt=False, error_model="numpy", fastmath={"reassoc", "contract"}
     )
@@ -49,7 +52,7 @@ def compiled(function: Loop) -> Loop:
 def _dot(x: Array, a: int, b: int, size: int, stride: int) -> float:
     total = 0.0
     for i in range(size):
-        total += x[index(a + i)] * x[index(b + i * stride)]
+        total = total + x[index(a + i)] * x[index(b + i * stride)]
     return total
 
 
@@ -60,22 +63,18 @@ def copy(x: Array, a: int, y: Array, b: int, size: int) -> None:
 
 
 @inlined
-def combine(
-    x: Array, a: int, factors: Array, f: int, y: Array, b: int, count: int, size: int
-) -> None:
+def _combine(x: Array, out: int, f: int, b: int, count: int, size: int) -> None:
     """Write a weighted sum of `count` rows. Four at a time saves most of the loads and stores."""
-    for i in range(0 if count else size):
-        x[index(a + i)] = 0.0
     for j in range(0, count, 4):
         j1, j2, j3 = min(j + 1, count - 1), min(j + 2, count - 1), min(j + 3, count - 1)
-        f0 = factors[index(f + j)]
-        f1 = factors[index(f + j1)] if j1 > j else 0.0
-        f2 = factors[index(f + j2)] if j2 > j1 else 0.0
-        f3 = factors[index(f + j3)] if j3 > j2 else 0.0
+        f0 = x[index(f + j)]
+        f1 = x[index(f + j1)] if j1 > j else 0.0
+        f2 = x[index(f + j2)] if j2 > j1 else 0.0
+        f3 = x[index(f + j3)] if j3 > j2 else 0.0
         b0, b1, b2, b3 = b + j * size, b + j1 * size, b + j2 * size, b + j3 * size
         for i in range(size):
-            total = f0 * y[index(b0 + i)] + f1 * y[index(b1 + i)] + f2 * y[index(b2 + i)]
-            x[index(a + i)] = total + f3 * y[index(b3 + i)] + (x[index(a + i)] if j else 0.0)
+            total = f0 * x[index(b0 + i)] + f1 * x[index(b1 + i)] + f2 * x[index(b2 + i)]
+            x[index(out + i)] = total + f3 * x[index(b3 + i)] + (x[index(out + i)] if j else 0.0)
 
 
 @inlined
@@ -99,7 +98,7 @@ def _vector(row: Indices, memory: Array) -> None:
                 memory[index(out + i * n + j)] = _dot(memory, a + i * k, b + j, k, n)
     else:
         for i in range(m):
-            combine(memory, out + i * n, memory, a + i * k, memory, b, k, n)
+            _combine(memory, out + i * n, a + i * k, b, k, n)
 
 
 @inlined
@@ -107,7 +106,7 @@ def _scalar(op: int, x: float, y: float) -> float:
     if op <= SUBTRACT:
         return x * y if op == MULTIPLY else x + y if op == ADD else x - y
     if op <= MAXIMUM:
-        return x if op == COPY or (x <= y if op == MINIMUM else x >= y) else y
+        return x if op == COPY else where(x <= y if op == MINIMUM else y <= x, x, y)
     if op <= SQRT:
         return x / y if op == DIVIDE else np.sqrt(x)
     if op == ATAN2:
@@ -151,19 +150,27 @@ def forward(code: Indices, memory: Array) -> None:
 
 
 @inlined
-def advance(
-    code: Indices, memory: Array, at: int, results: Indices, state: Array, u: Array, y: Array
-) -> None:
-    """Take one step: move `state` on in place, and fill y."""
-    for i in range(len(state)):
-        memory[index(at + i)] = state[i]
-    for i in range(len(u)):
-        memory[index(at + len(state) + i)] = u[i]
-    forward(code, memory)
+def _give(memory: Array, at: int, state: Array, u: Array) -> None:
+    copy(memory, at, state, 0, len(state))
+    copy(memory, at + len(state), u, 0, len(u))
+
+
+@inlined
+def _take(memory: Array, results: Indices, state: Array, y: Array) -> None:
     for i in range(len(state)):
         state[i] = memory[results[i]]
     for i in range(len(y)):
         y[i] = memory[results[index(len(state) + i)]]
+
+
+@inlined
+def advance(
+    code: Indices, memory: Array, at: int, results: Indices, state: Array, u: Array, y: Array
+) -> None:
+    """Take one step: move `state` on in place, and fill y."""
+    _give(memory, at, state, u)
+    forward(code, memory)
+    _take(memory, results, state, y)
 
 
 @compiled
@@ -181,3 +188,25 @@ def run(
     for r in range(len(y)):
         for t in range(y.shape[1]):
             advance(code, memory, at, results, states[r], u[index(starts[r] + t)], y[r, t])
+
+
+@compiled
+def run_in_lanes(
+    code: Indices,
+    memory: Array,
+    at: int,
+    results: Indices,
+    states: Array,
+    u: Array,
+    starts: Indices,
+    y: Array,
+) -> None:
+    """As `run`, but side by side, in a memory of (addresses, LANES)."""
+    for first in range(0, len(y), LANES):
+        runs = range(first, min(first + LANES, len(y)))
+        for t in range(y.shape[1]):
+            for r in runs:
+                _give(memory[:, index(r - first)], at, states[index(r)], u[index(starts[r] + t)])
+            forward(code, in_lanes(memory))
+            for r in runs:
+                _take(memory[:, index(r - first)], results, states[index(r)], y[index(r), t])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import prod
 from typing import Self
 
@@ -10,6 +11,7 @@ import numpy as np
 from polytangle.base import Array, Indices, require_time, row_blocks
 from polytangle.program import derivatives, interpreter
 from polytangle.program.interpreter import PRODUCT
+from polytangle.program.lanes import LANES, empty_lanes
 
 FIRST_ROW = np.zeros(1, int)
 
@@ -51,7 +53,7 @@ class Program:
         """With no state, a program is a `Network` of its inputs."""
         return self.n_inputs
 
-    @property
+    @cached_property
     def operations(self) -> float:
         """Count the scalar operations of a step."""
         return float(self.code[:, 4:].prod(axis=1, dtype=float).sum())
@@ -82,7 +84,13 @@ class Program:
         require_time(1e-9 * len(starts) * steps * len(self.memory), "This run", "Use fewer steps.")
         states = np.array(states, dtype=float, order="C").reshape(len(starts), self.n_state)
         y = np.empty((len(starts), steps, self.n_outputs))
-        interpreter.run(*self._machine(), states, u, starts, y)
+        # Lanes share the reading of each row of code, but a run alone vectorises its long rows.
+        if len(starts) > 3 and (min(len(starts), LANES) - 2) * len(self.code) > self.operations:
+            loop, memory = interpreter.run_in_lanes, empty_lanes(len(self.memory))
+            memory[:] = self.memory[:, None]
+        else:
+            loop, memory = interpreter.run, self.memory.copy()
+        loop(self.code, memory, self.n_weights, self.results, states, u, starts, y)
         return y, states
 
     def run_from(self, state: Array, u: Array) -> tuple[Array, Array]:
@@ -102,20 +110,18 @@ class Program:
         dy is (rows, outputs, weights + state): the last columns, if wanted, are by the first state.
         A first axis on both arguments makes a batch of runs, and is then on y and dy too.
         """
-        width, machine = self.n_weights + (self.n_state if by_state else 0), self._machine()
-        states = np.array(state, dtype=float, order="C").reshape(prod(u.shape[:-2]), self.n_state)
-        tangents = np.tile(np.eye(self.n_state, width, self.n_weights).ravel(), (len(states), 1))
-        sizes = len(self.results), self.n_weights, self.n_state, self.n_inputs
-        scratch = derivatives.Scratch.of(self.code, self.memory, *sizes)
+        p, n = self.n_weights, self.n_state
+        width, machine = p + n if by_state else p, (self.code, self.memory.copy(), p, self.results)
+        states = np.array(state, dtype=float, order="C").reshape(prod(u.shape[:-2]), n)
+        tangents = np.eye(n, width, p)[None].repeat(len(states), axis=0)
+        scratch = derivatives.Scratch.of(self.code, self.memory, p, n, self.n_inputs)
+        chain = derivatives.Chain.of(len(self.results), p, n, width)
         for rows in row_blocks(u.shape[-2], 4 * len(states) * self.n_outputs * width):
             block = u[..., rows, :]
             shape, flat = (*block.shape[:-1], self.n_outputs), self._inputs(block)
-            y, dy = (np.empty((len(flat), self.n_outputs * k)) for k in (1, width))
-            derivatives.sensitivities(*machine, states, tangents, flat, y, dy, scratch)
+            y, dy = np.empty((len(flat), shape[-1])), np.empty((len(flat), shape[-1], width))
+            derivatives.sensitivities(*machine, states, tangents, flat, y, dy, scratch, chain)
             yield rows, y.reshape(shape), dy.reshape(*shape, width)
-
-    def _machine(self) -> tuple[Indices, Array, int, Indices]:
-        return self.code, self.memory.copy(), self.n_weights, self.results
 
     def _inputs(self, u: Array) -> Array:
         # One array type, so that each loop is compiled once.

@@ -77,7 +77,7 @@ class Recorder:
             a, b = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
             parts = [self.matmul(a[i], b[i]) for i in np.ndindex(batch)]
             return np.reshape(parts, (*batch, a.shape[-2], b.shape[-1]))
-        if not _in_order(b) and _in_order(b.T, a.T):
+        if not _in_order(b) and _in_order(b.T) and (len(a) == 1 or _in_order(a.T)):
             return self.matmul(b.T, a.T).T
         out = self.store(np.zeros((len(a), b.shape[1])))
         if a.size and b.size:
