@@ -1,11 +1,14 @@
 """The tracer and both interpreters, against NumPy and finite differences."""
 
 from dataclasses import dataclass, replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from polytangle.models.state_space import StateSpace
+from polytangle.program import trace as tracer
 from polytangle.program.trace import gradients, trace, trace_function
 from polytangle.program.weights import weights_of, with_weights
 from polytangle.solvers.gauss_newton import minimise
@@ -106,3 +109,13 @@ def test_nothing_out_of_bounds_reaches_compiled_code():
         program.run(state[None], u, [5], 8)
     with pytest.raises(ValueError, match="reshape"):
         program.run(state[None], u[:, :1], [0], 8)
+
+
+def test_a_structure_is_traced_once_and_keeps_its_constants_apart(monkeypatch):
+    monkeypatch.setattr(tracer, "_record", record := Mock(wraps=tracer._record))
+    _, state, u = example(0)
+    for seed, rate, traces in [(0, 0.123, 1), (1, 0.123, 1), (1, 0.321, 2)]:
+        linear = np.random.default_rng(seed).normal(size=(4, 6))
+        model = StateSpace((linear, np.empty((0, 6))), np.full(3, rate))
+        assert_allclose(trace(model).run_from(state, u)[0], numpy_run(model, state, u), atol=1e-12)
+        assert record.call_count == traces

@@ -79,7 +79,7 @@ class Program:
         Returns the outputs (runs, steps, outputs) and the final states.
         """
         u, starts = self._inputs(u), np.array(starts, dtype=np.int64).reshape(len(states))
-        if ((starts < 0) | (starts > len(u) - steps)).any():
+        if np.count_nonzero((starts < 0) | (starts > len(u) - steps)):
             raise ValueError(f"{steps} steps from rows {starts} pass the {len(u)} rows of input.")
         require_time(1e-9 * len(starts) * steps * len(self.memory), "This run", "Use fewer steps.")
         states = np.array(states, dtype=float, order="C").reshape(len(starts), self.n_state)

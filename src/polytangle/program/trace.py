@@ -7,8 +7,8 @@ the methods of `Traced`.
 """
 
 from array import array
-from collections.abc import Callable, Sequence
-from functools import reduce
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache, reduce
 from typing import Protocol, cast
 from weakref import WeakKeyDictionary
 
@@ -18,7 +18,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from polytangle.base import Array, Indices, row_blocks
 from polytangle.program import interpreter as op
 from polytangle.program.program import Program
-from polytangle.program.weights import Model, weights_of, with_weights
+from polytangle.program.weights import Model, structure_of, weights_of, with_weights
 
 SCALAR_OPERATIONS: dict[np.ufunc, int] = {
     np.multiply: op.MULTIPLY,
@@ -35,6 +35,7 @@ SCALAR_OPERATIONS: dict[np.ufunc, int] = {
 }
 JOINS: set[object] = {np.concatenate, np.stack}
 _TRACED: WeakKeyDictionary[object, Program] = WeakKeyDictionary()  # models never change
+REMEMBERED = 2**16  # the most addresses of a program that outlives its model
 
 
 class Recorder:
@@ -169,9 +170,19 @@ def trace(model: Traceable, trainable: bool = True) -> Program:
         )
     model = getattr(model, "stepper", model)  # a wrapper that only finds the starting state
     if model not in _TRACED:
-        sizes = model.n_state, model.n_inputs
-        _TRACED[model] = _record(model, lambda m, state, u: m.step(state, u), *sizes)
+        alike, sizes = _traced_alike(structure_of(model)), (model.n_state, model.n_inputs)
+        program = (
+            alike[0] if alike else _record(model, lambda m, state, u: m.step(state, u), *sizes)
+        )
+        alike[:] = [program] if len(program.memory) <= REMEMBERED else []
+        _TRACED[model] = program.with_weights(weights_of(model))
     return _TRACED[model]
+
+
+@lru_cache(32)
+def _traced_alike(structure: Hashable) -> list[Program]:
+    """The place for one program of a structure. A search tries each with many sets of weights."""
+    return []
 
 
 def trace_function(function: Callable[[Array], Array], n_variables: int) -> Program:

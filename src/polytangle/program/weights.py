@@ -6,8 +6,9 @@ by those of the models in its other fields. Every other array is a constant.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import fields, is_dataclass, replace
+from hashlib import sha256
 from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
@@ -38,6 +39,20 @@ def parts_of(model: object) -> Iterator[object]:
         model = tuple(getattr(model, field.name) for field in fields(model))
     for part in model if isinstance(model, tuple) else ():
         yield from parts_of(part)
+
+
+def structure_of(model: object) -> Hashable:
+    """Return a key that is equal for two models whose steps differ only in their weights."""
+    model = getattr(model, "stepper", model)
+    if isinstance(model, np.ndarray):
+        return model.shape, model.dtype, sha256(model.tobytes()).digest()
+    if isinstance(model, tuple | list):
+        return tuple(map(structure_of, model))
+    if not is_dataclass(model) or isinstance(model, type):
+        return model
+    parts = [getattr(model, field.name) for field in fields(model) if field.name != "weights"]
+    shapes = [array.shape for array in getattr(model, "weights", ())]
+    return structure_of([type(model), shapes, parts])
 
 
 def weights_of(model: object) -> Array:

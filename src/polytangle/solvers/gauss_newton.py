@@ -26,7 +26,9 @@ class Gram(NamedTuple):
         groups, n, p = self.cross.shape
         inverse = np.linalg.inv(self.local + extra[p:].reshape(groups, n, 1) * np.eye(n))
         cross, gain = (x.reshape(groups * n, p) for x in (self.cross, inverse @ self.cross))
-        reduced = self.shared + np.diag(extra[:p]) - cross.T @ gain
+        reduced = -cross.T @ gain
+        reduced += self.shared
+        reduced.flat[:: p + 1] += extra[:p]
         factor = np.linalg.cholesky(reduced).T
 
         def solve(b: Array) -> Array:

@@ -26,8 +26,10 @@ class Block(NamedTuple):
 
 
 class Batch(NamedTuple):
-    program: Program
-    states: Array
+    """A few runs of one length. Each array is (runs, steps, channels)."""
+
+    runs: slice
+    first: int  # of their residuals, among all
     u: Array
     y: Array
     weights: Array | None
@@ -53,15 +55,16 @@ class RunError:
         require_memory(4 * p**2, f"Gauss-Newton on {p:,} weights", "Use a smaller model.")
 
     def __call__(self, parameters: Array) -> Array:
-        errors = []
-        for program, states, u, y, weights in self._batches(parameters):
-            runs, steps, _ = y.shape
-            own = program.run(states, u, steps * np.arange(runs), steps)[0] - y
+        (program, states), errors = self._unpacked(parameters), np.empty(self.size)
+        for runs, first, u, y, weights in self._batches:
+            steps, own = y.shape[1], errors[first : first + y.size].reshape(y.shape)
+            run, _ = program.run(states[runs], u, np.arange(len(y)) * steps, steps)
+            np.subtract(run, y, out=own)
             if weights is not None:
                 own *= weights
-                own = self.prefilter(own, weights > 0) if self.prefilter else own
-            errors.append(own.ravel())
-        return np.concatenate(errors)
+                if self.prefilter:
+                    own[:] = self.prefilter(own, weights > 0)
+        return errors
 
     def means(self, parameters: Array) -> Array:
         """The constant that best fits each output's errors. It needs `weights`."""
@@ -85,7 +88,7 @@ class RunError:
             total[p:][block.runs.start * n : block.runs.stop * n] += by_run[:, p:].ravel()
 
         def pullback(cotangent: Array) -> Array:
-            total = np.zeros_like(parameters)
+            total = np.zeros(len(parameters))
             for block in kept or self._blocks(parameters):
                 pulled(block, cotangent[block.places], total)
             return total
@@ -93,7 +96,7 @@ class RunError:
         shared, local, gradient = (
             np.zeros((p, p)),
             np.zeros((runs, n, p + n)),
-            np.zeros_like(parameters),
+            np.zeros(len(parameters)),
         )
         for block in kept or self._blocks(parameters):
             by_weights = block.jacobian.reshape(block.errors.size, -1)[:, :p]
@@ -112,12 +115,11 @@ class RunError:
         return np.zeros((p + 1, p + 1)) if r_factor is None else r_factor
 
     def _blocks(self, parameters: Array) -> Iterator[Block]:
-        runs, seen = slice(0, 0), 0
-        for program, states, u, y, weights in self._batches(parameters):
-            runs = slice(runs.stop, runs.stop + len(y))
-            places = np.arange(seen, seen := seen + y.size).reshape(y.shape)
+        program, states = self._unpacked(parameters)
+        for runs, first, u, y, weights in self._batches:
+            places = np.arange(first, first + y.size).reshape(y.shape)
             whiten: list[Callable[[Array, Mask], None]] = []
-            for rows, run, dy in program.sensitivities(states, u, self.states is None):
+            for rows, run, dy in program.sensitivities(states[runs], u, self.states is None):
                 own, errors = places[:, rows].reshape(len(y), -1), run - y[:, rows]
                 if weights is not None:
                     errors *= weights[:, rows]
@@ -129,17 +131,21 @@ class RunError:
                             apply(x, weights[:, rows] > 0)
                 yield Block(runs, own, errors.reshape(own.shape), dy.reshape(*own.shape, -1))
 
-    def _batches(self, parameters: Array) -> Iterator[Batch]:
-        """Yield a few runs at a time."""
-        p, n = self.program.n_weights, self.program.n_state
-        program = self.program.with_weights(parameters[:p])
-        states = parameters[p:] if self.states is None else np.ravel(self.states)
+    def _unpacked(self, parameters: Array) -> tuple[Program, Array]:
+        """Return the program, and the first state of each run."""
+        p, shape = self.program.n_weights, (self._batches[-1].runs.stop, self.program.n_state)
+        states = parameters[p:] if self.states is None else self.states
+        return self.program.with_weights(parameters[:p]), states.reshape(shape)
+
+    @cached_property
+    def _batches(self) -> list[Batch]:
+        batches, runs, first = [], slice(0, 0), 0
+        width = self.program.n_weights + self.program.n_state
         for k, (u, y) in enumerate(self.segments):
             u, y = (u, y) if y.ndim == 3 else (u[None], y[None])
-            for runs in row_blocks(len(y), 4 * min(y[0].size, 64) * (p + n)):
-                count = runs.stop - runs.start
-                weights = self.weights[k].reshape(y.shape)[runs] if self.weights else None
-                yield Batch(
-                    program, states[: count * n].reshape(count, n), u[runs], y[runs], weights
-                )
-                states = states[count * n :]
+            for few in row_blocks(len(y), 4 * min(y[0].size, 64) * width):
+                runs = slice(runs.stop, runs.stop + few.stop - few.start)
+                weights = self.weights[k].reshape(y.shape)[few] if self.weights else None
+                batches.append(Batch(runs, first, u[few], y[few], weights))
+                first += y[few].size
+        return batches
