@@ -51,7 +51,8 @@ def test_batched_runs_match_numpy(seed):
     model, state, u = example(seed)
     runs = np.arange(2 + 9 * seed)  # alone, in some lanes, and in more than there are
     states, starts = np.outer(np.cos(runs), state), runs % 5
-    y, _ = trace(model).run(states, u, starts, 8)
+    y, ends = trace(model).run(states, u, starts, 8)
+    assert_allclose(ends[:, 2], trace(model).run(states, u, starts, 7)[1][:, 0])  # a delay
     for own, state, start in zip(y, states, starts, strict=True):
         assert_allclose(own, numpy_run(model, state, u[start : start + 8]), atol=1e-13)
 

@@ -150,27 +150,17 @@ def forward(code: Indices, memory: Array) -> None:
 
 
 @inlined
-def _give(memory: Array, at: int, state: Array, u: Array) -> None:
-    copy(memory, at, state, 0, len(state))
-    copy(memory, at + len(state), u, 0, len(u))
-
-
-@inlined
-def _take(memory: Array, results: Indices, state: Array, y: Array) -> None:
-    for i in range(len(state)):
-        state[i] = memory[results[i]]
-    for i in range(len(y)):
-        y[i] = memory[results[index(len(state) + i)]]
-
-
-@inlined
 def advance(
     code: Indices, memory: Array, at: int, results: Indices, state: Array, u: Array, y: Array
 ) -> None:
     """Take one step: move `state` on in place, and fill y."""
-    _give(memory, at, state, u)
+    copy(memory, at, state, 0, len(state))
+    copy(memory, at + len(state), u, 0, len(u))
     forward(code, memory)
-    _take(memory, results, state, y)
+    for i in range(len(state)):
+        state[i] = memory[results[i]]
+    for i in range(len(y)):
+        y[i] = memory[results[index(len(state) + i)]]
 
 
 @compiled
@@ -201,12 +191,23 @@ def run_in_lanes(
     starts: Indices,
     y: Array,
 ) -> None:
-    """As `run`, but side by side, in a memory of (addresses, LANES)."""
+    """As `run`, but side by side, in a memory of (addresses + states, LANES)."""
+    lanes, n, last = in_lanes(memory), states.shape[1], len(y) - 1
     for first in range(0, len(y), LANES):
         runs = range(first, min(first + LANES, len(y)))
+        for lane in range(LANES):  # spare lanes repeat the last run
+            copy(memory[:, lane], at, states[min(first + lane, last)], 0, n)
         for t in range(y.shape[1]):
-            for r in runs:
-                _give(memory[:, index(r - first)], at, states[index(r)], u[index(starts[r] + t)])
-            forward(code, in_lanes(memory))
-            for r in runs:
-                _take(memory[:, index(r - first)], results, states[index(r)], y[index(r), t])
+            for i in range(u.shape[1]):
+                for lane in range(LANES):
+                    row = starts[index(min(first + lane, last))] + t
+                    memory[index(at + n + i), lane] = u[index(row), i]
+            forward(code, lanes)
+            for i in range(y.shape[2]):
+                for r in runs:
+                    y[index(r), t, i] = memory[results[index(n + i)], index(r - first)]
+            for i in range(n):
+                lanes[index(len(memory) - n + i)] = lanes[results[i]]
+            copy(lanes, at, lanes, len(memory) - n, n)
+        for r in runs:
+            copy(states[r], 0, memory[:, r - first], at, n)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from math import prod
 from typing import Self
 
@@ -53,7 +52,7 @@ class Program:
         """With no state, a program is a `Network` of its inputs."""
         return self.n_inputs
 
-    @cached_property
+    @property
     def operations(self) -> float:
         """Count the scalar operations of a step."""
         return float(self.code[:, 4:].prod(axis=1, dtype=float).sum())
@@ -85,9 +84,10 @@ class Program:
         states = np.array(states, dtype=float, order="C").reshape(len(starts), self.n_state)
         y = np.empty((len(starts), steps, self.n_outputs))
         # Lanes share the reading of each row of code, but a run alone vectorises its long rows.
-        if len(starts) > 3 and (min(len(starts), LANES) - 2) * len(self.code) > self.operations:
-            loop, memory = interpreter.run_in_lanes, empty_lanes(len(self.memory))
-            memory[:] = self.memory[:, None]
+        saved = (min(len(starts), LANES) - 2) * len(self.code)
+        if saved > 0 and 2 * saved > self.operations:
+            loop, memory = interpreter.run_in_lanes, empty_lanes(len(self.memory) + self.n_state)
+            memory[: len(self.memory)] = self.memory[:, None]
         else:
             loop, memory = interpreter.run, self.memory.copy()
         loop(self.code, memory, self.n_weights, self.results, states, u, starts, y)
