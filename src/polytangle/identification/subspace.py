@@ -73,6 +73,7 @@ def whitened(model: StateSpace, h: Array, dh: Array) -> tuple[StateSpace, Array,
     forward = axes / np.sqrt(np.abs(values) + 1e-10 * values[-1:] + 1e-20)
     squares, turn = np.linalg.eigh((dh[:, k:] @ forward).T @ (dh[:, k:] @ forward) / len(dh))
     forward = block_diag(np.eye(k), forward @ turn)
+    forward *= np.copysign(1, forward.sum(axis=0))  # rounding would otherwise pick the signs
     rate = np.sqrt(np.abs(np.append((dh[:, :k] ** 2).mean(axis=0), squares))).clip(1e-6, 1)
     matrix = model.weights[0].copy()
     matrix[:, -1] += matrix[:, :n] @ centre
