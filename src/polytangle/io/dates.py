@@ -8,13 +8,16 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow.compute import list_element, split_pattern
 
+from polytangle.base import Indices
 from polytangle.io.cells import MONTH, TEXT, WEEKDAY, refuse
 
 # The orders of a date's fields, in strptime's letters. Of two that agree, the first is taken.
 ORDERS = "Ymd dmY mdY dmy mdy ymd dbY bdY Ybd dby bdy ybd Ym mY Yb bY by yb"
 QUARTERS = {"1": " jan ", "2": " apr ", "3": " jul ", "4": " oct "}
 COMPACT_TIME = r"^(\d{8})[T ]?(\d\d)(\d\d)(\d\d)?"
+DURATION = r"(\d+ days?,? )?\d+:[0-5]\d(:[\d.]+)?"
 NO_DATE = "is not a date. Correct it, or pass --date-format or --time none."
+Factorised = tuple[Indices, pd.Index]  # each cell's place among the distinct values, and those
 
 
 def read_dates(cells: pd.Series, spelling: str | None) -> pd.Index:
@@ -26,10 +29,9 @@ def read_dates(cells: pd.Series, spelling: str | None) -> pd.Index:
     with suppress(pa.ArrowInvalid):  # ISO 8601. Arrow is slow to fail, so try one stamp first.
         pa.array(cells.head(1)).cast(pa.timestamp("us"))
         return pd.DatetimeIndex(np.asarray(pa.array(cells).cast(pa.timestamp("us"))))
-    if cells.str.fullmatch(r"(\d+ days?,? )?\d+:[0-5]\d(:[\d.]+)?").all():
+    if re.fullmatch(DURATION, cells.iloc[0]) and cells.str.fullmatch(DURATION).all():
         return pd.to_timedelta(cells.str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True).array)
-    days, clocks = _split(cells)
-    codes, clocks = clocks.factorize()
+    (day_codes, days), (codes, clocks) = _split(cells)
     clocks = clocks.str.replace(r":$|(?:UTC|GMT)([-+])", r"\1", regex=True).str.replace(",", ".")
     dated = ("1970-01-01 " + clocks).str.replace("01 24:00", "02 00:00")
     moments = pd.to_datetime(dated, format="mixed", utc=True, errors="coerce").tz_localize(None)
@@ -38,26 +40,29 @@ def read_dates(cells: pd.Series, spelling: str | None) -> pd.Index:
     refuse(cells, zoned != zoned[0], "must have a UTC offset, or no stamp may.")
     if (days == "").all():
         return clock
-    stamps = (_days(days, cells) + clock).tz_localize("UTC" if zoned[0] else None)
+    stamps = (_days(day_codes, days, cells) + clock).tz_localize("UTC" if zoned[0] else None)
     daily = zoned[0] and clocks.str[:5].nunique() == 1  # in UTC, midnight may be the day before
     return stamps.tz_convert(pd.Timestamp(dated[codes[-1]]).tz) if daily else stamps
 
 
-def _split(cells: pd.Series) -> tuple[pd.Series, pd.Series]:
+def _split(cells: pd.Series) -> tuple[Factorised, Factorised]:
     """Part the days from the times of day. Stamps seldom repeat, but up to their hour they do."""
     if re.match(COMPACT_TIME, cells.iloc[0]):
         cells = cells.str.replace(COMPACT_TIME, r"\1 \2:\3:\4", regex=True)
-    timed = cells.where(cells.str.contains(":", regex=False), cells + " 0:00")
-    halves = split_pattern(pa.array(timed), ":", max_splits=1)
-    head, tail = (pd.Series(list_element(halves, k), dtype=TEXT) for k in (0, 1))
-    codes, heads = head.factorize()
-    days, hours = (x.array[codes] for _, x in heads.str.extract(r"(.*?)[ ,T_]*(\d*)$").items())
-    return pd.Series(days), hours + ":" + tail
+    if not (timed := cells.str.contains(":", regex=False)).all():
+        cells = cells.where(timed, cells + " 0:00")
+    halves = split_pattern(pa.array(cells), ":", max_splits=1)
+    (head, heads), (tail, tails) = (
+        pd.array(list_element(halves, k), TEXT).factorize() for k in (0, 1)
+    )
+    parts = pd.Series(heads).str.extract(r"(.*?)[ ,T_]*(\d*)$")
+    (day, days), (hour, hours) = parts[0].factorize(), parts[1].factorize()
+    codes, pairs = pd.factorize(hour[head] * len(tails) + tail)
+    return (day[head], days), (codes, hours[pairs // len(tails)] + ":" + tails[pairs % len(tails)])
 
 
-def _days(days: pd.Series, cells: pd.Series) -> pd.DatetimeIndex:
+def _days(codes: Indices, distinct: pd.Index, cells: pd.Series) -> pd.DatetimeIndex:
     """Read days in the order of fields that makes them clearly the most regular."""
-    codes, distinct = days.factorize()
     fields = [_fields(day) for day in distinct]
     orders = [x for x in ORDERS.split() if _ordered(fields[:1], x).notna()[0]] or ["Ymd"]
     readings = {order: _ordered(fields, order) for order in orders}
