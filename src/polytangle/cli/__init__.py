@@ -1,5 +1,7 @@
 """The command line. Heavy imports wait inside the commands, so that help is quick."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -13,6 +15,8 @@ from polytangle.cli.console import say
 
 def main() -> None:
     """Run a command. Bad input ends in one message and exit status 2."""
+    gc.set_threshold(20_000)  # searching the libraries for garbage is a fifth of a short command
+    atexit.register(gc.freeze)
     warnings.showwarning = lambda message, *rest: say(f"Warning: {message}")
     if isinstance(sys.stdout, TextIOWrapper):  # a name need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
