@@ -91,8 +91,11 @@ class Summary:
     __repr__ = __str__
 
     def _chosen(self) -> list[str]:
-        pairs = zip(self.outputs[:6], self.choices, strict=False)
-        return [f"Chosen for {name}: {own}" for name, own in pairs] or [f"Chosen: {self.choice}"]
+        named = zip((f" for {name}" for name in self.outputs[:6]), self.choices, strict=False)
+        return [
+            f"Chosen{name}: {own if self.horizon else replace(own, dynamics='', input_lags=())}"
+            for name, own in list(named) or [("", self.choice)]
+        ]
 
     def _discounted(self) -> list[str]:
         return [f"Outliers discounted: {self.outliers:,}"] if self.outliers else []
