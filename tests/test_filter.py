@@ -270,3 +270,15 @@ def test_a_filter_that_is_held_at_a_clamp_comes_back():
     noise = NoiseModel(1e-6 * ones, 1e-6 * ones, 0 * ones, outliers=1e-3)
     weights = Tracks.of(model, [noise], rows).run(rows.y, rows.u).weights
     assert weights[20] < 0.01 and weights[21:32].max() > 0.9
+
+
+def test_smoothing_and_validation_pass_over_a_bad_input_and_a_stuck_sensor():
+    rng = np.random.default_rng(0)
+    u = rng.normal(size=60).repeat(10)
+    truth = lfilter([0, 0.3], [1, -0.7], u)
+    y = truth + 0.01 * rng.normal(size=600)
+    model = pt.Forecaster(order=1, lags=1, input_lags=[1], effort="quick").fit(y, u)
+    u[205], y[400:425] = -999, y[400]
+    assert np.abs(model.smooth(y, u) - truth)[5:].max() < 0.05
+    check = pt.validate(model, y, u)
+    assert check.fit.to_numpy().min() > 97 and len(check.outliers) >= 24

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polytangle.analysis.running import known_past, require_inputs
-from polytangle.analysis.timing import gaps_of, read_new, through
+from polytangle.analysis.timing import gaps_of, read_new, through, without_suspects
 from polytangle.base import Array, InputError, require_memory, row_blocks, whole_number
 from polytangle.data.frames import Data, Pandas, stamps_of
 from polytangle.data.groups import Key, naming, split
@@ -131,7 +131,8 @@ def smoothed(saved: Saved, y: Data, u: Data) -> dict[Key, Array | Pandas]:
     noises, parts, results = saved.fitted.require_uncertainty("smooth").noise, split(y), {}
     for key, record in read_new(saved, y, u, None)[0].items():
         gaps = gaps_of(record, saved.span) if record.timed else None
-        fitted, series, places = through(saved.fitted, record.series, gaps)
+        cleaned, _ = without_suspects(saved, record.series)
+        fitted, series, places = through(saved.fitted, cleaned, gaps)
         model, values = fitted.model, np.empty(series.y.shape)
         with naming(key):
             if np.isnan(record.series.y).all():

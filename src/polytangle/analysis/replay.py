@@ -63,7 +63,7 @@ class Replay:
 
     @cached_property
     def _filtered(self) -> tuple[Innovations, timing.Rows]:
-        rows = timing.joined(self.saved, self.read)
+        rows = timing.joined(self.saved, self.read, screen=True)
         innovations = Innovations.of(rows.fitted, rows.series)
         marks = rows.fitted.model.y_scaling.undo(np.where(innovations.discounted, np.nan, 0))
         series = replace(rows.series, y=np.where(np.isnan(marks), np.nan, rows.series.y))

@@ -17,6 +17,7 @@ from polytangle.data.times import Pace, as_stamps, elapsed, is_even
 from polytangle.models.continuous import odes_of, reach_for, refined, timed
 from polytangle.models.fitted import Fitted
 from polytangle.models.saved import Saved
+from polytangle.models.settings import Settings
 
 UNSTAMPED = (
     "The model was fitted at uneven times, and these rows have none, so they are taken to be "
@@ -83,12 +84,23 @@ def gaps_of(record: Record, span: float) -> Array:
     return gaps
 
 
-def joined(saved: Saved, read: dict[Key, Record]) -> Rows:
+def joined(saved: Saved, read: dict[Key, Record], screen: bool = False) -> Rows:
     series, complete = records.join(record.series for record in read.values())
+    series = without_suspects(saved, series)[0] if screen else series
     if not any(record.timed for record in read.values()):
         return through(saved.fitted, series, None)
     gaps = np.concatenate([gaps_of(record, saved.span) for record in read.values()])
     return through(saved.fitted, series, gaps[complete])
+
+
+def without_suspects(saved: Saved, series: Series) -> tuple[Series, int]:
+    """Blank and count the gross cells. A filter alone believes a stuck sensor, and any input."""
+    from polytangle.selection.outliers import screened  # the other uses of a model need no SciPy
+
+    if not isinstance(saved.settings, Settings):
+        return series, 0
+    series, outliers = screened(series, saved.settings)
+    return series, len(outliers)
 
 
 def through(fitted: Fitted, series: Series, gaps: Array | None) -> Rows:

@@ -9,7 +9,6 @@ from polytangle.analysis import timing
 from polytangle.analysis.fitting import losses
 from polytangle.base import Indices
 from polytangle.data.frames import Data
-from polytangle.data.groups import Key
 from polytangle.data.records import Record, ending, join
 from polytangle.data.sampling import spread
 from polytangle.data.series import Series
@@ -27,7 +26,6 @@ from polytangle.models.continuous import LONGEST
 from polytangle.models.dynamics import Dynamics, each_member
 from polytangle.models.fitted import Fitted
 from polytangle.models.saved import Saved
-from polytangle.models.settings import Settings
 from polytangle.program.weights import weights_of, with_weights
 from polytangle.solvers.blas import one_blas_thread
 
@@ -40,13 +38,14 @@ def with_new_rows(saved: Saved, y: Data, u: Data, t: Data) -> tuple[Saved, list[
     if None in read and not saved.outputs.long:
         read = {None: continued(saved, read[None])}
     *_, last = read.values()
-    read, outliers = _screened(saved, read)
+    found = {key: timing.without_suspects(saved, record.series) for key, record in read.items()}
+    read = {key: read[key]._replace(series=series) for key, (series, _) in found.items()}
     series, _ = join(record.series for record in read.values())
     notes = [note, losses(read, series, 0)]
-    if outliers:
+    if outliers := sum(count for _, count in found.values()):
         notes.append(f"Outliers discounted in the new rows: {outliers:,}.")
-    if found := saved.fitted.excursion(series.y, series.u):
-        notes.append(f"The new rows pass the model's range: {found[1]}. Only a new fit widens it.")
+    if past := saved.fitted.excursion(series.y, series.u):
+        notes.append(f"The new rows pass the model's range: {past[1]}. Only a new fit widens it.")
     with one_blas_thread():
         fitted = updated_through(saved.fitted, rows := timing.joined(saved, read))
         if fitted is not saved.fitted and not _honoured(saved, fitted, rows):
@@ -59,16 +58,6 @@ def _honoured(saved: Saved, fitted: Fitted, rows: timing.Rows) -> bool:
     from polytangle.selection.admissibility import still_honours
 
     return still_honours(saved.settings, fitted, rows.series)
-
-
-def _screened(saved: Saved, read: dict[Key, Record]) -> tuple[dict[Key, Record], int]:
-    """Blank the gross cells of each record, and count them."""
-    from polytangle.selection.outliers import screened  # only fitting needs SciPy
-
-    assert isinstance(saved.settings, Settings)
-    found = {key: screened(record.series, saved.settings) for key, record in read.items()}
-    cleaned = {key: read[key]._replace(series=series) for key, (series, _) in found.items()}
-    return cleaned, sum(len(outliers) for _, outliers in found.values())
 
 
 def continued(saved: Saved, record: Record) -> Record:
