@@ -15,6 +15,8 @@ from polytangle.identification.problem import Problem
 from polytangle.identification.protocol import Budget
 from polytangle.identification.state_space import STATE_SPACE, StateSpaceCandidate
 from polytangle.models.settings import Settings
+from polytangle.models.starting import Estimated
+from polytangle.models.state_space import StateSpace
 from polytangle.program.weights import weights_of, with_weights
 from polytangle.selection.decision import Finalist, choose
 from polytangle.selection.trials import Trial
@@ -151,3 +153,16 @@ def test_an_unstable_plant_is_identified_under_feedback():
     ahead = model.forecast(3, history=y[:300], u=u[300:303], u_history=u[:300])
     assert_allclose(ahead, y[300:303], atol=0.06)
     assert model.summary_.horizon < 10
+
+
+def test_a_mode_that_grows_too_slowly_for_the_held_out_runs_is_charged():
+    u = noise(0, 8000)
+    y = lfilter([0, 0.7], [1, -0.7], u) + 0.01 * noise(1, 8000)
+    problem = Problem.of(Settings(warmup=20), Series.of(y[:, None], u[:, None]))
+    validation, charges = Validation.of(problem), []
+    for creep in 0, 1e-5:  # in 500 steps, half the noise
+        matrix = np.array([[-0.3, 0, 0.7, 0], [0, 0, 0, creep], [1, 1, 0, 0]])
+        stepper = StateSpace((matrix, np.empty((0, 4))), np.ones(2))
+        model = Estimated(stepper, 20, np.zeros(2), np.eye(2), np.full(1, 0.01))
+        charges.append(validation.long_run_charge(model, validation.errors([model])))
+    assert charges[0] < 0.02 and charges[1] == pytest.approx(np.log(4.5), abs=0.3)

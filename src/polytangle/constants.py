@@ -15,6 +15,7 @@ BLOCK_TIMESCALES = 4  # a shorter block could be interpolated from the rows on e
 LEAST_BLOCK = 25  # rows; the subspace method needs the stretches between blocks to be long
 RUN_TIMESCALES = 24  # of a series' validation runs: enough for a chaotic forecast to be lost
 RUN_STEPS = 500  # the most for a series, and the least for a plant, where a slow drift must show
+LONGER = 4  # times as long as those, from which a run through a plant's whole record tells more
 PILOT_LAGS = 6  # of the linear model that tells whether a plant is unstable
 UNSTABLE = 1.02  # the size of its pole from which free runs say nothing
 VALIDATION_STEPS = 4000  # that judge a candidate; a long record affords up to five times as many

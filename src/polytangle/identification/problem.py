@@ -72,7 +72,11 @@ class Problem:
     def oversampling(self) -> int:
         """How many rows it takes to tell something new, as far as the records can spare them."""
         room = min(len(self.series) // 1500, int(self.series.age.max()) // 40)
-        factors = range(min(self.timescale // RUN_TIMESCALES, room), 1, -1)
+        return self.decimation(min(self.timescale // RUN_TIMESCALES, room))
+
+    def decimation(self, most: int) -> int:
+        """The largest factor by which the rows can be thinned, up to `most`."""
+        factors = range(most, 1, -1)
         measured = self.weights > 0  # a slow sensor's cells may all fall between the rows kept
         shares = ((k, measured[self.series.age % k == 0].mean(axis=0)) for k in factors)
         return next((k for k, share in shares if (2 * share >= measured.mean(axis=0)).all()), 1)
@@ -147,6 +151,11 @@ class Problem:
         radius = np.abs(np.linalg.eigvals(companion)).max()
         return int(np.ceil(1 / np.log(radius))) if radius > UNSTABLE else 0
 
+    @property
+    def bounded(self) -> bool:
+        """Whether a plant may run for as long as its record, with no feedback to hold it."""
+        return self.is_plant and not self.unstable_after and self.settings.stable is not False
+
     @cached_property
     def warmup(self) -> int:
         """The most past rows that a model may need."""
@@ -166,6 +175,12 @@ class Problem:
                 f"row, but the longest record has {age.max() + 1}. Give more data or fewer lags."
             )
         return longest
+
+    @cached_property
+    def longest_record(self) -> slice:
+        """Its rows after the warm-up."""
+        record = max(reversed(self.series.records()), key=lambda rows: rows.stop - rows.start)
+        return slice(record.start + self.warmup, record.stop)
 
     @cached_property
     def timed(self) -> Series:

@@ -35,7 +35,7 @@ def shrunk(
     """Return the smallest model found, and its error over that of `model`.
 
     Three fifths of the rows refit the smaller models, and the fourth chooses among them. The last
-    is used for nothing but that ratio, since the search stops at a model that was lucky.
+    is used for nothing but that ratio, since the search stops at a model that led by chance.
     """
     both = Validation.of_fifths(problem, model.warmup, folds=2)
     reporting, choosing = (Loss(replace(both, folds=(own,)), model) for own in both.folds)

@@ -64,8 +64,8 @@ def decide(
     probed = partial(probe_runs, validation.problem)
     runs = workers.map("probes", probed, [trial.models[0] for trial in entrants])
     tame = constants.TAME if comparable else constants.TAME_APART
-    if validation.problem.is_plant and best[1:] and best[1].rank > best[0].rank + 2 * reach:
-        tame = np.inf  # models that are so much worse cannot show that the best is wild
+    if validation.problem.is_plant:  # a model may lie further from those that are worse than it
+        tame *= np.exp(2 * (np.median([trial.rank for trial in witnesses]) - best[0].rank))
     consensus, finalists = Consensus.of(runs[: len(witnesses)], tame), []
     for trial, distance in zip(entrants, map(consensus.distance, runs), strict=True):
         if distance <= consensus.limit:
@@ -124,8 +124,10 @@ def _ensemble(validation: Validation, singles: Sequence[Finalist]) -> Finalist:
     apart = np.log(len({member.lineage for member in members}))
     doubt = doubts[0] - (constants.CANCELLED + 2 * validation.thinness * apart) * np.median(doubts)
     size, tuned = sum(member.size for member in members), np.median([m.tuned for m in members])
+    errors = validation.errors(models)
     charge = validation.charge(size, int(tuned), len(members))
-    return Finalist(members, models, validation.scores(validation.errors(models)), charge, doubt)
+    charge += validation.long_run_charge(models[0], errors)
+    return Finalist(members, models, validation.scores(errors), charge, doubt)
 
 
 def _doubt(best: Trial, distance: float, validation: Validation) -> float:
@@ -161,13 +163,16 @@ def _refitted(
     def distance(estimate: Estimate) -> float:
         return consensus.distance(probe_runs(validation.problem, estimate.model))
 
+    def score(models: Sequence[Dynamics]) -> float:
+        errors = validation.errors(models)
+        return validation.scores(errors).mean() + validation.long_run_charge(models[0], errors)
+
     limit = max(consensus.limit, 2 * distance(before))
-    worst = max(trial.score + constants.REFIT_SLACK, constants.AS_GOOD_AS_THE_DATA)
+    worst = max(score(trial.models) + constants.REFIT_SLACK, constants.AS_GOOD_AS_THE_DATA)
     for estimate in before.candidate.refits(everything, trial.budget):
         if not honours(validation.problem, estimate.model):
             continue
-        errors = validation.errors([estimate.model] * len(validation.folds))
-        if validation.scores(errors).mean() < worst and distance(estimate) <= limit:
+        if score([estimate.model] * len(validation.folds)) < worst and distance(estimate) <= limit:
             if lasts(estimate.model):
                 return estimate
             straying = estimate

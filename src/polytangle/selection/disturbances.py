@@ -49,9 +49,10 @@ def for_disturbances(validation: Validation, trials: Sequence[Trial], scouting: 
 def rescored(validation: Validation, trial: Trial) -> Trial:
     """Score a trial anew. Under another filter, more work may change its fit again."""
     estimates = tuple(estimate._replace(complete=False) for estimate in trial.estimates)
-    scores = validation.scores(validation.errors(trial.models))
-    charge = validation.charge(trial.size, trial.tuned) + validation.drift_charge(trial.models[0])
-    return replace(trial, estimates=estimates, scores=scores, charge=charge)
+    model, errors = trial.models[0], validation.errors(trial.models)
+    charge = validation.charge(trial.size, trial.tuned) + validation.drift_charge(model)
+    charge += validation.long_run_charge(model, errors)
+    return replace(trial, estimates=estimates, scores=validation.scores(errors), charge=charge)
 
 
 def _witnesses(validation: Validation, trials: Sequence[Trial]) -> list[Trial]:

@@ -23,7 +23,7 @@ def probe_runs(problem: Problem, model: Dynamics) -> Array:
     A plant runs on its training input and on variations of it. A series with no input runs on from
     its end, as a forecast will, and from earlier rows.
     """
-    series, rows = problem.seen_by(model), _longest_record(problem)
+    series, rows = problem.seen_by(model), problem.longest_record
     if problem.driven:
         u = _variations(
             series.u[rows][: problem.unstable_after or max(constants.PROBE_STEPS, problem.horizon)],
@@ -44,7 +44,7 @@ def stays(problem: Problem, attractor: Support | None, model: Dynamics) -> bool:
     """Whether a long run keeps to the attractor, if the series has one."""
     if attractor is None:
         return True
-    state = model.start(problem.seen_by(model), np.array([_longest_record(problem).stop]))
+    state = model.start(problem.seen_by(model), np.array([problem.longest_record.stop]))
     program = trace(model)
     cost = max(len(program.memory), program.operations)
     steps = min(constants.LONG_RUN, int(2e9 * problem.settings.work / cost))
@@ -54,12 +54,6 @@ def stays(problem: Problem, attractor: Support | None, model: Dynamics) -> bool:
         if not attractor.holds(y):
             return False
     return True
-
-
-def _longest_record(problem: Problem) -> slice:
-    """Its rows after the warm-up."""
-    record = max(reversed(problem.series.records()), key=lambda rows: rows.stop - rows.start)
-    return slice(record.start + problem.warmup, record.stop)
 
 
 def _variations(u: Array, problem: Problem) -> Array:

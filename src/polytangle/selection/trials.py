@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from math import prod
 
 import numpy as np
@@ -57,7 +57,7 @@ class Trial:
     def complete(self) -> bool:
         return self.estimates[0].complete
 
-    @property
+    @cached_property
     def score(self) -> float:
         return float(self.scores.mean())
 
@@ -85,10 +85,12 @@ def try_out(validation: Validation, budget: Budget, entry: Entry) -> Trial | Non
     if len(grids) < len(fits):
         return None
 
+    runs: dict[Point, Array] = {}  # their errors
+
     @cache
     def trial(point: Point) -> Trial:
         estimates = tuple(grid.at(point) for grid in grids)
-        errors = validation.errors([estimate.model for estimate in estimates])
+        errors = runs[point] = validation.errors([estimate.model for estimate in estimates])
         tuned = prod(grids[0].shape)
         charge = validation.charge(estimates[0].size, tuned)
         charge += validation.drift_charge(estimates[0].model)
@@ -104,7 +106,9 @@ def try_out(validation: Validation, budget: Budget, entry: Entry) -> Trial | Non
 
     def checked(point: Point) -> Trial:
         own = trial(point)
-        return replace(own, estimates=tuple(admitted(validation.problem, e) for e in own.estimates))
+        estimates = tuple(admitted(validation.problem, one) for one in own.estimates)
+        charge = own.charge + validation.long_run_charge(own.models[0], runs[point])
+        return replace(own, estimates=estimates, charge=charge)
 
     best = checked(found)
     if shape and validation.problem.settings.stable and trial(found).admissible > best.admissible:

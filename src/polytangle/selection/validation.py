@@ -172,6 +172,21 @@ class Validation:
         share = self.lasting_offset(model) / np.exp(self.prefilter.level)
         return float(self.magnification * np.log(np.hypot(1, share)))
 
+    def long_run_charge(self, model: Dynamics, errors: Array) -> float:
+        """By how much a plant's model scores worse if one run passes the same rows as its `errors`.
+
+        A slow mode may take up an offset at the start of each short run, and drift in a long one.
+        """
+        problem, record = self.problem, self.problem.longest_record
+        steps = min(record.stop - record.start, constants.LONG_RUN)
+        if not problem.bounded or problem.settings.horizon or steps < constants.LONGER * self.steps:
+            return 0.0
+        [run] = free_runs(model, problem.seen_by(model), np.array([record.start]), steps)
+        passed = (self.rows >= record.start) & (self.rows < record.start + steps)
+        long = errors.copy()
+        long[passed] = run[self.rows[passed] - record.start] - self.truth[passed]
+        return max(float(self.scores(long).mean() - self.scores(errors).mean()), 0)
+
     def with_prefilter(self, prefilter: Prefilter | None) -> Self:
         """Train and score by prediction error, or else by the errors of runs as they are."""
         folds = (Fold(replace(own, prefilter=prefilter), starts) for own, starts in self.folds)
