@@ -1,6 +1,7 @@
 """Hidden-state models, on plants whose equations are known."""
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -13,15 +14,21 @@ from polytangle.analysis.lyapunov import exponents_along
 from polytangle.data.series import Series
 from polytangle.identification.growth import reformed, with_another_state
 from polytangle.identification.problem import Problem
-from polytangle.identification.protocol import TrainingSet
+from polytangle.identification.protocol import Budget, TrainingSet
 from polytangle.identification.shooting import Form, Iterate, Layout, Segments, train
+from polytangle.identification.stability import Stabilised
+from polytangle.identification.state_space import STATE_SPACE, StateSpaceCandidate
 from polytangle.identification.subspace import dead_times, random_chain, subspace
-from polytangle.models.dynamics import Delayed, Ensemble
+from polytangle.models.dynamics import Delayed, Ensemble, free_runs
 from polytangle.models.settings import Settings
 from polytangle.models.starting import Estimated
+from polytangle.models.state_space import StateSpace
+from polytangle.networks.symmetric import Terms
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of, with_weights
+from polytangle.selection.validation import Validation
 from polytangle.solvers.run_error import RunError
+from polytangle.solvers.workers import start_workers
 
 pytestmark = pytest.mark.filterwarnings("ignore::polytangle.PolytangleWarning")
 
@@ -184,3 +191,65 @@ def test_a_stiffening_spring_is_followed_beyond_its_training_range():
     model = pt.Forecaster("state", warmup=20).fit(y, u)
     with pytest.warns(pt.PolytangleWarning, match="left the range"):
         assert rmse(model, fresh, spring(fresh)) < 2.5e-3  # a squashed cubic has twice that
+
+
+def test_the_penalty_on_unstable_poles_matches_finite_differences():
+    made, u, rng = member(3)
+    runs = RunError(trace(made.model), [(u[:12], rng.normal(size=(12, 2)))])
+    point = np.append(weights_of(made.model), np.zeros(3))
+    point[[0, 1, 6, 7]] = 0.1, 0.6, -0.6, 0.1  # a growing spiral
+    stabilised = Stabilised(runs, made.model, 7.0)
+    assert np.count_nonzero(stabilised(point)[-3:]) == 2
+    nudges = 1e-6 * np.eye(len(point))
+    jacobian = np.array([stabilised(point + h) - stabilised(point - h) for h in nudges]).T / 2e-6
+    gram, gradient, pullback = stabilised.linearised(point)
+    cotangent = rng.normal(size=len(jacobian))
+    assert_allclose(gram.shared, (jacobian.T @ jacobian)[:-3, :-3], 1e-5, 1e-5)
+    assert_allclose(gradient, jacobian.T @ stabilised(point), 1e-5, 1e-5)
+    assert_allclose(pullback(cotangent), jacobian.T @ cotangent, 1e-5, 1e-5)
+
+
+def test_a_slow_mode_that_lived_on_the_starts_of_segments_does_not_drift():
+    rng, rows = np.random.default_rng(0), 20_000
+    u = rng.normal(size=rows)
+    sawtooth = 0.1 * np.exp(np.arange(rows) % 2000 / 2000)  # in each segment, a growing offset
+    y = lfilter([0, 0.7], [1, -0.7], u) + sawtooth + 0.01 * rng.normal(size=rows)
+    problem = Problem.of(Settings(warmup=20), Series.of(y[:, None], u[:, None]))
+    matrix = np.array([[-0.3, 0, 0.7, 0], [0, 1 / 2000, 0, 0], [1, 0.1, 0, 0]])
+    growing = Iterate(StateSpace((matrix, np.empty((0, 4))), np.ones(2)), noise=np.full(1, 0.01))
+    training = TrainingSet(problem, np.zeros(rows, bool))
+    fitted = train(growing, Segments.of(training, Layout(rows)), 15)
+    candidate = StateSpaceCandidate(fitted, (), (0,))
+    [estimate] = candidate.refits(training, Budget(rows, 100, 20, 1.0, 2, True))
+    errors = free_runs(estimate.model, problem.series, np.array([20]), rows - 20)[0, :, 0] - y[20:]
+    assert np.sqrt(np.mean(errors**2)) < 1.1 * sawtooth.std()
+
+
+def test_training_leaves_no_growing_mode_that_only_the_polynomial_holds():
+    u = np.sign(drive(600))
+    y = saturating(u)
+    problem = Problem.of(Settings(warmup=20), Series.of(y[:, None], u[:, None]))
+    segments = Segments.of(TrainingSet(problem, np.zeros(600, bool)), Layout(600))
+    linear, projection = np.array([[0.05, 0.1, 0], [1, 0, 0]]), np.array([[1.0, 0, 0]])
+    held = Terms(np.ones((1, 1), int), (np.full((1, 1), -0.5),))
+    start = Iterate(StateSpace((linear, projection), np.ones(1), held), noise=np.full(1, 0.1))
+    free, bounded = (train(start, replace(segments, bounded=b), 2).model for b in (False, True))
+    far = [np.abs(run(model, np.full(1, 100.0), u[:, None])[-1]) for model in (free, bounded)]
+    assert far[0] > 1e6 and far[1] < 1
+
+
+def test_the_first_candidates_for_an_oversampled_axis_find_its_dry_friction():
+    speeds, x, v, log = np.random.default_rng(0).normal(size=20).repeat(300), 0.0, 0.0, []
+    for wanted in 0.004 * np.convolve(speeds, np.ones(60) / 60, "same").cumsum():
+        log.append([force := 400 * (wanted - x) - 20 * v, x])
+        x, v = x + 0.004 * v, v + 0.004 * (force - 2 * v - 0.8 * np.tanh(v / 0.1))
+    u, y = np.hsplit((log - np.mean(log, axis=0)) / np.std(log, axis=0), 2)
+    validation = Validation.of(Problem.of(Settings(warmup=20), Series.of(y, u)))
+    [(training, _)], errors = validation.folds, []
+    with start_workers(1, None) as workers:
+        for candidate in islice(STATE_SPACE.propose(training, workers), 3):
+            for rung in 0, 2:
+                estimate = candidate.fit(training, Budget(1500, 350, 18, 1, rung, rung == 2)).at(())
+                candidate = estimate.candidate
+            errors.append(np.exp(validation.scores(validation.errors([estimate.model])).mean()))
+    assert min(errors[1:]) < errors[0] / 30  # the first is linear

@@ -42,6 +42,8 @@ def reformed(iterate: Iterate, form: Form, rng: np.random.Generator) -> Iterate:
     assert isinstance(model, StateSpace)
     (linear, projections), n = model.weights, model.n_state
     new = rng.normal(size=(form.projections - len(projections), linear.shape[1]))
+    if form.sees == "velocity" and not len(projections):
+        new = _velocities(model)[: len(new)]
     new[:, form.unseen(n)] = 0
     terms = _terms(form.projections, form.order, form.interactions)
     weights = np.zeros((len(linear), len(terms)))
@@ -54,6 +56,15 @@ def reformed(iterate: Iterate, form: Form, rng: np.random.Generator) -> Iterate:
     network, reach = Terms(terms, (weights[first:last],)), REACH if form.gain < 1 else 1.0
     model = replace(model, weights=(linear, projections), network=network, first=first, reach=reach)
     return replace(iterate, model=model, form=form)
+
+
+def _velocities(model: StateSpace) -> Array:
+    """The projections that give the outputs' changes in a linear model, as long as random ones."""
+    linear, n, levels = model.weights[0], model.n_state, sum(model.summed)
+    readout = linear[n:, :n].copy()
+    readout[np.flatnonzero(model.summed), np.arange(levels)] = 1
+    changes = readout * model.rate @ linear[:n]
+    return changes * np.sqrt(n) / (np.linalg.norm(changes[:, :n], axis=1, keepdims=True) + 1e-100)
 
 
 def _straightened(iterate: Iterate) -> Iterate:

@@ -10,13 +10,14 @@ from polytangle.base import Array, Indices
 from polytangle.data.sampling import cut
 from polytangle.data.series import Series
 from polytangle.identification.protocol import TrainingSet
+from polytangle.identification.stability import Stabilised
 from polytangle.identification.subspace import whitened
 from polytangle.models.starting import Estimated
 from polytangle.models.state_space import Recurrent, StateSpace
 from polytangle.networks.symmetric import Terms
 from polytangle.program.trace import trace
 from polytangle.program.weights import weights_of, with_weights
-from polytangle.solvers.gauss_newton import minimise
+from polytangle.solvers.gauss_newton import Residuals, minimise
 from polytangle.solvers.prefilter import Prefilter
 from polytangle.solvers.run_error import RunError
 
@@ -43,6 +44,7 @@ class Segments:
     runs: tuple[Indices, ...]  # each (runs, steps): rows of the series
     factor: int
     prefilter: Prefilter | None
+    bounded: bool  # see `Problem.bounded`
 
     @classmethod
     def of(cls, training: TrainingSet, layout: Layout) -> Self:
@@ -57,11 +59,17 @@ class Segments:
             cut(series, layout.length, layout.rows, weights.any(axis=1)),
             layout.factor,
             training.prefilter and training.prefilter.decimated(layout.factor),
+            training.problem.bounded,
         )
 
     @cached_property
     def rows(self) -> Indices:
         return np.concatenate([rows.ravel() for rows in self.runs])
+
+    @property
+    def length(self) -> int:
+        """The steps of the longest run."""
+        return max(rows.shape[1] for rows in self.runs)
 
     @cached_property
     def first_rows(self) -> Indices:
@@ -79,12 +87,12 @@ class Form:
     where: str = "both"  # the polynomial acts on the "state", the "output" or "both"
     strength: float = 0.0
     steepness: int = 2  # a term's prior precision grows as its degree to this power
-    sees: str = "both"  # the prior may keep the polynomial to the "state" or to the "input"
+    sees: str = "both"  # or only the "input", or the "state", at first perhaps just its "velocity"
     gain: float = 1.0  # of the projections: above 1, F acts as a switch; below, it is straight
 
     def unseen(self, n_state: int) -> slice:
         """The entries of [h, u, 1] that the projections leave out."""
-        return {"state": slice(n_state, -1), "input": slice(n_state)}.get(self.sees, slice(0))
+        return {"both": slice(0), "input": slice(n_state)}.get(self.sees, slice(n_state, -1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +157,11 @@ def train(iterate: Iterate, segments: Segments, steps: int) -> Iterate | None:
         linear = iterate.model.weights[0]
         leak = -LEAK * np.eye(iterate.model.n_state, linear.shape[1]).ravel()
         centre[: len(leak)] = leak
-    objective = replace(runs, prefilter=segments.prefilter)
+    objective: Residuals = replace(runs, prefilter=segments.prefilter)
+    if segments.bounded and isinstance(iterate.model, StateSpace):
+        # A mode that grows e-fold within a run costs as much as all the errors.
+        weight = np.sqrt(runs.size) * min(iterate.error, 1) * segments.length
+        objective = Stabilised(objective, iterate.model, weight)
     most = 1.0 if segments.prefilter else MAX_NOISE
     point, _, taken = minimise(objective, start, steps, penalty, 3e-4, most, centre=centre)
     if segments.prefilter and len(constants := _constants(iterate.model)):

@@ -1,16 +1,22 @@
 """Nonlinear state-space models: start from subspace identification, add a polynomial, and grow."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count
+from itertools import count, product
 from typing import Self
 
 import numpy as np
 
 from polytangle.base import InputError
-from polytangle.data.series import Series
 from polytangle.identification import growth
+from polytangle.identification.linear_models import (
+    criterion,
+    linear_models,
+    linear_start,
+    thinned,
+    without_slow_modes,
+)
 from polytangle.identification.problem import Problem
 from polytangle.identification.protocol import Budget, Estimate, Grid, Identifier, TrainingSet
 from polytangle.identification.shooting import (
@@ -22,18 +28,18 @@ from polytangle.identification.shooting import (
     standardised,
     train,
 )
-from polytangle.identification.subspace import dead_times, integrating, random_chain, subspace
+from polytangle.identification.subspace import dead_times, random_chain, subspace
 from polytangle.models.dynamics import Delayed
-from polytangle.models.state_space import Recurrent, StateSpace
+from polytangle.models.state_space import Recurrent
 from polytangle.models.summary import Choice
 from polytangle.solvers.workers import Workers
 
-ORDERS = ((1, 2, 3, 4, 6, 8), (10, 12), (14, 16), (20, 24), (32, 40))  # tried while the last gain
 SHAPES = (  # (projections, order, interactions, gain) of the first polynomials
     *((2, 4, 1, 1), (2, 4, 2, 1), (3, 3, 3, 1), (4, 3, 1, 1), (2, 8, 1, 1), (1, 6, 1, 1)),
     *((1, 3, 1, 0.5), (2, 3, 2, 0.5)),  # plain cubics, such as springs
     *((1, 1, 1, 5), (2, 1, 1, 5), (3, 2, 1, 3)),  # switches, such as friction and stops
 )
+FRICTION_GAINS = (5, 15, 40)  # of the switches on a velocity
 MIN_ROWS = 40
 WARMUP = 50
 SHORT = 3000  # rows that tell something new; on fewer, few states and odd starts do better
@@ -57,14 +63,14 @@ class StateSpaceCandidate:
         iterate = (
             growth.reformed(self.iterate, self.form, self._rng()) if self.form else self.iterate
         )
-        layout = _layout(problem, budget.rows, self.delays, budget.last)
+        layout = _layout(problem, budget.rows, self.delays, budget.rung, budget.last)
         p, n, outputs = iterate.size, iterate.model.n_state, problem.series.y.shape[1]
         per_row = 0.5 + (n + outputs) * p / 600 + outputs * p**2 / 30_000
         return 2e4 + budget.steps * (800 + layout.rows * per_row)
 
     def fit(self, training: TrainingSet, budget: Budget) -> Grid | None:
         problem, rng = training.problem, self._rng()
-        layout = _layout(problem, budget.rows, self.delays, budget.last)
+        layout = _layout(problem, budget.rows, self.delays, budget.rung, budget.last)
         segments = Segments.of(training, layout)
         iterate: Iterate | None = self.iterate
         if self.form:
@@ -91,8 +97,10 @@ class StateSpaceCandidate:
 
     def refits(self, training: TrainingSet, budget: Budget) -> Iterator[Estimate]:
         problem = training.problem
-        layout = _layout(problem, len(problem.series), self.delays, last=True)
+        layout = _layout(problem, len(problem.series), self.delays, budget.rung, last=True)
         steps = max(budget.steps * min(budget.rows, layout.rows) // layout.rows, 8)
+        if problem.bounded:  # a slow mode can live on the free starts of segments, and then drift
+            layout = layout._replace(length=layout.rows)
         if iterate := train(self.iterate, Segments.of(training, layout), steps):
             yield replace(self, iterate=iterate)._estimate(problem)
 
@@ -131,13 +139,13 @@ def _warmup(problem: Problem) -> int:
     return min(problem.warmup, problem.settings.warmup or WARMUP)
 
 
-def _layout(problem: Problem, rows: int, delays: tuple[int, ...], last: bool) -> Layout:
-    """An oversampled record is searched at a lower rate, and finished at its own."""
+def _layout(problem: Problem, rows: int, delays: tuple[int, ...], rung: int, last: bool) -> Layout:
+    """An oversampled record is searched at a low rate, which rises to its own on the last rung."""
     surplus, total = problem.oversampling, len(problem.series)
     short = max(2 * (problem.unstable_after or problem.timescale) // surplus, 8)
     length = LENGTH if problem.driven and not problem.unstable_after else short
-    factor = 1 if last else surplus
-    rows = min(rows * min(surplus, 4) if last else rows, total // factor)
+    factor = 1 if last else problem.decimation(round(surplus**0.5)) if rung else surplus
+    rows = min(rows * min(surplus // factor, 4), total // factor)
     return Layout(rows, delays, factor, length * surplus // factor)
 
 
@@ -152,73 +160,18 @@ def _with_polynomial(
     return growth.reformed(linear, form, rng)
 
 
-def _start(
-    problem: Problem, method: Callable[[Series, int], StateSpace], series: Series, n: int
-) -> StateSpace:
-    """Return a linear model of n states besides any integrators, unless the settings fix them."""
-    settings, summed = problem.settings, problem.settings.summed(problem.names[0])
-    n = settings.states or n + sum(summed)
-    model = integrating(method, series, n, summed) if summed else method(series, n)
-    return replace(model, direct=settings.feedthrough is not False)
-
-
-def _linear_models(
-    training: TrainingSet, layout: Layout, workers: Workers, rng: np.random.Generator
-) -> list[Iterate]:
-    """Fit linear models of rising order, and some chains of first-order lags. The best is first."""
-    segments, series = Segments.of(training, layout), _thinned(training, layout)
-    problem, settings = training.problem, training.problem.settings
-    starts = [_start(problem, partial(random_chain, rng=rng), series, n) for n in (2, 3, 4)]
-    found: list[Iterate] = []
-    for orders in ORDERS:
-        starts += [
-            _start(problem, subspace, series, n) for n in ([0] if settings.states else orders)
-        ]
-        iterates = [Iterate(start, Form(strength=0.01), layout.factor) for start in starts]
-        trained = workers.map("linear state-space models", partial(_linear, segments), iterates)
-        before = min((one.error for one in found if one.model.n_state < orders[0]), default=np.inf)
-        found, starts = (
-            sorted([*found, *filter(None, trained)], key=partial(_criterion, layout)),
-            [],
-        )
-        if (
-            not found
-            or settings.states
-            or found[0].model.n_state < orders[-2]
-            or found[0].error > 0.9 * before
-        ):
-            break
-    return found
-
-
-def _linear(segments: Segments, start: Iterate) -> Iterate | None:
-    trained = train(start, segments, 25 if start.model.n_state <= 8 else 8)
-    return trained and train(
-        replace(standardised(trained, segments), form=Form(strength=1)), segments, 3
-    )
-
-
-def _criterion(layout: Layout, linear: Iterate) -> float:
-    """The error on the segments, with an allowance for what each state could fit by chance."""
-    return linear.error * np.exp(linear.model.n_state * (0.01 + 12 / layout.rows))
-
-
-def _thinned(training: TrainingSet, layout: Layout) -> Series:
-    series = training.rows.delayed(layout.delays) if layout.delays else training.rows
-    return series.decimated(layout.factor)
-
-
 def _propose(training: TrainingSet, workers: Workers) -> Iterator[StateSpaceCandidate]:
     """Yield the best linear models, then without end a random polynomial on one of them."""
     problem, seed = training.problem, training.problem.settings.random_state
     rng, warmup = np.random.default_rng(seed), _warmup(problem)
-    layout = _layout(problem, int(np.clip(len(problem.series) // 16, 1500, 4000)), (), last=False)
-    linear = _linear_models(training, layout, workers, rng)
+    rows = int(np.clip(len(problem.series) // 16, 1500, 4000))
+    layout = _layout(problem, rows, (), rung=0, last=False)
+    linear = linear_models(training, layout, workers, rng)
     known = problem.settings.states or problem.settings.dead_time is not None
     delays = () if known else dead_times(training.rows, warmup - min(warmup // 2, 10))
     if max(delays, default=0) >= 2:
-        late = _linear_models(training, layout._replace(delays=delays), workers, rng)
-        if late and not (linear and _criterion(layout, linear[0]) < _criterion(layout, late[0])):
+        late = linear_models(training, layout._replace(delays=delays), workers, rng)
+        if late and not (linear and criterion(layout, linear[0]) < criterion(layout, late[0])):
             linear, layout = late, layout._replace(delays=delays)
     if not linear:
         return
@@ -227,7 +180,15 @@ def _propose(training: TrainingSet, workers: Workers) -> Iterator[StateSpaceCand
         yield StateSpaceCandidate(iterate, layout.delays, next(seeds))
     if problem.settings.order == 1:
         return
-    series = _thinned(training, layout)
+    series = thinned(training, layout)
+    if problem.driven and layout.factor > 1:  # the rows show velocities, on which friction acts
+        outputs, order = series.y.shape[1], problem.settings.order or 1
+        for n, gain in product((2 * outputs, 2 * outputs + 1), FRICTION_GAINS):
+            base = Iterate(
+                linear_start(problem, subspace, series, n), linear[0].form, layout.factor
+            )
+            form = Form(outputs, order, 1, "state", 10, 2, "velocity", gain)
+            yield StateSpaceCandidate(base, layout.delays, next(seeds), form)
     per_state, chains = (
         (0.7, 0.6) if len(problem.series) <= SHORT * problem.oversampling else (0.8, 0.3)
     )
@@ -235,8 +196,11 @@ def _propose(training: TrainingSet, workers: Workers) -> Iterator[StateSpaceCand
     sees = ["state"] * 3 + ["both"] * 2 + ["input" if problem.driven else "both"]
     for k in count():
         base = linear[rng.choice(len(linear), p=odds / odds.sum())]
+        base = without_slow_modes(base, linear[0], rng)
         if problem.driven and rng.random() < chains:  # the best linear fit can mislead
-            chain = _start(problem, partial(random_chain, rng=rng), series, int(rng.integers(2, 5)))
+            chain = linear_start(
+                problem, partial(random_chain, rng=rng), series, int(rng.integers(2, 5))
+            )
             base = Iterate(chain, base.form, layout.factor)
         projections, order, interactions, gain = SHAPES[k % len(SHAPES)]
         where = str(rng.choice(["state", "state", "both", "both", "output"]))
