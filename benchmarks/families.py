@@ -169,6 +169,30 @@ def plant(number):
     return f"{family.__name__}, {rows} rows, noise {noise}", *records
 
 
+def servo(number):
+    """As `plant`, for an axis with dry friction under position control, logged at 1 kHz.
+
+    The last record has pulses of force besides.
+    """
+    rng, rows, records = np.random.default_rng(6000 + number), 14_000, []
+    viscous, dry, offset = rng.uniform(1.5, 3), rng.uniform(0.12, 0.3), rng.uniform(-0.04, 0.04)
+    width, noise = (0.002, 0.02)[number % 2], (1e-6, 1e-6, 1e-3)[number % 3]
+    for pulse in (0, 0, 0.15):
+        speeds = rng.choice([0.04, 0.08, 0.125], 12) * np.tile([1, 1, -1, -1], 3)
+        speeds = np.resize(speeds.repeat(rng.integers(500, 1100, 12)), rows)
+        targets = 1e-3 * np.convolve(speeds - speeds.mean(), np.ones(150) / 150, "same").cumsum()
+        pulses = pulse * rng.choice([-1, 0, 0, 1], rows // 200).repeat(200)
+        x, v, log = 0.0, 0.0, []
+        for target, extra in zip(targets, pulses, strict=True):
+            force = 60 * (40 * (target - x) - v) + extra
+            log.append([force, x])
+            friction = viscous * v + dry * np.tanh(v / width) + offset
+            x, v = x + 1e-3 * v, v + 1e-3 * (force - friction)
+        u, y = np.hsplit(np.array(log), 2)
+        records.append(Record(u, y, y + noise * y.std() * rng.normal(size=y.shape)))
+    return f"servo, friction {width} wide, noise {noise}", *records
+
+
 # A series is a function of (rng, rows).
 
 

@@ -1,6 +1,6 @@
 """Generated tasks: the table of plants beside the peers, and a script to design the defaults on.
 
-`python -m benchmarks.population plants|series COUNT [FIRST]` prints a line for each task.
+`python -m benchmarks.population plants|servos|series COUNT [FIRST]` prints a line for each task.
 The candidates of each fit are cached with their held-out scores. After a change to the rule of
 choice, `--replay` decides again among them, without a new search.
 """
@@ -21,9 +21,10 @@ from benchmarks.runner import HERE
 TASKS, STEPS = 36, 12  # plants in the table, and steps of a series' forecasts
 
 
-def score(fit, number):
+def score(fit, number, family="plant"):
     """Free-run errors in deviations, on an input like the training's and on another kind."""
-    (_, train, *tests), warmup, errors = families.plant(number), families.WARMUP, {}
+    _, train, *tests = getattr(families, family)(number)
+    warmup, errors = families.WARMUP, {}
     simulate = fit([(train.u, train.measured)], warmup)
     for name, (u, truth, measured) in zip(("like", "other"), tests, strict=True):
         misses = (simulate(u, measured[:warmup]) - truth)[warmup:] / truth.std(axis=0)
@@ -74,11 +75,11 @@ def fitted(key, replay, y, u=None, **settings):
         return pt.Forecaster(n_jobs=1, **settings).fit(y, u), time.process_time() - start
 
 
-def plant(number, replay):
+def plant(number, replay, family="plant"):
     """The errors of `score`, with the weights and the seconds."""
-    (name, train, *_), warmup = families.plant(number), families.WARMUP
-    model, seconds = fitted(f"plant{number}", replay, train.measured, train.u, warmup=warmup)
-    errors = score(lambda *_: model.simulate, number)
+    (name, train, *_), warmup = getattr(families, family)(number), families.WARMUP
+    model, seconds = fitted(f"{family}{number}", replay, train.measured, train.u, warmup=warmup)
+    errors = score(lambda *_: model.simulate, number, family)
     return name, *errors.values(), model.summary_.n_weights, seconds
 
 
@@ -97,13 +98,14 @@ def series(number, replay):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=["plants", "series"])
+    kinds = {"plants": plant, "servos": partial(plant, family="servo"), "series": series}
+    parser.add_argument("kind", choices=kinds)
     parser.add_argument("count", type=int)
     parser.add_argument("first", type=int, nargs="?", default=0)
     parser.add_argument("--replay", action="store_true")
     given, results = parser.parse_args(), []
     for number in range(given.first, given.first + given.count):
-        name, *figures = {"plants": plant, "series": series}[given.kind](number, given.replay)
+        name, *figures = kinds[given.kind](number, given.replay)
         results.append(figures)
         print("{} {}: {:.2g}, {:.2g}; {} weights, {:.1f} s".format(number, name, *figures))
     first, second, weights, seconds = np.transpose(results)
