@@ -87,5 +87,6 @@ def _observed_error(run, y):
 
 
 def _simulate(model, u, y0):
-    x0 = model.learn_x0(u[: len(y0)], y0, RTS_epochs=3, verbosity=False)
+    # The ridge of the fit would make the smoother's prior so wide that it can break down.
+    x0 = model.learn_x0(u[: len(y0)], y0, rho_x0=1e-3, RTS_epochs=3, verbosity=False)
     return np.array(model.predict(x0, u)[0])
