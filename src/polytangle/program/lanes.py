@@ -87,11 +87,13 @@ def _call_by_lane(name: str, b: ir.IRBuilder, *args: ir.Value) -> ir.Value:
 def _define(function: object, signature: Signature, emit: Callable[..., ir.Value]) -> None:
     """Teach Numba a function, for calls in which some argument has the signature's first type."""
 
-    @infer_global(function)
     class Typing(AbstractTemplate):
+        key = function
+
         def generic(self, args: tuple[types.Type, ...], keywords: object) -> Signature | None:
             return signature if signature.args[0] in args else None
 
+    infer_global(function, types.Function(Typing))  # as a decorator it fails on NumPy 2.0's ufuncs
     lower_builtin(function, *signature.args)(lambda context, b, sig, args: emit(b, *args))
 
 
