@@ -49,17 +49,9 @@ def linear_models(
         ]
         iterates = [Iterate(start, Form(strength=0.01), layout.factor) for start in starts]
         trained = workers.map("linear state-space models", partial(_linear, segments), iterates)
-        before = min((one.error for one in found if one.model.n_state < orders[0]), default=np.inf)
-        found, starts = (
-            sorted([*found, *filter(None, trained)], key=partial(criterion, layout)),
-            [],
-        )
-        if (
-            not found
-            or settings.states
-            or found[0].model.n_state < orders[-2]
-            or found[0].error > 0.9 * before
-        ):
+        found, starts = [*found, *filter(None, trained)], []
+        found.sort(key=partial(criterion, layout))
+        if not found or settings.states or found[0].model.n_state < orders[-2]:
             break
     return found
 
