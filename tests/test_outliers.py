@@ -127,3 +127,12 @@ def test_partitions_and_updates_discount_outliers_too():
     with pytest.warns(pt.PolytangleWarning, match="new rows: 1"):
         model.update(y[:600], u[:600])
     assert_allclose(model.forecast(30, y[:50], u[50:80], u[:50]), clean, atol=0.03)
+
+
+def test_heavy_tails_do_not_restore_a_stuck_sensor():
+    rng = np.random.default_rng(0)
+    u = rng.normal(size=600)
+    y = lfilter([0, 1], [1, -0.7], u + 0.06 * rng.normal(size=600) ** 3)
+    y[300:325] = y[300]
+    model = pt.Forecaster(order=1, lags=1, input_lags=[1], effort="quick").fit(y, u)
+    assert set(range(301, 325)) <= set(model.outliers_["time"])

@@ -101,10 +101,11 @@ def _reviewed(found: Fit, series: Series, cells: Indices) -> Review:
         limit, errors = limit_of(innovations), np.abs(y[:, k] - smoothed[:, k])
         rejected[:, owner] |= _isolated(innovations, errors, deviations, limit)
         usual = np.quantile(deviations[counted], 0.9) if counted.any() else 0.0
-        allowed = np.minimum(deviations, usual) * limit  # far into a hole, anything would pass
+        deviations = np.minimum(deviations, usual)  # far into a hole, anything would pass
         heights = np.abs(y[:, k] - found.problem.series.y[chosen, k])
         for run in runs_of(np.flatnonzero(left_out[:, owner])):
-            bounds = np.maximum(allowed[run] / min(len(run), 3), heights[run] / 2)
+            allowed = max(limit / len(run), min(limit / 3, 2))  # heavy tails excuse no long run
+            bounds = np.maximum(allowed * deviations[run], heights[run] / 2)
             doubted[run, owner] |= not np.mean((errors[run] / bounds) ** 2) < 1
     expected = encoding.decode(task.y_scaling.undo(smoothed))
     if rejected.any():  # a model may miss what is real; but a plant's inputs must explain a season
