@@ -15,7 +15,7 @@ from polytangle.data.series import Series
 from polytangle.identification.growth import reformed, with_another_state
 from polytangle.identification.problem import Problem
 from polytangle.identification.protocol import Budget, TrainingSet
-from polytangle.identification.shooting import Form, Iterate, Layout, Segments, train
+from polytangle.identification.shooting import Form, Iterate, Layout, Segments, standardised, train
 from polytangle.identification.stability import Stabilised
 from polytangle.identification.state_space import STATE_SPACE, StateSpaceCandidate
 from polytangle.identification.subspace import dead_times, random_chain, subspace
@@ -177,7 +177,8 @@ def test_an_ensemble_behind_a_delay_has_each_exponent_once():
     assert np.isclose(exponents, np.log(0.7), atol=0.02).sum() == 1
 
 
-def test_a_stiffening_spring_is_followed_beyond_its_training_range():
+@pytest.mark.parametrize("seed", range(5))
+def test_a_wide_squash_follows_a_stiffening_spring_beyond_its_training_range(seed):
     def spring(u):
         x, v, path = 0.0, 0.0, []
         for force in u:
@@ -185,12 +186,18 @@ def test_a_stiffening_spring_is_followed_beyond_its_training_range():
             x, v = x + 0.5 * v, v + 0.5 * (force - 0.8 * v - x - 0.05 * x**3)
         return np.array(path)
 
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     u, fresh = 0.5 * rng.normal(size=4000), 0.9 * rng.normal(size=1000)
-    y = spring(u) + 1e-3 * rng.normal(size=len(u))
-    model = pt.Forecaster("state", warmup=20).fit(y, u)
-    with pytest.warns(pt.PolytangleWarning, match="left the range"):
-        assert rmse(model, fresh, spring(fresh)) < 2.5e-3  # a squashed cubic has twice that
+    series = Series.of((spring(u) + 1e-3 * rng.normal(size=len(u)))[:, None], u[:, None])
+    training = TrainingSet(Problem.of(Settings(warmup=20), series), np.zeros(4000, bool))
+    segments, errors = Segments.of(training, Layout(4000)), []
+    linear = standardised(train(Iterate(subspace(series, 2)), segments, 10), segments)
+    for gain in 0.5, 1:
+        cubic = reformed(linear, Form(1, 3, 1, "state", 10, 2, "state", gain), rng)
+        test = Series.of(spring(fresh)[:, None], fresh[:, None])
+        runs = free_runs(train(cubic, segments, 60).started(20), test, np.array([20]), 980)
+        errors.append(np.sqrt(np.mean((runs[0] - test.y[20:]) ** 2)))
+    assert errors[0] < errors[1] / 5
 
 
 def test_the_penalty_on_unstable_poles_matches_finite_differences():
