@@ -18,9 +18,11 @@ from polytangle.models.settings import Settings
 from polytangle.models.starting import Estimated
 from polytangle.models.state_space import StateSpace
 from polytangle.program.weights import weights_of, with_weights
-from polytangle.selection.decision import Finalist, choose
-from polytangle.selection.trials import Trial
+from polytangle.selection.decision import Finalist, _refitted, choose
+from polytangle.selection.probes import Consensus
+from polytangle.selection.trials import Trial, try_out
 from polytangle.selection.validation import Validation
+from polytangle.solvers.prefilter import Prefilter
 from polytangle.solvers.workers import start_workers
 
 pytestmark = pytest.mark.filterwarnings("ignore::polytangle.PolytangleWarning")
@@ -166,3 +168,28 @@ def test_a_mode_that_grows_too_slowly_for_the_held_out_runs_is_charged():
         model = Estimated(stepper, 20, np.zeros(2), np.eye(2), np.full(1, 0.01))
         charges.append(validation.long_run_charge(model, validation.errors([model])))
     assert charges[0] < 0.02 and charges[1] == pytest.approx(np.log(4.5), abs=0.3)
+
+
+def test_a_last_fit_that_learns_a_clock_is_refused_however_low_the_filtered_scores(monkeypatch):
+    def clock(self, training, budget):
+        clocks.append(self._estimate(training.problem))
+        yield clocks[-1]
+
+    def charge(self, model):
+        return float(any(model is estimate.model for estimate in clocks))
+
+    clocks, scores = [], Validation.scores
+    monkeypatch.setattr(StateSpaceCandidate, "refits", clock)
+    monkeypatch.setattr(Validation, "drift_charge", charge)
+    y = lfilter([0, 1], [1, -0.7], u := drive(300)) + 0.01 * noise(0, 300)
+    validation = Validation.of(problem_of(y, u))
+    [(training, _)] = validation.folds
+    with start_workers(1, None) as workers:
+        candidate = next(iter(STATE_SPACE.propose(training, workers)))
+    trial = try_out(validation, Budget(300, 350, 10, 0.2, 0, False), (candidate,))
+    monkeypatch.setattr(Validation, "scores", lambda *given: scores(*given) - 20)
+    disturbed = validation.with_prefilter(
+        Prefilter(validation.errors(trial.models), np.ones(1, bool))
+    )
+    kept = _refitted(disturbed, training, Consensus(np.zeros((1, 1, 1)), np.inf), bool, trial)
+    assert clocks and kept is trial.estimates[0]

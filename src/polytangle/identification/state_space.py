@@ -99,7 +99,8 @@ class StateSpaceCandidate:
         problem = training.problem
         layout = _layout(problem, len(problem.series), self.delays, budget.rung, last=True)
         steps = max(budget.steps * min(budget.rows, layout.rows) // layout.rows, 8)
-        if problem.bounded:  # a slow mode can live on the free starts of segments, and then drift
+        # A slow mode can live on the free starts of segments. In one run it could learn a drift.
+        if problem.bounded and not training.prefilter:
             layout = layout._replace(length=layout.rows)
         if iterate := train(self.iterate, Segments.of(training, layout), steps):
             yield replace(self, iterate=iterate)._estimate(problem)

@@ -165,10 +165,13 @@ def _refitted(
 
     def score(models: Sequence[Dynamics]) -> float:
         errors = validation.errors(models)
-        return validation.scores(errors).mean() + validation.long_run_charge(models[0], errors)
+        drift = validation.drift_charge(models[0]) + validation.long_run_charge(models[0], errors)
+        return validation.scores(errors).mean() + drift
 
     limit = max(consensus.limit, 2 * distance(before))
-    worst = max(score(trial.models) + constants.REFIT_SLACK, constants.AS_GOOD_AS_THE_DATA)
+    worst = score(trial.models) + constants.REFIT_SLACK
+    if not validation.prefilter:  # whose magnified scores can be that low with large errors
+        worst = max(worst, constants.AS_GOOD_AS_THE_DATA)
     for estimate in before.candidate.refits(everything, trial.budget):
         if not honours(validation.problem, estimate.model):
             continue

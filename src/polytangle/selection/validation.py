@@ -176,10 +176,12 @@ class Validation:
         """By how much a plant's model scores worse if one run passes the same rows as its `errors`.
 
         A slow mode may take up an offset at the start of each short run, and drift in a long one.
+        If the record itself drifts, `drift_charge` takes the place of this.
         """
         problem, record = self.problem, self.problem.longest_record
         steps = min(record.stop - record.start, constants.LONG_RUN)
-        if not problem.bounded or problem.settings.horizon or steps < constants.LONGER * self.steps:
+        free = problem.bounded and not problem.settings.horizon and self.prefilter is None
+        if not free or steps < constants.LONGER * self.steps:
             return 0.0
         [run] = free_runs(model, problem.seen_by(model), np.array([record.start]), steps)
         passed = (self.rows >= record.start) & (self.rows < record.start + steps)
